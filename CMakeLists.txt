@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(Penstock VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/Options.cmake)
+
+add_subdirectory(pipeline)
+if(NOT PENSTOCK_RUNTIME_ONLY)
+  add_subdirectory(kernels)
+  add_subdirectory(plugins)
+  add_subdirectory(service)
+endif()
+
+if(PENSTOCK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,6 @@
+penstock_sources(sources .)
+add_library(penstock_pipeline STATIC ${sources})
+target_link_libraries(penstock_pipeline PUBLIC Threads::Threads)
+if(PENSTOCK_CUDA)
+  target_link_libraries(penstock_pipeline PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+endif()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace penstock {
+
+inline constexpr std::int64_t kNsPerSecond = 1'000'000'000;
+
+/// The monotonic clock that latencies and the timeline are on.
+inline std::int64_t steady_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// Nanoseconds since the Unix epoch, for a record's `time`.
+inline std::int64_t wall_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+constexpr double to_seconds(std::int64_t ns) {
+  return static_cast<double>(ns) / kNsPerSecond;
+}
+
+constexpr std::int64_t to_ns(double seconds) {
+  return static_cast<std::int64_t>(seconds * kNsPerSecond + (seconds < 0 ? -0.5 : 0.5));
+}
+
+}  // namespace penstock

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pipeline/api/setting.hpp"
+
+namespace penstock {
+
+enum class ParamType : std::uint8_t {
+  boolean,
+  integer,
+  real,
+  text,
+  path,      ///< Text; a relative one starts at the configuration's folder.
+  location,  ///< A URI, `-`, or a path as above, which may be a glob.
+  time,      ///< Written as an RFC 3339 date and time; a plugin gets nanoseconds since the epoch.
+  choice,
+  list,
+  table,  ///< With the fields declared.
+  map,    ///< With any keys, and values of one kind.
+  any,
+};
+
+/// The one declaration of a parameter. Validation, `penstock types` and the reference read it.
+///
+///     Param::integer("width", "Width of the output in pixels.").range(1, 8192).preset(640)
+struct Param {
+  static Param boolean(std::string name, std::string help);
+  static Param integer(std::string name, std::string help);
+  static Param real(std::string name, std::string help);
+  static Param text(std::string name, std::string help);
+  static Param path(std::string name, std::string help);
+  static Param location(std::string name, std::string help);
+  static Param time(std::string name, std::string help);
+  static Param any(std::string name, std::string help);
+  static Param choice(std::string name, std::string help, std::vector<std::string> choices);
+  static Param list(std::string name, std::string help, Param element);
+  static Param table(std::string name, std::string help, std::vector<Param> fields);
+  static Param map(std::string name, std::string help, Param element);
+
+  /// The default.
+  Param&& preset(Setting value) &&;
+  Param&& required() &&;
+  /// Inclusive bounds of a number, or of a list's length.
+  Param&& range(double low, double high) &&;
+  /// A source may override this stage parameter. It must not change a shape.
+  Param&& per_source() &&;
+  /// The value never appears in a message.
+  Param&& secret() &&;
+  /// A single value stands for a list of one.
+  Param&& or_single() &&;
+  /// A further test of a value that has the right type: it returns the complaint, or "".
+  Param&& check(std::function<std::string(const Setting&)> test) &&;
+
+  std::string name;
+  std::string help;
+  ParamType type = ParamType::any;
+  Setting default_value;
+  double min = -std::numeric_limits<double>::infinity();
+  double max = std::numeric_limits<double>::infinity();
+  std::vector<std::string> choices;
+  std::vector<Param> members;  ///< A table's fields, or the one element of a list or map.
+  std::function<std::string(const Setting&)> further_test;
+  bool is_required = false;
+  bool is_per_source = false;
+  bool is_secret = false;
+  bool takes_single = false;
+};
+
+/// Something wrong in a configuration.
+struct Problem {
+  std::uint32_t line = 0;
+  std::string key;  ///< The whole path, such as `pipelines.yard.stages[1].width`.
+  std::string message;
+};
+
+/// Checks settings against declarations, and goes on after a problem so that all are reported.
+class ParamChecker {
+ public:
+  /// Relative paths start at `folder`. `problems` must outlive the checker.
+  ParamChecker(std::string folder, std::vector<Problem>& problems);
+
+  /// Returns `given` as plugins read it: defaults filled in, paths absolute, times and reals
+  /// converted. A value with a problem gives way to its default. `key` is the table's own path.
+  Setting check(std::span<const Param> params, const Setting& given, const std::string& key);
+
+  /// The same for a source's values for one stage: no defaults, and `per_source` parameters only.
+  Setting check_overrides(std::span<const Param> params, const Setting& given,
+                          const std::string& key);
+
+ private:
+  Setting check_members(std::span<const Param> params, const Setting& given,
+                        const std::string& key);
+  Setting check_value(const Param& param, const Setting& given, const std::string& key);
+  Setting convert(const Param& param, const Setting& given, const std::string& key);
+  Setting convert_list(const Param& param, const Setting& given, const std::string& key);
+  Setting convert_text(const Param& param, const Setting& given, const std::string& key);
+  Setting refuse(const Setting& given, const std::string& key, std::string message);
+
+  std::string folder_;
+  std::vector<Problem>& problems_;
+};
+
+/// Whether a `location` is a URI rather than a path.
+bool is_uri(std::string_view location);
+
+/// The end of a message about an unknown name: `; did you mean "width"?`, or "" if none is known.
+std::string suggest(std::string_view unknown, std::span<const std::string> known);
+
+}  // namespace penstock

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pipeline/api/param.hpp"
+#include "pipeline/api/shape.hpp"
+#include "pipeline/api/sink.hpp"
+#include "pipeline/api/source.hpp"
+#include "pipeline/api/stage.hpp"
+
+// Each `make` gets checked parameters, opens nothing, and throws `SettingError` if they do not work
+// together. That is how `penstock validate` runs it with no GPU and no camera.
+
+namespace penstock {
+
+/// A line of `penstock doctor`.
+struct Finding {
+  std::string subject;
+  bool present = false;
+  std::string detail;  ///< What was found, or how to get it.
+};
+
+struct SourceType {
+  std::string name;
+  std::string help;
+  std::vector<Param> params;  ///< Beside those that all sources take.
+  Kind gives = Kind::video;
+  std::function<std::unique_ptr<Source>(const Setting& params)> make;
+  /// Optional: what this machine has of the things that the type needs.
+  std::function<std::vector<Finding>()> diagnose;
+};
+
+struct StageType {
+  std::string name;
+  std::string help;
+  std::vector<Param> params;
+  /// The kinds that an input may have. A device stage that takes `objects` reads their results.
+  std::vector<Kind> takes;
+  std::size_t max_inputs = 1;
+  Kind gives = Kind::values;
+  /// The fields of `data` in its records, for the reference.
+  std::string data;
+  std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
+};
+
+struct SinkType {
+  std::string name;
+  std::string help;
+  std::vector<Param> params;  ///< Beside those that all sinks take.
+  std::function<std::unique_ptr<Sink>(const Setting& params)> make;
+};
+
+/// `when` and `at_least_every_s`. A device stage that declares them can be gated.
+std::vector<Param> gate_params();
+
+/// Filled at start-up and only read afterwards. It outlives all that is made from it.
+class Registry {
+ public:
+  template <class Type>
+  using ByName = std::map<std::string, Type, std::less<>>;
+
+  // Each throws if the name is taken.
+  void add(SourceType type);
+  void add(StageType type);
+  void add(SinkType type);
+
+  const ByName<SourceType>& sources() const { return sources_; }
+  const ByName<StageType>& stages() const { return stages_; }
+  const ByName<SinkType>& sinks() const { return sinks_; }
+
+ private:
+  ByName<SourceType> sources_;
+  ByName<StageType> stages_;
+  ByName<SinkType> sinks_;
+};
+
+/// Defined by the plugins layer.
+void add_builtin_types(Registry& registry);
+
+}  // namespace penstock

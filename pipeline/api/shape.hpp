@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "pipeline/api/item.hpp"
+
+namespace penstock {
+
+/// What flows along an edge of the stage graph.
+enum class Kind : std::uint8_t {
+  video,    ///< A source's frames, of any size and format.
+  picture,  ///< A tensor of fixed size on the device.
+  samples,  ///< A source's raw block, or floats on the device.
+  objects,  ///< Records that have `objects`.
+  values,   ///< Any other records.
+};
+
+enum class Dtype : std::uint8_t { u8, f16, f32 };
+enum class Layout : std::uint8_t { nchw, nhwc };
+enum class Color : std::uint8_t { rgb, bgr, gray };
+
+/// What is known of an edge before any source is open, and is the same for all sources.
+struct Shape {
+  Kind kind = Kind::values;
+
+  // Of a picture, which is dense: its rows have no padding.
+  std::uint32_t width = 0;
+  std::uint32_t height = 0;
+  Color color = Color::rgb;
+  Dtype dtype = Dtype::u8;
+  Layout layout = Layout::nchw;
+
+  /// Of samples: the most that a channel has in one item.
+  std::uint32_t block = 0;
+
+  std::uint32_t channels() const { return color == Color::gray ? 1 : 3; }
+  std::size_t picture_bytes() const;
+};
+
+/// What is known of an edge once a source's format is. A stage's output has that of its first
+/// input, unless its `bind` says otherwise.
+struct Geometry {
+  /// Of the upright source picture.
+  std::uint32_t source_width = 0;
+  std::uint32_t source_height = 0;
+  /// The part of a picture that shows the source. The rest is padding.
+  std::uint32_t left = 0;
+  std::uint32_t top = 0;
+  std::uint32_t width = 0;
+  std::uint32_t height = 0;
+  /// A pixel's corner (x, y) in the picture is at (x * scale_x + offset_x, ...) in the source.
+  double scale_x = 1;
+  double scale_y = 1;
+  double offset_x = 0;
+  double offset_y = 0;
+
+  /// Of samples.
+  BlockFormat block;
+  /// A source's own samples are interleaved raw counts. A stage's are floats, a row per channel.
+  bool raw = true;
+};
+
+/// The geometry of a source's own items.
+Geometry geometry_of(const Format& format);
+
+constexpr bool gives_records(Kind kind) {
+  return kind == Kind::objects || kind == Kind::values;
+}
+
+std::string_view name_of(Kind kind);
+
+/// Such as `640×360 gray u8 nchw`.
+std::string describe(const Shape& shape);
+
+}  // namespace penstock

@@ -1,0 +1,18 @@
+#include "pipeline/api/source.hpp"
+
+#include <array>
+
+namespace penstock {
+
+std::string_view name_of(SourceState state) {
+  constexpr std::array kNames{"connecting",   "up",          "stalled", "unreachable",
+                              "unauthorized", "unsupported", "failed",  "ended"};
+  return kNames.at(static_cast<std::size_t>(state));
+}
+
+std::string_view name_of(DropReason reason) {
+  constexpr std::array<const char*, kDropReasons> kNames{"overflow", "paused", "shutdown"};
+  return kNames.at(static_cast<std::size_t>(reason));
+}
+
+}  // namespace penstock

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "pipeline/api/item.hpp"
+#include "pipeline/api/record.hpp"
+
+namespace penstock {
+
+enum class SourceState : std::uint8_t {
+  connecting,
+  up,
+  stalled,
+  unreachable,
+  unauthorized,
+  unsupported,
+  failed,
+  ended,
+};
+
+std::string_view name_of(SourceState state);
+
+enum class DropReason : std::uint8_t { overflow, paused, shutdown };
+inline constexpr std::size_t kDropReasons = 3;
+
+std::string_view name_of(DropReason reason);
+
+/// Why a source stopped. The message names the cause, and holds no secret.
+class SourceError : public std::runtime_error {
+ public:
+  SourceError(SourceState new_state, const std::string& cause)
+      : std::runtime_error(cause), state(new_state) {}
+
+  SourceState state;
+};
+
+/// A source's way into its ring. `commit`, `skip` and `restart` are for one thread at a time; the
+/// rest are for any.
+class Ingest {
+ public:
+  virtual ~Ingest() = default;
+
+  virtual const SourceInfo& info() const = 0;
+  /// The pipeline's `block`: the most samples per channel in an item. 0 for video.
+  virtual std::uint32_t block() const = 0;
+
+  /// Lends pinned memory, aligned to 256 bytes, which may outlive this object. It never waits: the
+  /// ring bounds the queue, not the pool. Past the memory budget it throws, with the numbers.
+  virtual Ref<Slot> acquire(std::size_t bytes) = 0;
+
+  /// Queues an item, which is then counted as received; a full ring blocks or drops, by the
+  /// source's `overflow`. The first item after any other state makes the source `up`. Returns false
+  /// once the ring is closed. Throws `SourceError` if the item is past a limit or a stage refuses
+  /// its format.
+  virtual bool commit(Item item, const Format& format) = 0;
+
+  /// So many frames or samples were lost before they reached us. It becomes a gap record.
+  virtual void skip(std::uint64_t missing) = 0;
+  /// The next item does not continue the last (a reconnect, a loop): device stages start afresh.
+  virtual void restart() = 0;
+
+  /// Live input drops rather than blocks by default, and is run again when it stops. A source says
+  /// so as soon as it knows, before it can fail.
+  virtual void set_live() = 0;
+  /// Gives a `health` record, in order with the items, if state or detail is new.
+  virtual void report(SourceState state, std::string detail) = 0;
+  /// For the `decoder` label of `source_info`.
+  virtual void set_decoder(std::string name) = 0;
+  /// Counts a copy made on the host on the way into a slot.
+  virtual void count_copy(std::size_t bytes) = 0;
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// Runs on a thread of its own until the input ends or `stop` is requested, and throws
+  /// `SourceError` if it fails. For live input it is called again after either, and `pts` goes on.
+  /// Nothing of the source touches `ingest` after it returns.
+  virtual void run(Ingest& ingest, std::stop_token stop) = 0;
+};
+
+}  // namespace penstock

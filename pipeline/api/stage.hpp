@@ -1,0 +1,208 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "pipeline/api/data.hpp"
+#include "pipeline/api/record.hpp"
+#include "pipeline/api/setting.hpp"
+#include "pipeline/api/shape.hpp"
+
+struct CUstream_st;
+
+/// Names a CUDA launcher in a build with CUDA, and nothing in one without.
+#ifdef PENSTOCK_WITH_CUDA
+#define PENSTOCK_CUDA(launcher) launcher
+#else
+#define PENSTOCK_CUDA(launcher) nullptr
+#endif
+
+namespace penstock {
+
+inline constexpr std::size_t kMaxStageInputs = 4;
+
+/// What a stage keeps on the host for one source. Stages derive their own.
+class SourceLocal {
+ public:
+  virtual ~SourceLocal() = default;
+};
+
+/// Takes a stage's records.
+class Emitter {
+ public:
+  explicit Emitter(DataWriter& data) : data_(data) {}
+
+  /// Starts a record and returns its `data`, an open table. It ends at the next call, or when the
+  /// stage returns.
+  DataWriter& record() {
+    data_.close_all();
+    data_.open_table();
+    return data_;
+  }
+
+ private:
+  DataWriter& data_;
+};
+
+/// One object serves all the sources and lanes of a pipeline, so what changes belongs in a
+/// `SourceLocal` or in device state. Making one needs no device.
+class Stage {
+ public:
+  virtual ~Stage() = default;
+
+  virtual Shape output() const = 0;
+
+  /// Delivery thread, after the last item that used `local`: gives the records still owed.
+  virtual void finish(SourceLocal* /*local*/, Emitter& /*emit*/) const {}
+};
+
+/// Reads other stages' records on the CPU, in order for each source.
+class HostStage : public Stage {
+ public:
+  struct Input {
+    const Item& item;  ///< Its memory is gone by now.
+    /// What the stage's inputs gave for this item: none, one or many.
+    std::span<const Value> records;
+    SourceLocal* local;
+  };
+
+  /// The attaching thread, once per source. `params` has that source's overrides in it.
+  virtual std::unique_ptr<SourceLocal> attach(const Setting& /*params*/,
+                                              const SourceInfo& /*source*/) const {
+    return nullptr;
+  }
+
+  /// Delivery thread. An exception counts as the stage's error, and spoils this item only.
+  virtual void process(const Input& input, Emitter& emit) const = 0;
+};
+
+/// The memory that a device stage wants. A row is a frame, or one channel of a block; the rows of
+/// an item, and the items of a job, lie one after another at these strides. Buffers start on a
+/// 256-byte boundary, and hold whatever was there before.
+struct Needs {
+  std::size_t entry_bytes = 0;    ///< Per item: its entry in the job's table.
+  std::size_t output_bytes = 0;   ///< Per row: for later stages; it stays on the device.
+  std::size_t scratch_bytes = 0;  ///< Per row.
+  std::size_t result_bytes = 0;   ///< Per row: comes back to the host for `report`.
+  /// Per row of each source. The runtime orders the jobs that touch it.
+  std::size_t state_bytes = 0;
+  /// False if `enqueue` cannot be captured in a graph. It is then called for each job.
+  bool capturable = true;
+};
+
+/// Given to a device stage when a source's format becomes known or changes.
+class BindContext {
+ public:
+  BindContext(const Setting& own_params, const SourceInfo& info, const Format& item_format,
+              const Geometry& first_input)
+      : params(own_params),
+        source(info),
+        format(item_format),
+        input(first_input),
+        output(first_input) {}
+  virtual ~BindContext() = default;
+
+  /// Copies constants to the device, where they last as long as the `SourceLocal`.
+  template <class T>
+  const T* upload(std::span<const T> values) {
+    return static_cast<const T*>(upload_bytes(std::as_bytes(values)));
+  }
+
+  const Setting& params;  ///< With the source's overrides in it.
+  const SourceInfo& source;
+  const Format& format;
+  const Geometry& input;
+  Geometry output;
+
+ private:
+  virtual const void* upload_bytes(std::span<const std::byte> bytes) = 0;
+};
+
+/// One item as a device stage prepares it. All but `item`, `local` and `entry` are device
+/// addresses.
+struct Work {
+  const Item* item = nullptr;
+  SourceLocal* local = nullptr;
+  void* entry = nullptr;  ///< To be filled in.
+  /// For the input "source", the device's copy of `item->data`.
+  std::array<const std::byte*, kMaxStageInputs> inputs{};
+  std::byte* output = nullptr;
+  std::byte* scratch = nullptr;
+  std::byte* result = nullptr;
+  std::byte* state = nullptr;
+  std::uint32_t first_row = 0;  ///< Among the job's rows.
+  std::uint32_t rows = 1;
+  /// A source's items are adjacent and in order. This is their number on the first, else 0.
+  std::uint32_t run = 0;
+  /// Samples per channel in the first input. A stage that gives another number writes it here.
+  std::uint32_t length = 1;
+  bool reset = false;      ///< `state` holds nothing yet.
+  bool after_gap = false;  ///< Something was lost between the source's previous item and this one.
+};
+
+/// Where a device stage enqueues its kernels. The same launch is replayed for every job that fits
+/// it, so kernels take all that varies from the table. Addresses are the device's.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+
+  /// Enqueues whichever twin suits the device.
+  template <class Args>
+  void run(const Args& args, void (*on_cpu)(const Args&),
+           std::type_identity_t<void (*)(const Args&, CUstream_st*)> on_cuda) const {
+    if (CUstream_st* stream = cuda_stream()) {
+      on_cuda(args, stream);
+    } else {
+      run_on_cpu([args, on_cpu] { on_cpu(args); });
+    }
+  }
+
+  /// Null on the CPU device.
+  virtual CUstream_st* cuda_stream() const = 0;
+  virtual void run_on_cpu(std::function<void()> kernel) const = 0;
+  /// Keeps something that the kernels use, such as an FFT plan, as long as the lane.
+  virtual void keep(std::shared_ptr<void> resource) const = 0;
+
+  const void* entries = nullptr;
+  const std::uint32_t* count = nullptr;  ///< Of entries. It is 0 in a warm-up.
+  std::uint32_t max_items = 0;           ///< Bounds for sizing a grid.
+  std::uint32_t max_rows = 0;
+  std::byte* output = nullptr;  ///< Row 0 of the job.
+  std::byte* scratch = nullptr;
+};
+
+/// Enqueues work for whole jobs. The runtime moves its memory and orders it: it sees no events.
+class DeviceStage : public Stage {
+ public:
+  struct Result {
+    const Item& item;       ///< Its memory is gone by now.
+    const std::byte* data;  ///< The host's copy of `Work::result`.
+    SourceLocal* local;
+    bool after_gap;
+  };
+
+  virtual Needs needs() const = 0;
+
+  /// The source's thread, before its first item in each format: the place for slow set-up. An
+  /// exception fails that source only.
+  virtual std::unique_ptr<SourceLocal> bind(BindContext& /*context*/) const { return nullptr; }
+
+  /// Dispatcher, for each item in order. It must be quick and must not allocate. `report` runs on
+  /// another thread meanwhile, so a member of `local` that changes belongs to one of the two.
+  virtual void prepare(Work& work) const noexcept = 0;
+
+  /// At start-up, for each lane and size of job. It neither allocates nor synchronises.
+  virtual void enqueue(const Launch& launch) const = 0;
+
+  /// Delivery thread, in order for each source. An exception spoils this item only.
+  virtual void report(const Result& /*result*/, Emitter& /*emit*/) const {}
+
+  /// Dispatcher: whether this result opens the gate of a stage that names this one in `when`.
+  virtual bool found(const std::byte* /*result*/) const noexcept { return true; }
+};
+
+}  // namespace penstock

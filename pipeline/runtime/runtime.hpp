@@ -1,0 +1,87 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pipeline/api/sink.hpp"
+#include "pipeline/api/source.hpp"
+#include "pipeline/device/device.hpp"
+#include "pipeline/runtime/options.hpp"
+#include "pipeline/runtime/stage_graph.hpp"
+#include "pipeline/runtime/stats.hpp"
+
+namespace penstock {
+
+/// A source's place in a pipeline, as its owner sees it. Any thread may call these. Once the
+/// runtime is gone, only `info` and `stats` may be called.
+class Attachment : public Ingest {
+ public:
+  /// Refuses further items and frees a blocked `commit`. What is queued still goes through.
+  virtual void close() = 0;
+  /// Closes the ring, and ends the source with a last `health` record behind its last item, unless
+  /// that is its state already. Its memory then returns to the arena.
+  virtual void detach(SourceState state, std::string detail) = 0;
+  /// Whether, after `detach`, all its records have been handed to the sinks.
+  virtual bool is_retired() const = 0;
+
+  virtual SourceStats stats() const = 0;
+};
+
+/// Lives as long as the runtime. Any thread may call these.
+class Pipeline {
+ public:
+  virtual ~Pipeline() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual const Device& device() const = 0;
+  virtual std::uint32_t lanes() const = 0;
+  virtual std::uint32_t max_batch() const = 0;
+
+  /// At any time. The source is `connecting`, with no record until it reports or commits.
+  virtual std::shared_ptr<Attachment> attach(SourceOptions options) = 0;
+
+  /// Jobs in flight finish and no new one starts. Sources that block wait; the others' items are
+  /// dropped with the reason `paused`.
+  virtual void set_paused(bool paused) = 0;
+
+  virtual PipelineStats stats() const = 0;
+};
+
+/// Owns the threads: a dispatcher for each device, a delivery thread for each pipeline, and one for
+/// each sink. One thread adds and drains; any may read the counters.
+class Runtime {
+ public:
+  explicit Runtime(RuntimeOptions options);
+  /// Drops what `drain` has not dealt with. Waits for running kernels and for a sink's `write`.
+  ~Runtime();
+
+  /// Opens the sink. Add it before the pipelines that it reads.
+  void add_sink(SinkOptions options, std::unique_ptr<Sink> sink);
+
+  /// Allocates the lanes and captures the graphs. Pipelines given the same `device` share its
+  /// dispatcher and its arenas.
+  Pipeline& add_pipeline(PipelineOptions options, StageGraph graph,
+                         const std::shared_ptr<Device>& device);
+
+  /// Detaches all sources, lifts pauses, and waits until the sinks have written everything. Items
+  /// still in a ring after half of `limit`, or behind a failed device, are dropped with the reason
+  /// `shutdown`. False if the time ran out; a sink may then be stuck in `write`.
+  bool drain(std::chrono::milliseconds limit);
+
+  /// Whether every record handed to the sinks so far has been written or dropped.
+  bool sinks_idle() const;
+
+  /// Empty if all is well; else the fault, or that a device has not answered for 30 s.
+  std::string trouble() const;
+
+  std::vector<SinkStats> sink_stats() const;
+  MemoryStats memory_stats() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace penstock

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pipeline/api/registry.hpp"
+
+namespace penstock {
+
+inline constexpr std::size_t kMaxStages = 64;
+
+/// One stage as the configuration gives it.
+struct StageSpec {
+  std::string name;
+  /// Null if the type or the parameters were refused already. What reads the stage is then not
+  /// checked against it, so that one mistake gives one message.
+  const StageType* type = nullptr;
+  Setting params;  ///< Checked. Its `line` is the stage's.
+  /// Stage names or "source". If empty: the stage above, or "source" for the first.
+  std::vector<std::string> inputs;
+  std::string key;                ///< For problems, such as `pipelines.yard.stages[1]`.
+  std::uint32_t inputs_line = 0;  ///< 0 if `inputs` was not written.
+};
+
+/// A pipeline's stages, made and joined. Building one needs no device.
+struct StageGraph {
+  /// Stands for the source among a node's inputs.
+  static constexpr int kSource = -1;
+
+  struct Node {
+    std::string name;
+    const StageType* type = nullptr;
+    Setting params;
+    std::vector<int> inputs;
+    std::unique_ptr<Stage> stage;
+    Shape output;
+    const DeviceStage* on_device = nullptr;  ///< One of these two is `stage`.
+    const HostStage* on_host = nullptr;
+    Needs needs;
+    std::size_t segment = 0;
+    std::optional<int> when;
+    bool is_read = false;  ///< Whether it is another stage's input.
+  };
+
+  /// Device stages that run over the same items. The first runs over all.
+  struct Segment {
+    std::vector<int> stages;
+    /// An item enters only if it went through these segments...
+    std::vector<std::size_t> after;
+    /// ...and this stage's `when` lets it.
+    std::optional<int> gated;
+  };
+
+  /// Null if `specs` has problems, which are then added to `problems`.
+  static std::optional<StageGraph> build(const Shape& source, const std::vector<StageSpec>& specs,
+                                         std::vector<Problem>& problems);
+
+  const Shape& shape_of(int input) const { return input == kSource ? source : node(input).output; }
+  const Node& node(int index) const { return nodes[static_cast<std::size_t>(index)]; }
+
+  Shape source;
+  std::vector<Node> nodes;  ///< Each after all that it depends on.
+  std::vector<Segment> segments;
+};
+
+}  // namespace penstock

@@ -1,0 +1,25 @@
+add_library(penstock_plugins STATIC "${CMAKE_CURRENT_BINARY_DIR}/builtin.cpp")
+target_link_libraries(penstock_plugins PUBLIC penstock_pipeline)
+
+# Adds the type in `path`, a .cpp file without its ending or a folder, and the libraries it needs.
+# For stages/motion, that code defines `void penstock::add_motion(Registry&)`.
+function(penstock_plugin path)
+  cmake_path(GET path FILENAME name)
+  if(IS_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${path}")
+    penstock_sources(sources "${path}")
+  else()
+    set(sources "${path}.cpp")
+  endif()
+  target_sources(penstock_plugins PRIVATE ${sources})
+  target_link_libraries(penstock_plugins PRIVATE ${ARGN})
+  set(declarations "${declarations}void add_${name}(Registry&);\n" PARENT_SCOPE)
+  set(calls "${calls}  add_${name}(registry);\n" PARENT_SCOPE)
+endfunction()
+
+# Sources
+
+# Stages
+
+# Sinks
+
+configure_file(builtin.cpp.in builtin.cpp @ONLY)
