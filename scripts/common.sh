@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # The scripts use these variables.
+# Shared by the scripts. All that it prints goes to standard error, which leaves standard output to
+# the records.
+
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+build=$root/build
+
+# The names are the same on Debian 12 and Ubuntu 24.04.
+build_packages=(
+  g++ cmake ninja-build pkgconf
+  libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
+  gstreamer1.0-plugins-{base,good,bad,ugly}
+  libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
+  libspdlog-dev nlohmann-json3-dev libcpp-httplib-dev libgtest-dev libgmock-dev
+)
+test_packages=(python3-pytest python3-numpy python3-scipy)
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+
+# fail STATUS MESSAGE
+fail() {
+  say "${@:2}"
+  exit "$1"
+}
+
+# help_if_asked ARGUMENT...: the help is the comment at the top of the script.
+help_if_asked() {
+  if [[ ${1-} == -h || ${1-} == --help ]]; then
+    sed -n '1d; /^#/!q; s/^# \?//p' "$0"
+    exit 0
+  fi
+}
+
+# install_missing PACKAGE...
+install_missing() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this system has no dpkg, so install its equivalents of these yourself: $*"
+    return
+  fi
+  local installed package missing=() as_root=()
+  installed=$'\n'$(dpkg-query -W -f '${Package} ${db:Status-Status}\n')$'\n'
+  for package; do
+    [[ $installed == *$'\n'"$package installed"$'\n'* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  local by_hand="as root, run: apt-get update && apt-get install ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail 1 "packages are missing and there is no sudo; $by_hand"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=300)
+  # One broken repository fails the update, though it may hold none of these packages.
+  "${apt[@]}" update >&2 || say "could not update every package list"
+  "${apt[@]}" install --no-install-recommends --no-remove "${missing[@]}" >&2 ||
+    fail 1 "could not install the packages; $by_hand"
+}
+
+# One job a core, as long as each has 1.5 GiB: compilers peak near that on the largest files.
+parallel_jobs() {
+  if [[ ${CMAKE_BUILD_PARALLEL_LEVEL-} ]]; then
+    echo "$CMAKE_BUILD_PARALLEL_LEVEL"
+    return
+  fi
+  local bytes limit file jobs cores
+  bytes=$(($(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo) * 1024))
+  # In a container, /proc/meminfo tells of the host.
+  for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+    if [[ -r $file ]] && limit=$(<"$file") && [[ $limit != max ]] && ((limit < bytes)); then
+      bytes=$limit
+    fi
+  done
+  jobs=$((bytes / (1536 << 20)))
+  cores=$(nproc)
+  echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
+}
+
+# configure FOLDER [CMAKE_OPTION...]: CMake says whether the build has CUDA, and if not, why.
+configure() {
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$root" -B "$@" >&2
+}
+
+# compile FOLDER TARGET...
+compile() {
+  cmake --build "$1" --parallel "$(parallel_jobs)" --target "${@:2}" >&2
+}
+
+# run_ctest FOLDER: CTest counts programs, so GoogleTest's own counts follow.
+run_ctest() {
+  local status=0
+  ctest --test-dir "$1" --parallel "$(parallel_jobs)" --output-on-failure --no-tests=error || status=$?
+  awk '/^[0-9]+\/[0-9]+ Test: / { name = $3; names[++count] = name }
+       /^\[  PASSED  \] [0-9]+ test/ { passed[name] = $4; ended[name] = 1 }
+       /^\[  FAILED  \] [0-9]+ test/ { failed[name] = $4 }
+       /^\[  SKIPPED \] [0-9]+ test/ { skipped[name] = $4 }
+       END {
+         for (i = 1; i <= count; i++) {
+           name = names[i]
+           if (!ended[name]) print name ": did not finish"
+           else printf "%s: %d passed, %d failed, %d skipped\n", name, passed[name], failed[name], skipped[name]
+         }
+       }' "$1/Testing/Temporary/LastTest.log"
+  return "$status"
+}
