@@ -44,6 +44,10 @@ if(PENSTOCK_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
   set(CMAKE_CUDA_STANDARD 20)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2) # Debian 12 has 3.25.1, which does not know the flag.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
   add_compile_definitions(PENSTOCK_WITH_CUDA)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>")
