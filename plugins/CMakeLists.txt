@@ -19,6 +19,9 @@ endfunction()
 # Sources
 
 # Stages
+penstock_plugin(stages/image_stats penstock_kernels)
+penstock_plugin(stages/motion penstock_kernels)
+penstock_plugin(stages/preprocess penstock_kernels)
 
 # Sinks
 

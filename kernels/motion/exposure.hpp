@@ -1,0 +1,97 @@
+#pragma once
+
+#include "kernels/motion/background.hpp"
+
+// Measures how exposure has changed since the background was learnt. Probes vote on the shift of
+// each band of levels, which follows any curve: gain, offset, gamma or clipping. An object can
+// outvote a band that few pixels are in, so no band may shift far more than most of the picture.
+
+namespace penstock::kernels::motion {
+
+/// The weight of a vote from a cell that showed the background last time. Others weigh 1.
+inline constexpr int kClearVote = 16;
+/// A band with fewer votes than this is not known.
+inline constexpr int kQuorum = 12 * kClearVote;
+/// A vote is a grey level less the background's place in its band.
+inline constexpr int kChoices = 256 + kBandLevels - 1;
+
+using Votes = std::array<std::array<int, kChoices>, kBands>;
+
+/// The votes of one band: their sum, their median and the range of their middle three quarters.
+struct Poll {
+  int weight;
+  int least;
+  int usual;
+  int most;
+};
+
+using Polls = std::array<Poll, kBands>;
+
+PENSTOCK_TWIN void vote(const Cell& cell, const Greys& greys, std::uint32_t watched, Votes& votes) {
+  PENSTOCK_UNROLL
+  for (int line = 0; line < kCellSide; ++line) {
+    const int pixel = line * (kCellSide + 1);
+    if ((watched >> pixel & 1) == 0) continue;
+    const int level = cell.level(pixel);
+    atomic_add(votes[level / kBandLevels][greys[pixel] - level % kBandLevels + kBandLevels - 1],
+               cell.is_covered != 0 ? 1 : int{kClearVote});
+  }
+}
+
+PENSTOCK_TWIN Poll count_votes(const Votes& votes, int band) {
+  const int lowest = 1 - kBandLevels - band * kBandLevels;
+  Poll poll{0, lowest, lowest, lowest};
+  for (int choice = 0; choice < kChoices; ++choice) poll.weight += votes[band][choice];
+  int eighths = 0;
+  for (int choice = 0; choice < kChoices; ++choice) {
+    eighths += 8 * votes[band][choice];
+    poll.least += eighths < poll.weight ? 1 : 0;
+    poll.usual += eighths < 4 * poll.weight ? 1 : 0;
+    poll.most += eighths < 7 * poll.weight ? 1 : 0;
+  }
+  return poll;
+}
+
+/// The median over the picture of `value(band)`, which is below 512. Black and white count for
+/// less, as they may be clipped and so stay put when exposure changes.
+template <class Value>
+PENSTOCK_TWIN int picture_median(const Polls& polls, Value value) {
+  int median = 0;
+  for (int bit = 256; bit > 0; bit /= 2) {
+    int balance = 0;
+    for (int band = 0; band < kBands; ++band) {
+      const int weight = polls[band].weight * (band == 0 || band == kBands - 1 ? 1 : 4);
+      balance += value(band) >= median + bit ? weight : -weight;
+    }
+    if (balance > 0) median += bit;
+  }
+  return median;
+}
+
+/// What holds for most of the picture.
+struct Exposure {
+  int band;      ///< The median one.
+  int distance;  ///< The median size of a shift.
+};
+
+PENSTOCK_TWIN Exposure exposure_of(const Polls& polls) {
+  return {picture_median(polls, [](int band) { return band; }),
+          picture_median(polls, [&](int band) { return std::abs(polls[band].usual); })};
+}
+
+PENSTOCK_TWIN Shift shift_of(const Polls& polls, const Exposure& exposure, int band) {
+  // Gain moves levels by their distance from black, and gamma by that from white at most.
+  const int twice = 2 * exposure.distance;
+  const int reach = std::min(
+      255, std::max(twice * (2 * band + 1) / (2 * exposure.band + 1),
+                    twice * (2 * (kBands - band) - 1) / (2 * (kBands - exposure.band) - 1)));
+  const auto within = [&](int shift) {
+    return static_cast<std::int16_t>(std::clamp(shift, -reach, reach));
+  };
+  const Poll& poll = polls[band];
+  if (poll.weight >= kQuorum) return {within(poll.least), within(poll.usual), within(poll.most)};
+  const int usual = polls[exposure.band].usual;
+  return {within(usual > 0 ? 0 : -reach), within(usual), within(usual < 0 ? 0 : reach)};
+}
+
+}  // namespace penstock::kernels::motion

@@ -1,0 +1,216 @@
+#include <cuda_fp16.h>
+
+#include "kernels/preprocess/preprocess.hpp"
+
+// A thread makes four adjacent pixels, all channels. Formats, turns and crops differ only in
+// strides and taps, so every branch but those at the picture's edges is the same for a whole block.
+
+namespace penstock::kernels {
+namespace {
+
+constexpr int kPixels = 4;
+constexpr int kBlockWidth = 32;
+constexpr int kBlockHeight = 8;
+
+using Values = float[kPixels];
+
+/// One component of a frame, with strides along the picture's axes.
+struct Plane {
+  const std::uint8_t* origin;
+  std::uint32_t column_bytes;
+  std::uint32_t row_bytes;
+
+  __device__ int at(std::uint32_t column, std::uint32_t row) const {
+    return __ldg(origin + (row * row_bytes + column * column_bytes));
+  }
+};
+
+struct Taps {
+  Tap columns[kPixels];
+  Tap row;
+};
+
+__device__ Taps load_taps(const Tap* taps, const Picture& picture, int x, int y) {
+  Taps loaded;
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) loaded.columns[i] = taps[min(x + i, picture.width - 1)];
+  loaded.row = taps[picture.width + y];
+  return loaded;
+}
+
+/// OpenCV's fixed-point arithmetic, which goes along stored rows first.
+__device__ int blend(int a, int b, int c, int d, Tap along, Tap across) {
+  const int upper = (a * along.first_weight + b * along.last_weight) >> 4;
+  const int lower = (c * along.first_weight + d * along.last_weight) >> 4;
+  return ((upper * across.first_weight >> 16) + (lower * across.last_weight >> 16) + 2) >> 2;
+}
+
+__device__ void interpolate(const Plane& plane, const Taps& taps, bool transposed, Values& values) {
+  const Tap row = taps.row;
+  int corners[kPixels][4];
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    corners[i][0] = plane.at(taps.columns[i].first, row.first);
+    corners[i][1] = plane.at(taps.columns[i].last, row.first);
+    corners[i][2] = plane.at(taps.columns[i].first, row.last);
+    corners[i][3] = plane.at(taps.columns[i].last, row.last);
+  }
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    const auto [a, b, c, d] = corners[i];
+    values[i] = static_cast<float>(transposed ? blend(a, c, b, d, row, taps.columns[i])
+                                              : blend(a, b, c, d, taps.columns[i], row));
+  }
+}
+
+__device__ int area_weight(Tap tap, int at) {
+  if (at == tap.first) return tap.first_weight;
+  if (at == tap.last) return tap.last_weight;
+  return at < tap.last ? Tap::kAreaOne : 0;
+}
+
+/// The four pixels advance together, so that their loads are in flight at once.
+__device__ void average(const Plane& plane, const Taps& taps, float scale, Values& values) {
+  int reach = 0;
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    reach = max(reach, taps.columns[i].last - taps.columns[i].first);
+    values[i] = 0;
+  }
+#pragma unroll 1
+  for (int step = 0; step <= reach; ++step) {
+    int columns[kPixels];
+    float sums[kPixels] = {};
+#pragma unroll
+    for (int i = 0; i < kPixels; ++i) {
+      columns[i] = min(taps.columns[i].first + step, int{taps.columns[i].last});
+    }
+#pragma unroll 3
+    for (int row = taps.row.first; row <= taps.row.last; ++row) {
+      const int weight = area_weight(taps.row, row);
+#pragma unroll
+      for (int i = 0; i < kPixels; ++i) {
+        sums[i] += static_cast<float>(plane.at(columns[i], row) * weight);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kPixels; ++i) {
+      const int weight = area_weight(taps.columns[i], taps.columns[i].first + step);
+      values[i] += sums[i] * (static_cast<float>(weight) * scale);
+    }
+  }
+}
+
+__device__ void resample(const PreprocessEntry& entry, const PreprocessPlan& plan, int index,
+                         const Taps& taps, Values& values) {
+  const Component component = plan.components[index];
+  const bool transposed = plan.placement.turn.transpose;
+  const std::uint32_t pitch = entry.pitch[component.plane];
+  const Plane plane{reinterpret_cast<const std::uint8_t*>(entry.frame) +
+                        entry.offset[component.plane] + component.offset,
+                    transposed ? pitch : component.step, transposed ? component.step : pitch};
+  const float area_scale = plan.resampling[index == 0 ? 0 : 1].area_scale;
+  if (area_scale > 0) {
+    average(plane, taps, area_scale, values);
+  } else {
+    interpolate(plane, taps, transposed, values);
+  }
+}
+
+__device__ float whole_level(float value) {
+  return rintf(fminf(fmaxf(value, 0), 255));
+}
+
+template <class T>
+__device__ T to_element(float value) {
+  return static_cast<T>(sizeof(T) == 1 ? whole_level(value) : value);
+}
+
+template <class T>
+struct alignas(kPixels * sizeof(T)) Vector {
+  T elements[kPixels];
+};
+
+template <class T, int kChannels>
+__device__ void store(const T (&pixels)[kChannels][kPixels], const Picture& picture, int x, int y,
+                      T* output) {
+  const bool aligned = picture.width % kPixels == 0 &&
+                       reinterpret_cast<std::uintptr_t>(output) % sizeof(Vector<T>) == 0;
+#pragma unroll
+  for (int part = 0; part < kChannels; ++part) {
+    if (aligned) {
+      Vector<T> vector;
+#pragma unroll
+      for (int i = 0; i < kPixels; ++i) {
+        const int packed = part * kPixels + i;
+        vector.elements[i] =
+            picture.planar ? pixels[part][i] : pixels[packed % kChannels][packed / kChannels];
+      }
+      const int at = picture.index(x, y, picture.planar ? part : part * kPixels);
+      *reinterpret_cast<Vector<T>*>(output + at) = vector;
+    } else {
+#pragma unroll
+      for (int i = 0; i < kPixels; ++i) {
+        if (x + i < picture.width) output[picture.index(x + i, y, part)] = pixels[part][i];
+      }
+    }
+  }
+}
+
+template <class T, int kChannels>
+__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, 4) preprocess(PreprocessArgs args) {
+  const Picture& picture = args.picture;
+  const int x = (blockIdx.x * kBlockWidth + threadIdx.x) * kPixels;
+  const int y = blockIdx.y * kBlockHeight + threadIdx.y;
+  if (blockIdx.z >= *args.table.count || x >= picture.width || y >= picture.height) return;
+  const PreprocessEntry& entry = args.table.entries[blockIdx.z];
+  const PreprocessPlan& plan = *entry.plan;
+  const Rect target = plan.placement.target;
+
+  Values components[3] = {};
+  if (target.has_row(y) && x + kPixels > target.x && x < target.x + target.width) {
+    resample(entry, plan, 0, load_taps(entry.taps, picture, x, y), components[0]);
+    if (plan.components_read > 1) {
+      const Taps taps = load_taps(entry.taps + picture.width + picture.height, picture, x, y);
+      resample(entry, plan, 1, taps, components[1]);
+      resample(entry, plan, 2, taps, components[2]);
+    }
+  }
+
+  T pixels[kChannels][kPixels];
+#pragma unroll
+  for (int channel = 0; channel < kChannels; ++channel) {
+    const std::array<float, 4> mix = plan.mix[channel];
+#pragma unroll
+    for (int i = 0; i < kPixels; ++i) {
+      const float mixed = whole_level(mix[3] + mix[0] * components[0][i] +
+                                      mix[1] * components[1][i] + mix[2] * components[2][i]);
+      const float level = target.has_row(y) && target.has_column(x + i) ? mixed : kPaddingLevel;
+      pixels[channel][i] = to_element<T>(level * args.gain[channel] + args.bias[channel]);
+    }
+  }
+  store(pixels, picture, x, y, reinterpret_cast<T*>(entry.output));
+}
+
+template <class T>
+void launch(const PreprocessArgs& args, cudaStream_t stream) {
+  const dim3 grid(divide_up(args.picture.width, kBlockWidth * kPixels),
+                  divide_up(args.picture.height, kBlockHeight), args.table.max_items);
+  const auto kernel = args.picture.channels == 1 ? preprocess<T, 1> : preprocess<T, 3>;
+  kernel<<<grid, dim3(kBlockWidth, kBlockHeight), 0, stream>>>(args);
+}
+
+}  // namespace
+
+void preprocess_cuda(const PreprocessArgs& args, CUstream_st* stream) {
+  switch (args.picture.element) {
+    case Element::u8:
+      return launch<std::uint8_t>(args, stream);
+    case Element::f16:
+      return launch<__half>(args, stream);
+    case Element::f32:
+      return launch<float>(args, stream);
+  }
+}
+
+}  // namespace penstock::kernels
