@@ -17,6 +17,11 @@ function(penstock_plugin path)
 endfunction()
 
 # Sources
+pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL gstreamer-video-1.0>=1.22)
+penstock_sources(shared_by_sources sources/gstreamer)
+target_sources(penstock_plugins PRIVATE
+               ${shared_by_sources} sources/input_file.cpp sources/timeline.cpp)
+penstock_plugin(sources/video PkgConfig::GStreamer)
 
 # Stages
 penstock_plugin(stages/image_stats penstock_kernels)
@@ -24,5 +29,8 @@ penstock_plugin(stages/motion penstock_kernels)
 penstock_plugin(stages/preprocess penstock_kernels)
 
 # Sinks
+find_package(nlohmann_json REQUIRED)
+target_sources(penstock_plugins PRIVATE sinks/record_json.cpp)
+penstock_plugin(sinks/jsonl nlohmann_json::nlohmann_json)
 
 configure_file(builtin.cpp.in builtin.cpp @ONLY)

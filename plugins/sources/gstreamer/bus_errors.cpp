@@ -1,0 +1,105 @@
+#include "plugins/sources/gstreamer/bus_errors.hpp"
+
+#include <algorithm>
+
+#include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
+
+namespace penstock::gst {
+namespace {
+
+std::string_view field(const GstStructure* structure, const char* name) {
+  const char* text = gst_structure_get_string(structure, name);
+  return text ? text : "";
+}
+
+/// An error's own text is often vague, and the cause is in its debug text, below a first line that
+/// gives the place in GStreamer's code.
+std::string with_cause(std::string text, const gchar* debug) {
+  while (text.ends_with('.')) text.pop_back();
+  const std::string_view lines = debug ? debug : "";
+  const std::size_t first_break = lines.find('\n');
+  if (first_break != std::string_view::npos) text += concat(": ", lines.substr(first_break + 1));
+  std::ranges::replace(text, '\n', ' ');
+  return text;
+}
+
+/// The flow return that stopped the stream, if that is what the message reports.
+GstFlowReturn flow_of(GstMessage* message) {
+  const GstStructure* details = nullptr;
+  gst_message_parse_error_details(message, &details);
+  int flow = GST_FLOW_OK;
+  if (details) gst_structure_get_int(details, "flow-return", &flow);
+  return static_cast<GstFlowReturn>(flow);
+}
+
+}  // namespace
+
+std::optional<SourceError> BusErrors::read(GstMessage* message) {
+  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) return explain(message);
+  if (gst_message_has_name(message, "missing-plugin")) {
+    note_missing_plugin(gst_message_get_structure(message));
+  }
+  return std::nullopt;
+}
+
+SourceError BusErrors::nothing_found() const {
+  return {SourceState::unsupported,
+          missing_.empty() ? concat("the input has no ", media_) : missing_};
+}
+
+void BusErrors::note_missing_plugin(const GstStructure* report) {
+  const std::string_view type = field(report, "type");
+  if (type == "urisource") missing_ = missing_protocol(field(report, "detail"));
+  if (type == "element") missing_ = missing_element(field(report, "detail"));
+  if (type != "decoder") return;
+
+  const GstCaps* caps = gst_value_get_caps(gst_structure_get_value(report, "detail"));
+  if (!caps || gst_caps_get_size(caps) == 0) return;
+  const std::string_view media_type = gst_structure_get_name(gst_caps_get_structure(caps, 0));
+  // What other tracks lack does not matter. Containers go by `video/`, whatever they hold.
+  if (media_type.starts_with(media_) || media_type.starts_with("video/") ||
+      media_type.starts_with("image/")) {
+    missing_ = missing_decoder(media_type, field(report, "name"));
+  }
+}
+
+SourceError BusErrors::explain(GstMessage* message) const {
+  GError* raw_error = nullptr;
+  gchar* raw_debug = nullptr;
+  gst_message_parse_error(message, &raw_error, &raw_debug);
+  const Handle<GError> error(raw_error);
+  const Handle<gchar> debug(raw_debug);
+  const std::string text = with_cause(error->message, debug.get());
+  const auto is = [&](GQuark domain, int code) {
+    return g_error_matches(error.get(), domain, code) != 0;
+  };
+
+  if (is(GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_AUTHORIZED)) {
+    return {SourceState::unauthorized, "access was refused; check username and password: " + text};
+  }
+  if (error->domain == GST_RESOURCE_ERROR) {
+    return {remote_ ? SourceState::unreachable : SourceState::failed, text};
+  }
+  if (is(GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN) ||
+      is(GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND)) {
+    return nothing_found();
+  }
+  if (flow_of(message) == GST_FLOW_NOT_LINKED) {
+    return {SourceState::unsupported,
+            concat(nothing_found().what(), ", or launch ends in a demuxer and needs decodebin")};
+  }
+  if (is(GST_STREAM_ERROR, GST_STREAM_ERROR_TYPE_NOT_FOUND) ||
+      is(GST_STREAM_ERROR, GST_STREAM_ERROR_WRONG_TYPE)) {
+    return {SourceState::unsupported,
+            concat("cannot decode the input, which is in no known ", media_, " format: ", text)};
+  }
+  if (flow_of(message) == GST_FLOW_NOT_NEGOTIATED) {
+    return {SourceState::unsupported,
+            "cannot decode the input: GStreamer's elements agree on no format (not-negotiated)"};
+  }
+  return {SourceState::failed,
+          error->domain == GST_STREAM_ERROR ? "cannot decode the input: " + text : text};
+}
+
+}  // namespace penstock::gst

@@ -1,0 +1,77 @@
+#include "plugins/sources/gstreamer/input.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "plugins/sources/gstreamer/handles.hpp"
+
+namespace penstock::gst {
+namespace {
+
+bool starts_in_any_case(std::string_view text, std::string_view start) {
+  return text.size() >= start.size() &&
+         g_ascii_strncasecmp(text.data(), start.data(), start.size()) == 0;
+}
+
+std::string converted(gchar* result) {
+  if (!result) throw SettingError("uri", "is not a file's URI; write the path itself instead");
+  return Handle<gchar>(result).get();
+}
+
+}  // namespace
+
+std::vector<Param> input_params() {
+  std::vector<Param> params{
+      Param::location("uri",
+                      "A path, a pattern of paths, - for standard input, or any URI that GStreamer "
+                      "reads, such as rtsp://HOST/PATH.")
+          .secret(),
+      Param::text("launch", "Instead of uri: a gst-launch description with no sink.").secret(),
+  };
+  std::ranges::move(credential_params(), std::back_inserter(params));
+  params.push_back(Param::choice("transport", "How RTSP carries the stream; auto tries UDP first.",
+                                 {"tcp", "udp", "auto"})
+                       .preset("tcp"));
+  params.push_back(
+      Param::integer("latency_ms", "How long RTSP waits for a packet that is late or out of order.")
+          .range(0, 60'000)
+          .preset(200));
+  return params;
+}
+
+Input::Input(const Setting& params)
+    : credentials(params),
+      transport(params["transport"].text()),
+      latency_ms(params["latency_ms"].integer()),
+      stall_timeout_s(params["stall_timeout_s"].real()) {
+  if (params["launch"].is_set()) {
+    if (params["uri"].is_set()) throw SettingError("launch", "cannot be set together with uri");
+    launch = params["launch"].text();
+    if (launch.find_first_not_of(" \t\r\n") == std::string::npos) {
+      throw SettingError("launch", "must not be empty");
+    }
+    return;
+  }
+  if (!params["uri"].is_set()) throw SettingError("uri", "is required, unless launch is set");
+
+  const std::string& location = params["uri"].text();
+  if (location == "-") {
+    uri = kStandardInput;
+  } else if (!is_uri(location)) {
+    path = location;
+    uri = converted(g_filename_to_uri(path.c_str(), nullptr, nullptr));
+  } else {
+    uri = location;
+    if (starts_in_any_case(uri, "file:")) {
+      path = converted(g_filename_from_uri(uri.c_str(), nullptr, nullptr));
+    }
+  }
+}
+
+bool is_live_scheme(std::string_view uri) {
+  constexpr std::array kStarts{"rtsp", "rtmp", "rtp", "rist", "srt", "udp", "v4l2"};
+  return std::ranges::any_of(kStarts,
+                             [&](const char* start) { return starts_in_any_case(uri, start); });
+}
+
+}  // namespace penstock::gst

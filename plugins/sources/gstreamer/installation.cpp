@@ -1,0 +1,173 @@
+#include "plugins/sources/gstreamer/installation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock::gst {
+namespace {
+
+constexpr const char* kCore = "libgstreamer1.0-0";
+constexpr const char* kBase = "gstreamer1.0-plugins-base";
+constexpr const char* kGood = "gstreamer1.0-plugins-good";
+constexpr const char* kBad = "gstreamer1.0-plugins-bad";
+constexpr const char* kUgly = "gstreamer1.0-plugins-ugly";
+constexpr const char* kLibav = "gstreamer1.0-libav";
+
+struct Part {
+  std::string_view name;  ///< Of an element, a media type or a URI scheme; always a literal.
+  const char* package;    ///< In Debian and Ubuntu.
+  const char* purpose = nullptr;  ///< If set, `diagnose` looks for it.
+};
+
+constexpr auto kElements = std::to_array<Part>({
+    {"filesrc", kCore, "files"},
+    {"uridecodebin", kBase, "any uri"},
+    {"videoconvert", kBase, "any video"},
+    {"videotestsrc", kBase, "test pictures"},
+    {"qtdemux", kGood, "MP4 and MOV"},
+    {"matroskademux", kGood, "Matroska and WebM"},
+    {"tsdemux", kBad, "MPEG-TS"},
+    {"h264parse", kBad, "H.264 streams"},
+    {"h265parse", kBad, "H.265 streams"},
+    {"rtspsrc", kGood, "RTSP cameras"},
+    {"souphttpsrc", kGood, "HTTP"},
+    {"v4l2src", kGood, "USB cameras"},
+    {"fakesink", kCore},
+    {"identity", kCore},
+    {"decodebin", kBase},
+    {"compositor", kBase},
+    {"videorate", kBase},
+    {"videoscale", kBase},
+    {"jpegdec", kGood},
+    {"rtph264depay", kGood},
+    {"rtph265depay", kGood},
+    {"udpsrc", kGood},
+    {"openh264dec", kBad},
+    {"srtsrc", kBad},
+    {"x264enc", kUgly},
+    {"avdec_h264", kLibav},
+    {"avdec_h265", kLibav},
+});
+
+constexpr auto kMediaTypes = std::to_array<Part>({
+    {"video/x-h264", kLibav, "H.264"},
+    {"video/x-h265", kLibav, "H.265"},
+    {"video/x-vp8", kGood, "VP8"},
+    {"video/x-vp9", kGood, "VP9"},
+    {"video/x-av1", kBad, "AV1"},
+    {"image/jpeg", kGood, "JPEG"},
+    {"video/mpeg", kLibav},
+    {"video/x-h263", kLibav},
+    {"video/quicktime", kGood},
+    {"video/x-matroska", kGood},
+    {"video/webm", kGood},
+    {"video/x-msvideo", kGood},
+    {"video/x-flv", kGood},
+    {"video/mpegts", kBad},
+    {"video/x-ivf", kBad},
+});
+
+constexpr auto kSchemes = std::to_array<Part>({
+    {"rtsp", kGood},
+    {"rtsps", kGood},
+    {"http", kGood},
+    {"https", kGood},
+    {"udp", kGood},
+    {"v4l2", kGood},
+    {"rtmp", kBad},
+    {"srt", kBad},
+});
+
+std::string advice(std::span<const Part> parts, std::string_view name) {
+  const auto part = std::ranges::find(parts, name, &Part::name);
+  return part == parts.end() ? "" : concat("; install ", part->package);
+}
+
+/// The one that would be chosen, or "".
+std::string software_decoder(const Part& media_type) {
+  const Handle<GstCaps> caps(gst_caps_new_empty_simple(media_type.name.data()));
+  GList* decoders = g_list_sort(
+      gst_element_factory_list_get_elements(GST_ELEMENT_FACTORY_TYPE_DECODER, GST_RANK_MARGINAL),
+      gst_plugin_feature_rank_compare_func);
+  std::string name;
+  for (const GList* each = decoders; each && name.empty(); each = each->next) {
+    auto* factory = static_cast<GstElementFactory*>(each->data);
+    if (gst_element_factory_can_sink_any_caps(factory, caps.get()) &&
+        !gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_HARDWARE) &&
+        !std::string_view(GST_OBJECT_NAME(factory)).ends_with("alphadecodebin")) {
+      name = GST_OBJECT_NAME(factory);
+    }
+  }
+  gst_plugin_feature_list_free(decoders);
+  return name;
+}
+
+}  // namespace
+
+void start() {
+  static const Handle<GError> failure = [] {
+    GError* error = nullptr;
+    gst_init_check(nullptr, nullptr, &error);
+    return Handle<GError>(error);
+  }();
+  if (failure) {
+    throw SourceError(SourceState::failed, concat("GStreamer cannot start: ", failure->message));
+  }
+}
+
+Handle<GstElement> make_element(const char* factory) {
+  Handle<GstElement> element = adopt(gst_element_factory_make(factory, nullptr));
+  if (!element) throw SourceError(SourceState::unsupported, missing_element(factory));
+  return element;
+}
+
+std::string_view factory_of(GstElement* element) {
+  GstElementFactory* factory = gst_element_get_factory(element);
+  return factory ? GST_OBJECT_NAME(factory) : "";
+}
+
+bool is_a(GstElement* element, GstElementFactoryListType kind) {
+  GstElementFactory* factory = gst_element_get_factory(element);
+  return factory && gst_element_factory_list_is_type(factory, kind);
+}
+
+std::string missing_element(std::string_view factory) {
+  return concat("GStreamer has no element \"", factory, '"', advice(kElements, factory));
+}
+
+std::string missing_decoder(std::string_view media_type, std::string_view description) {
+  return concat("GStreamer has no ", description, " for ", media_type,
+                advice(kMediaTypes, media_type));
+}
+
+std::string missing_protocol(std::string_view scheme) {
+  return concat("GStreamer has no element that reads ", scheme, " URIs", advice(kSchemes, scheme));
+}
+
+std::vector<Finding> diagnose() {
+  try {
+    start();
+  } catch (const SourceError& error) {
+    return {{"GStreamer", false, error.what()}};
+  }
+  std::vector<Finding> findings{{"GStreamer", true, Handle<gchar>(gst_version_string()).get()}};
+  for (const Part& part : kElements) {
+    if (!part.purpose) continue;
+    const bool present =
+        Handle<GstElementFactory>(gst_element_factory_find(part.name.data())) != nullptr;
+    findings.push_back({std::string(part.name), present,
+                        concat("for ", part.purpose, present ? "" : advice(kElements, part.name))});
+  }
+  for (const Part& part : kMediaTypes) {
+    if (!part.purpose) continue;
+    const std::string decoder = software_decoder(part);
+    findings.push_back({concat(part.purpose, " decoder"), !decoder.empty(),
+                        decoder.empty() ? concat("install ", part.package) : decoder});
+  }
+  return findings;
+}
+
+}  // namespace penstock::gst

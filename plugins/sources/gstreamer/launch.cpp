@@ -1,0 +1,48 @@
+#include "plugins/sources/gstreamer/launch.hpp"
+
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/source.hpp"
+#include "plugins/sources/gstreamer/credentials.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
+
+namespace penstock::gst {
+
+Launched launch(const std::string& description) {
+  // With an element of ours at the end, a description may finish in caps or in dynamic pads.
+  constexpr const char* kLast = "penstock_output";
+  const std::string whole = concat(description, " ! identity name=", kLast);
+  const Handle<GstParseContext> context(gst_parse_context_new());
+  GError* raw_error = nullptr;
+  Launched launched{.bin = adopt(gst_parse_launch_full(whole.c_str(), context.get(),
+                                                       GST_PARSE_FLAG_PLACE_IN_BIN, &raw_error))};
+  const Handle<GError> error(raw_error);
+  GstElement* bin = launched.bin.get();
+
+  // An element with a bad property is listed as missing too.
+  const Handle<gchar*> missing(gst_parse_context_get_missing_elements(context.get()));
+  if (missing && g_error_matches(error.get(), GST_PARSE_ERROR, GST_PARSE_ERROR_NO_SUCH_ELEMENT)) {
+    throw SourceError(SourceState::unsupported, missing_element(*missing));
+  }
+  if (bin && GST_OBJECT_FLAG_IS_SET(bin, GST_ELEMENT_FLAG_SINK)) {
+    throw SourceError(SourceState::failed, "launch has a sink of its own; leave it out");
+  }
+  if (error || !bin) {
+    throw SourceError(SourceState::failed,
+                      concat("launch is not a valid description: ",
+                             error ? redact(error->message, "") : "it builds nothing"));
+  }
+  if (!GST_IS_BIN(bin) || !GST_OBJECT_FLAG_IS_SET(bin, GST_ELEMENT_FLAG_SOURCE)) {
+    throw SourceError(SourceState::failed, "launch has no source element, such as videotestsrc");
+  }
+
+  const Handle<GstElement> last(gst_bin_get_by_name(GST_BIN(bin), kLast));
+  if (!last) throw SourceError(SourceState::failed, "launch has a quote that is not closed");
+  launched.output = gst_ghost_pad_new("src", pad_of(last.get(), "src").get());
+  gst_element_add_pad(bin, launched.output);
+  if (gst_pad_is_linked(pad_of(last.get(), "sink").get())) {
+    launched.caps.reset(gst_pad_query_caps(launched.output, nullptr));
+  }
+  return launched;
+}
+
+}  // namespace penstock::gst

@@ -1,0 +1,271 @@
+#include "plugins/sources/gstreamer/playback.hpp"
+
+#include <gst/base/gstbasesrc.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/gstreamer/launch.hpp"
+#include "plugins/sources/gstreamer/slot_allocator.hpp"
+#include "plugins/sources/input_file.hpp"
+
+namespace penstock::gst {
+namespace {
+
+/// libav would start one for each core, for each source, and each thread holds frames.
+constexpr unsigned kMaxDecoderThreads = 4;
+
+/// Does nothing if the element lacks the property, or a `launch` description has set it.
+void set_default(GstElement* element, const char* name, const std::string& text) {
+  GParamSpec* property = g_object_class_find_property(G_OBJECT_GET_CLASS(element), name);
+  if (!property) return;
+  GValue value = G_VALUE_INIT;
+  g_object_get_property(G_OBJECT(element), name, &value);
+  const bool untouched = g_param_value_defaults(property, &value) != 0;
+  g_value_unset(&value);
+  if (!untouched) return;
+  if (G_IS_PARAM_SPEC_STRING(property)) {
+    g_object_set(element, name, text.c_str(), nullptr);  // Quotes and backslashes stay as they are.
+  } else {
+    gst_util_set_object_arg(G_OBJECT(element), name, text.c_str());
+  }
+}
+
+/// Also for a source that will fail before it can say so itself, such as an unplugged camera.
+bool is_live_source(GstElement* source) {
+  if (GST_IS_BASE_SRC(source) && gst_base_src_is_live(GST_BASE_SRC(source))) return true;
+  if (!GST_IS_URI_HANDLER(source)) return false;
+  const gchar* const* schemes = gst_uri_handler_get_protocols(GST_URI_HANDLER(source));
+  return schemes && *schemes && is_live_scheme(*schemes);
+}
+
+/// The elements of a bin that is not running, at any depth.
+void for_each_in(GstElement* bin, const std::function<void(GstElement*)>& visit) {
+  for (const GList* child = GST_BIN_CHILDREN(bin); child; child = child->next) {
+    auto* element = static_cast<GstElement*>(child->data);
+    visit(element);
+    if (GST_IS_BIN(element)) for_each_in(element, visit);
+  }
+}
+
+}  // namespace
+
+Playback::Playback(const Input& input, const Media& media, Ingest& ingest)
+    : input_(input), media_(media), ingest_(ingest) {
+  if (is_live_scheme(input.uri)) set_live();
+  if (!input.path.empty()) check_input_file(input.path);
+  start();
+  pipeline_ = adopt(gst_pipeline_new(nullptr));
+}
+
+GstElement* Playback::add(const char* factory) {
+  const Handle<GstElement> element = make_element(factory);
+  gst_bin_add(GST_BIN(pipeline_.get()), element.get());
+  return element.get();
+}
+
+void Playback::probe(GstPad* pad, int types, Probe callback) {
+  auto* guarded = new Probe([this, callback = std::move(callback)](GstPadProbeInfo* info) {
+    try {
+      if (!ending_.stop_requested()) return callback(info);
+    } catch (...) {
+      fail();
+    }
+    return GST_PAD_PROBE_DROP;
+  });
+  gst_pad_add_probe(
+      pad, static_cast<GstPadProbeType>(types),
+      [](GstPad*, GstPadProbeInfo* info, gpointer data) {
+        return (*static_cast<Probe*>(data))(info);
+      },
+      guarded, [](gpointer data) { delete static_cast<Probe*>(data); });
+}
+
+void Playback::consume(GstPad* pad, std::function<bool(GstBuffer*)> callback) {
+  probe(pad, GST_PAD_PROBE_TYPE_BUFFER,
+        [this, callback = std::move(callback)](GstPadProbeInfo* info) {
+          consumed_any_ = consuming_ = true;
+          if (!callback(GST_PAD_PROBE_INFO_BUFFER(info))) ending_.request_stop();
+          last_data_ns_ = steady_ns();
+          consuming_ = false;
+          return GST_PAD_PROBE_DROP;
+        });
+}
+
+template <class... Arguments>
+void Playback::connect(GstElement* element, const char* signal, Handler<Arguments...> callback) {
+  struct Closure {
+    Playback* playback;
+    Handler<Arguments...> callback;
+  };
+  const auto call = +[](GstElement*, Arguments... arguments, gpointer data) {
+    const Closure& closure = *static_cast<Closure*>(data);
+    try {
+      closure.callback(arguments...);
+    } catch (...) {
+      closure.playback->fail();
+    }
+  };
+  g_signal_connect_data(
+      element, signal, G_CALLBACK(call), new Closure{this, std::move(callback)},
+      [](gpointer data, GClosure*) { delete static_cast<Closure*>(data); }, GConnectFlags{});
+}
+
+void Playback::fail() noexcept {
+  {
+    const std::scoped_lock lock(failure_mutex_);
+    if (!failure_) failure_ = std::current_exception();
+  }
+  ending_.request_stop();
+}
+
+bool Playback::run(GstElement* first, const std::stop_token& stop) {
+  const std::stop_callback pass_on(stop, [this] { ending_.request_stop(); });
+  bool ended = false;
+  try {
+    password_ = input_.credentials.password();
+    connect<GstBin*, GstElement*>(pipeline_.get(), "deep-element-added",
+                                  [this](GstBin*, GstElement* added) { set_up_element(added); });
+    if (input_.launch.empty()) {
+      add_uri(first);
+    } else {
+      add_launch(first);
+    }
+    ended = play();
+  } catch (...) {
+    fail();
+  }
+  ending_.request_stop();
+  gst_element_set_state(pipeline_.get(), GST_STATE_NULL);  // Joins GStreamer's threads.
+  if (stop.stop_requested()) return false;
+  if (failure_) std::rethrow_exception(failure_);
+  return ended;
+}
+
+void Playback::add_uri(GstElement* first) {
+  GstElement* decoder = add_decoder("uridecodebin", first);
+  g_object_set(decoder, "uri", input_.uri.c_str(), nullptr);
+}
+
+void Playback::add_launch(GstElement* first) {
+  const Launched launched = launch(input_.launch);
+  gst_bin_add(GST_BIN(pipeline_.get()), launched.bin.get());
+  for_each_in(launched.bin.get(), [this](GstElement* element) {
+    if (GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SOURCE)) set_up_source(element);
+  });
+
+  // Raw output is linked directly, so that its source can choose a format that we take as it is.
+  const Handle<GstCaps> raw(gst_caps_from_string(media_.raw_caps));
+  const bool is_raw = !launched.caps || (!gst_caps_is_any(launched.caps.get()) &&
+                                         gst_caps_can_intersect(launched.caps.get(), raw.get()));
+  GstElement* next = is_raw ? first : add_decoder("decodebin", first);
+  if (gst_pad_link(launched.output, pad_of(next, "sink").get()) != GST_PAD_LINK_OK) {
+    throw SourceError(SourceState::unsupported,
+                      concat("launch gives ", media_.name, " that is not in host memory"));
+  }
+}
+
+GstElement* Playback::add_decoder(const char* factory, GstElement* first) {
+  GstElement* decoder = add(factory);
+  const Handle<GstCaps> raw(gst_caps_from_string(media_.raw_caps));
+  g_object_set(decoder, "caps", raw.get(), "expose-all-streams", FALSE, nullptr);
+  // Linking fails for all tracks but the first, which is as it should be.
+  connect<GstPad*>(decoder, "pad-added",
+                   [first](GstPad* pad) { gst_pad_link(pad, pad_of(first, "sink").get()); });
+  return decoder;
+}
+
+void Playback::set_up_source(GstElement* source) {
+  if (is_live_source(source)) set_live();
+  if (!input_.credentials.username().empty()) {
+    set_default(source, "user-id", input_.credentials.username());
+    set_default(source, "user-pw", password_);
+  }
+  if (factory_of(source) == "rtspsrc") {
+    set_default(source, "latency", std::to_string(input_.latency_ms));
+    if (input_.transport == "tcp") set_default(source, "protocols", "tcp");
+    if (input_.transport == "udp") set_default(source, "protocols", "udp+udp-mcast");
+  }
+
+  // Data counts as a sign of life even if it gives no picture, as while a keyframe is awaited.
+  const auto watch = [this](GstPad* pad) {
+    probe(pad, GST_PAD_PROBE_TYPE_PUSH | GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST,
+          [this](GstPadProbeInfo*) {
+            last_data_ns_ = steady_ns();
+            return GST_PAD_PROBE_OK;
+          });
+  };
+  if (const Handle<GstPad> pad = pad_of(source, "src")) watch(pad.get());
+  connect<GstPad*>(source, "pad-added", watch);
+}
+
+void Playback::set_up_element(GstElement* element) {
+  const std::string_view factory = factory_of(element);
+  set_default(element, "force-sw-decoders", "true");
+  if (factory == "uridecodebin") {
+    connect<GstElement*>(element, "source-setup",
+                         [this](GstElement* source) { set_up_source(source); });
+  }
+  if (!is_a(element, media_.decoders)) return;
+
+  ingest_.set_decoder(std::string(factory));
+  const unsigned threads = std::min(std::thread::hardware_concurrency(), kMaxDecoderThreads);
+  set_default(element, "max-threads", std::to_string(threads));
+  if (is_a(element, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
+    // A video decoder that works in a slot also reads it, as a reference for later frames. One
+    // that only writes it has decoded in memory of its own, and copied the picture out.
+    probe(pad_of(element, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {
+      GstBuffer* buffer = gst_pad_probe_info_get_buffer(info);
+      if (was_filled_write_only(buffer)) ingest_.count_copy(gst_buffer_get_size(buffer));
+      return GST_PAD_PROBE_OK;
+    });
+  }
+}
+
+void Playback::set_live() {
+  ingest_.set_live();
+  live_ = true;
+}
+
+bool Playback::play() {
+  const Handle<GstBus> bus(gst_element_get_bus(pipeline_.get()));
+  const std::stop_callback wake(ending_.get_token(), [&bus] {
+    gst_bus_post(bus.get(), gst_message_new_application(nullptr, gst_structure_new_empty("wake")));
+  });
+  last_data_ns_ = steady_ns();
+  // A live source gives nothing while paused, so this is known before its first buffer.
+  GstStateChangeReturn change = gst_element_set_state(pipeline_.get(), GST_STATE_PAUSED);
+  if (change == GST_STATE_CHANGE_NO_PREROLL) set_live();
+  if (change != GST_STATE_CHANGE_FAILURE) {
+    change = gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
+  }
+
+  const bool remote = input_.path.empty() && input_.launch.empty() && input_.uri != kStandardInput;
+  const auto timeout_ns = to_ns(input_.stall_timeout_s);
+  BusErrors errors(media_.name, remote || live_);
+  while (!ending_.stop_requested()) {
+    const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), timeout_ns / 10));
+    if (!message) {
+      if (change == GST_STATE_CHANGE_FAILURE) {
+        throw SourceError(SourceState::failed, "GStreamer cannot start the input");
+      }
+      if ((remote || live_) && !consuming_ && steady_ns() - last_data_ns_ > timeout_ns) {
+        throw SourceError(SourceState::stalled,
+                          concat("no data for ", input_.stall_timeout_s, " s"));
+      }
+      continue;
+    }
+    const std::optional<SourceError> error = errors.read(message.get());
+    if (!error && GST_MESSAGE_TYPE(message.get()) != GST_MESSAGE_EOS) continue;
+    if (!input_.path.empty()) check_not_truncated(input_.path);
+    if (error) throw SourceError(error->state, redact(error->what(), input_.uri));
+    if (!consumed_any_) throw errors.nothing_found();
+    return true;
+  }
+  return false;
+}
+
+}  // namespace penstock::gst

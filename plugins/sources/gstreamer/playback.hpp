@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "pipeline/api/source.hpp"
+#include "plugins/sources/gstreamer/bus_errors.hpp"
+#include "plugins/sources/gstreamer/handles.hpp"
+#include "plugins/sources/gstreamer/input.hpp"
+
+namespace penstock::gst {
+
+/// The track that a source takes from its input.
+struct Media {
+  std::string_view name;
+  const char* raw_caps;
+  GstElementFactoryListType decoders;
+};
+
+/// One pass over a file, or one connection: a GStreamer pipeline from the input to decoded buffers,
+/// which the owner's elements take on. All callbacks run on GStreamer's threads, only during `run`,
+/// and an exception in one comes out of `run`.
+class Playback {
+ public:
+  using Probe = std::function<GstPadProbeReturn(GstPadProbeInfo*)>;
+
+  /// Starts GStreamer. The arguments outlive it.
+  Playback(const Input& input, const Media& media, Ingest& ingest);
+
+  /// Adds an element, which the pipeline owns.
+  GstElement* add(const char* factory);
+  /// After a probe has thrown, or once the playback is ending, what it would see is dropped.
+  void probe(GstPad* pad, int types, Probe callback);
+  /// Probes for buffers that `callback` takes, and may hold up for as long as it likes. It returns
+  /// false to end the playback.
+  void consume(GstPad* pad, std::function<bool(GstBuffer*)> callback);
+
+  /// Feeds `first` until the input ends, and returns true; or false if it was stopped. Throws
+  /// `SourceError`, also if the input gave no buffer.
+  bool run(GstElement* first, const std::stop_token& stop);
+
+  /// Ends `run` with the exception being handled, from any thread. The first one counts.
+  void fail() noexcept;
+
+  /// Known before the first buffer.
+  bool is_live() const { return live_; }
+  /// Requested when `run` is about to return, for whatever reason.
+  std::stop_token ending() const { return ending_.get_token(); }
+
+ private:
+  template <class... Arguments>
+  using Handler = std::type_identity_t<std::function<void(Arguments...)>>;
+
+  template <class... Arguments>
+  void connect(GstElement* element, const char* signal, Handler<Arguments...> callback);
+
+  void add_uri(GstElement* first);
+  void add_launch(GstElement* first);
+  GstElement* add_decoder(const char* factory, GstElement* first);
+  void set_up_source(GstElement* source);
+  void set_up_element(GstElement* element);
+  void set_live();
+  /// Returns true at the end of the input.
+  bool play();
+
+  const Input& input_;
+  const Media& media_;
+  Ingest& ingest_;
+  std::string password_;
+
+  std::atomic<bool> live_ = false;
+  std::atomic<bool> consuming_ = false;
+  std::atomic<bool> consumed_any_ = false;
+  std::atomic<std::int64_t> last_data_ns_ = 0;
+  std::stop_source ending_;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+
+  Handle<GstElement> pipeline_;
+};
+
+}  // namespace penstock::gst

@@ -1,0 +1,87 @@
+#include "plugins/sources/timeline.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
+#include "pipeline/api/clock.hpp"
+
+namespace penstock {
+namespace {
+
+/// For a stream that has neither timestamps nor a rate.
+constexpr std::int64_t kAssumedDurationNs = kNsPerSecond / 25;
+/// A step back of up to this much is jitter, and `pts` waits for it. A longer one is a new series.
+constexpr std::int64_t kMaxJitterNs = kNsPerSecond / 2;
+/// A paced file that was held up for longer goes on from there, rather than catch up in a burst.
+constexpr std::int64_t kMaxLagNs = kNsPerSecond;
+
+}  // namespace
+
+std::vector<Param> timeline_params() {
+  return {
+      Param::boolean("loop", "Plays a file again and again.").preset(false),
+      Param::boolean("realtime", "Plays a file at its own pace instead of as fast as possible.")
+          .preset(false),
+      Param::time("start_time", "The time at which a file begins. If not set, when it is opened."),
+      Param::real("stall_timeout_s",
+                  "Seconds without data after which live or network input counts as stalled.")
+          .range(0.1, 86'400)
+          .preset(10.0),
+  };
+}
+
+Timeline::Timeline(const Setting& params) : realtime_(params["realtime"].boolean()) {
+  if (params["start_time"].is_set()) start_time_ns_ = params["start_time"].integer();
+}
+
+void Timeline::open() {
+  if (!start_time_ns_) start_time_ns_ = wall_ns();
+  stamp_to_pts_ns_.reset();
+  interrupted_ = last_.has_value();
+}
+
+Timeline::Place Timeline::place(std::optional<std::int64_t> stamp_ns, std::int64_t duration_ns) {
+  const std::int64_t now_ns = steady_ns();
+  const Place last = last_.value_or(Place{.duration_ns = kAssumedDurationNs});
+  Place place{.pts_ns = next_pts_ns(now_ns), .duration_ns = last.duration_ns};
+  place.restarts = std::exchange(interrupted_, false);
+
+  if (stamp_ns && stamp_to_pts_ns_) {
+    const std::int64_t step_ns = *stamp_ns + *stamp_to_pts_ns_ - last.pts_ns;
+    if (step_ns < -kMaxJitterNs) {
+      place.restarts = true;
+      stamp_to_pts_ns_.reset();
+    } else {
+      place.pts_ns = last.pts_ns + std::max(step_ns, std::int64_t{0});
+      if (step_ns > 0) place.duration_ns = step_ns;
+    }
+  }
+  if (stamp_ns && !stamp_to_pts_ns_) stamp_to_pts_ns_ = place.pts_ns - *stamp_ns;
+
+  if (duration_ns > 0) place.duration_ns = duration_ns;
+  if (!live_) place.time_ns = start_time_ns_.value_or(0) + place.pts_ns;
+  last_ = place;
+  last_arrival_ns_ = now_ns;
+  return place;
+}
+
+void Timeline::pace(std::int64_t pts_ns, const std::stop_token& stop) {
+  if (!realtime_ || live_) return;
+  const std::int64_t now_ns = steady_ns();
+  if (!pts_to_steady_ns_ || now_ns - (pts_ns + *pts_to_steady_ns_) > kMaxLagNs) {
+    pts_to_steady_ns_ = now_ns - pts_ns;
+  }
+  const std::chrono::nanoseconds early(pts_ns + *pts_to_steady_ns_ - now_ns);
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, early, [] { return false; });
+}
+
+std::int64_t Timeline::next_pts_ns(std::int64_t now_ns) const {
+  if (!last_) return 0;
+  if (!live_) return last_->pts_ns + last_->duration_ns;
+  return last_->pts_ns + std::max(now_ns - last_arrival_ns_, interrupted_ ? last_->duration_ns : 0);
+}
+
+}  // namespace penstock

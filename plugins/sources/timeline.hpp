@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "pipeline/api/param.hpp"
+
+namespace penstock {
+
+/// `loop`, `realtime` and `start_time`, which files take, and `stall_timeout_s`, which live input
+/// takes.
+std::vector<Param> timeline_params();
+
+/// Turns a stream's timestamps, which may be missing, start anywhere and jump back, into `pts` and
+/// `time`. It lasts as long as its source, across loops and reconnects. One thread at a time.
+class Timeline {
+ public:
+  struct Place {
+    std::int64_t pts_ns = 0;
+    std::int64_t time_ns = 0;      ///< As `Item::time_ns`.
+    std::int64_t duration_ns = 0;  ///< As given, or else estimated.
+    bool restarts = false;         ///< The item does not continue the one before it.
+  };
+
+  explicit Timeline(const Setting& params);
+
+  /// Before each pass over a file and each connection: the timestamps to come are a new series.
+  void open();
+  /// From now on `time` is that of arrival, `pts` counts the outages, and nothing is paced.
+  void set_live() { live_ = true; }
+
+  /// `duration_ns` is 0 if unknown.
+  Place place(std::optional<std::int64_t> stamp_ns, std::int64_t duration_ns);
+
+  /// With `realtime`, sleeps until `pts_ns` is due or `stop` is requested.
+  void pace(std::int64_t pts_ns, const std::stop_token& stop);
+
+ private:
+  /// Where an item goes that has nothing to say about it.
+  std::int64_t next_pts_ns(std::int64_t now_ns) const;
+
+  bool realtime_;
+  bool live_ = false;
+  bool interrupted_ = false;
+  std::optional<std::int64_t> start_time_ns_;
+  std::optional<std::int64_t> stamp_to_pts_ns_;
+  std::optional<std::int64_t> pts_to_steady_ns_;
+  std::optional<Place> last_;
+  std::int64_t last_arrival_ns_ = 0;
+};
+
+}  // namespace penstock

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <gst/video/video.h>
+
+#include <atomic>
+#include <cstdint>
+
+#include "pipeline/api/source.hpp"
+#include "plugins/sources/gstreamer/playback.hpp"
+#include "plugins/sources/timeline.hpp"
+#include "plugins/sources/video/frame_format.hpp"
+
+namespace penstock::gst {
+
+/// Thins frames out to `max_fps`: it takes the first in each period.
+class RateLimit {
+ public:
+  /// 0 takes all.
+  explicit RateLimit(double max_fps) : max_fps_(max_fps) {}
+
+  bool takes(const Timeline::Place& place);
+
+ private:
+  double max_fps_;
+  std::int64_t last_period_ = -1;
+};
+
+/// What a video source keeps from one playback to the next.
+struct FrameSchedule {
+  Timeline timeline;
+  RateLimit rate_limit;
+  int rotate_degrees = 0;
+};
+
+/// The end of a playback's pipeline: converts what needs it, lends slots to whichever element
+/// writes the frames, and commits them on the streaming thread, so that a full ring holds the
+/// decoder back. It must last until the playback's `run` has returned.
+class FrameSink {
+ public:
+  FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule);
+  FrameSink(const FrameSink&) = delete;
+  FrameSink& operator=(const FrameSink&) = delete;
+
+  GstElement* first() const { return convert_; }
+
+ private:
+  void on_input_event(GstEvent* event);
+  void on_event(GstEvent* event);
+  /// False leaves the query to the element.
+  bool answer(GstQuery* query);
+  void offer_pool(GstQuery* query);
+  bool commit(GstBuffer* buffer);
+  /// For a frame from an element that declined the pool.
+  Handle<GstBuffer> copy_to_slot(GstBuffer* buffer);
+
+  Playback& playback_;
+  Ingest& ingest_;
+  FrameSchedule& schedule_;
+  Handle<GstAllocator> allocator_;
+  GstElement* convert_;
+  /// The input's, once known, which a conversion keeps to. Left to itself, `videoconvert` turns
+  /// 4:4:4 into RGB, which it does less accurately than a stage.
+  std::atomic<int> families_ = kAllFamilies;
+
+  // The streaming thread's.
+  GstSegment segment_{};
+  GstVideoInfo info_{};
+  FrameFormat format_;
+  Orientation tagged_ = Orientation::upright;
+};
+
+}  // namespace penstock::gst

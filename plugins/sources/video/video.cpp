@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "pipeline/api/registry.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/video/frame_sink.hpp"
+
+namespace penstock {
+namespace {
+
+/// Without `(ANY)`, `uridecodebin` rejects every libav decoder.
+constexpr gst::Media kVideo{
+    .name = "video",
+    .raw_caps = "video/x-raw(ANY)",
+    .decoders = GST_ELEMENT_FACTORY_TYPE_DECODER | GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO |
+                GST_ELEMENT_FACTORY_TYPE_MEDIA_IMAGE,
+};
+
+class VideoSource final : public Source {
+ public:
+  explicit VideoSource(const Setting& params)
+      : input_(params),
+        schedule_{Timeline(params),
+                  gst::RateLimit(params["max_fps"].is_set() ? params["max_fps"].real() : 0),
+                  static_cast<int>(params["rotate"].integer())},
+        loop_(params["loop"].boolean()),
+        needs_hardware_(params["decode"].text() == "hardware") {}
+
+  void run(Ingest& ingest, std::stop_token stop) override {
+    if (needs_hardware_) {
+      throw SourceError(
+          SourceState::unsupported,
+          R"(this build has no hardware decoding; set decode to "auto" or "software")");
+    }
+    for (bool again = true; again;) {
+      gst::Playback playback(input_, kVideo, ingest);
+      gst::FrameSink sink(playback, ingest, schedule_);
+      schedule_.timeline.open();
+      again = playback.run(sink.first(), stop) && loop_ && !playback.is_live();
+    }
+  }
+
+ private:
+  gst::Input input_;
+  gst::FrameSchedule schedule_;
+  bool loop_;
+  bool needs_hardware_;
+};
+
+std::vector<Param> video_params() {
+  std::vector<Param> params = gst::input_params();
+  params.push_back(Param::choice("decode",
+                                 "Where to decode. auto decodes in software; hardware fails the "
+                                 "source, since this build has no hardware decoding.",
+                                 {"auto", "hardware", "software"})
+                       .preset("auto"));
+  params.push_back(
+      Param::real("max_fps", "Takes at most this many frames a second of pts, and skips the rest.")
+          .range(0.0001, 10'000));
+  params.push_back(
+      Param::integer("rotate", "Degrees to turn the picture clockwise, after its own rotation tag.")
+          .check([](const Setting& degrees) {
+            const std::int64_t value = degrees.integer();
+            return value >= 0 && value < 360 && value % 90 == 0 ? "" : "must be 0, 90, 180 or 270";
+          })
+          .preset(0));
+  std::ranges::move(timeline_params(), std::back_inserter(params));
+  return params;
+}
+
+}  // namespace
+
+void add_video(Registry& registry) {
+  registry.add(SourceType{
+      .name = "video",
+      .help = "Frames from a file, a camera or a GStreamer description.",
+      .params = video_params(),
+      .gives = Kind::video,
+      .make = [](const Setting& params) { return std::make_unique<VideoSource>(params); },
+      .diagnose = gst::diagnose,
+  });
+}
+
+}  // namespace penstock
