@@ -17,8 +17,11 @@ struct CUstream_st;
 #ifdef __CUDA_ARCH__
 /// For a loop that indexes an array which must stay in registers.
 #define PENSTOCK_UNROLL _Pragma("unroll")
+/// For a loop that would take too many registers if it were unrolled.
+#define PENSTOCK_ROLLED _Pragma("unroll 1")
 #else
 #define PENSTOCK_UNROLL
+#define PENSTOCK_ROLLED
 #endif
 
 namespace penstock::kernels {

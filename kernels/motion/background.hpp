@@ -13,8 +13,8 @@ namespace penstock::kernels::motion {
 
 /// Fewer differing pixels than this in a cell are noise, or an edge that trembles.
 inline constexpr int kCoverPixels = 6;
-/// A cell has changed if its contrast has, by the threshold in this many pixels.
-inline constexpr int kChangePixels = 6;
+/// A change by the threshold in this many pixels of a cell is more than noise or a soft shadow.
+inline constexpr int kChangePixels = 12;
 /// How long a cell stays lively after a change.
 inline constexpr std::uint32_t kLivelyMs = 500;
 
@@ -24,6 +24,15 @@ struct Greys {
 
   PENSTOCK_TWIN int operator[](int pixel) const {
     return static_cast<int>(rows[pixel / kCellSide] >> (pixel % kCellSide * 8) & 255);
+  }
+
+  PENSTOCK_TWIN int sum() const {
+    std::uint32_t halves = 0;
+    PENSTOCK_UNROLL
+    for (int line = 0; line < kCellSide; ++line) {
+      halves += (rows[line] & 0x00ff00ff) + (rows[line] >> 8 & 0x00ff00ff);
+    }
+    return static_cast<int>((halves & 0xffff) + (halves >> 16));
   }
 };
 
@@ -52,6 +61,7 @@ PENSTOCK_TWIN Greys load_greys(const Picture& picture, const std::byte* memory, 
       greys.rows[line] = *reinterpret_cast<const std::uint32_t*>(&data[y * picture.width + left]);
       continue;
     }
+    PENSTOCK_ROLLED
     for (int i = 0; i < kCellSide; ++i) {
       greys.rows[line] |= grey_at(picture, data, std::min(left + i, picture.width - 1), y) << 8 * i;
     }
@@ -60,7 +70,9 @@ PENSTOCK_TWIN Greys load_greys(const Picture& picture, const std::byte* memory, 
 }
 
 PENSTOCK_TWIN Cell first_cell(const Greys& greys, const MotionEntry& entry) {
-  Cell cell{.changed_ms = entry.now_ms - kLivelyMs, .clear_ms = entry.now_ms};
+  Cell cell{.recent_light = static_cast<std::uint16_t>(greys.sum() * 16),
+            .changed_ms = entry.now_ms - kLivelyMs,
+            .clear_ms = entry.now_ms};
   PENSTOCK_UNROLL
   for (int i = 0; i < kCellPixels; ++i) {
     cell.background[i] = static_cast<std::uint16_t>(greys[i] << 8);
@@ -75,8 +87,8 @@ PENSTOCK_TWIN void learn(Cell& cell, const Greys& greys, const Shift* shifts, in
     const int old = cell.background[i];
     const int way = cell.is_covered != 0 ? shifts[cell.level(i) / kBandLevels].usual * 256
                                          : greys[i] * 256 - old;
-    const int step = (way * learning + kFullLearning / 2) >> 12;
-    static_assert(kFullLearning == 1 << 12);
+    const int step = (way * learning + kWholeStep / 2) >> 12;
+    static_assert(kWholeStep == 1 << 12);
     cell.background[i] = static_cast<std::uint16_t>(std::clamp(old + step, 0, 255 * 256));
   }
 }
@@ -84,11 +96,10 @@ PENSTOCK_TWIN void learn(Cell& cell, const Greys& greys, const Shift* shifts, in
 /// Takes what the cell shows for background, at the exposure of the rest of the background.
 PENSTOCK_TWIN void absorb(Cell& cell, const Greys& greys, const Shift* shifts) {
   // The band whose level, once shifted, is nearest to the cell's.
-  int sum = 0;
-  PENSTOCK_UNROLL
-  for (int i = 0; i < kCellPixels; ++i) sum += greys[i];
+  const int sum = greys.sum();
   int shift = 0;
   int least_miss = 1024;
+  PENSTOCK_ROLLED
   for (int band = 0; band < kBands; ++band) {
     const int level = band * kBandLevels + kBandLevels / 2;
     const int miss = std::abs(level + shifts[band].usual - sum / kCellPixels);
@@ -99,7 +110,38 @@ PENSTOCK_TWIN void absorb(Cell& cell, const Greys& greys, const Shift* shifts) {
   for (int i = 0; i < kCellPixels; ++i) {
     cell.background[i] = static_cast<std::uint16_t>(std::clamp(greys[i] - shift, 0, 255) << 8);
   }
-  cell.contrast = 0;
+  cell.recent_contrast = 0;
+}
+
+/// Whether a cell's sum has left its recent value by more than noise would make it, and by more
+/// than a camera's drift would: an edge through the cell that has moved by a pixel.
+PENSTOCK_TWIN bool is_brisk(int change, const Greys& greys, int threshold) {
+  const int beyond_noise = change - kChangePixels * threshold;
+  if (beyond_noise <= 0) return false;
+  int darkest = 255;
+  int brightest = 0;
+  PENSTOCK_UNROLL
+  for (int i = 0; i < kCellPixels; ++i) {
+    darkest = std::min(darkest, greys[i]);
+    brightest = std::max(brightest, greys[i]);
+  }
+  return beyond_noise > kCellSide * (brightest - darkest);
+}
+
+/// Exposure changes a cell's light but not its contrast, and a new estimate of exposure does the
+/// opposite. Motion changes both.
+PENSTOCK_TWIN void note_change(Cell& cell, const Greys& greys, int contrast,
+                               const MotionEntry& entry) {
+  const int of_contrast = contrast * 16 - cell.recent_contrast;
+  const int of_light = greys.sum() * 16 - cell.recent_light;
+  int step = entry.following / 16;
+  if (is_brisk(std::min(std::abs(of_contrast), std::abs(of_light)) / 16, greys, entry.threshold)) {
+    cell.changed_ms = entry.now_ms;
+    step = kWholeStep / 16;
+  }
+  cell.recent_contrast += of_contrast * step / (kWholeStep / 16);
+  cell.recent_light =
+      static_cast<std::uint16_t>(cell.recent_light + of_light * step / (kWholeStep / 16));
 }
 
 /// Compares a cell with its background, and brings that up to date.
@@ -116,21 +158,18 @@ PENSTOCK_TWIN Mark advance(Cell& cell, const Greys& greys, std::uint32_t watched
     pixels |= static_cast<std::uint32_t>(excess > entry.threshold) << i;
     contrast += difference - shift.usual;
   }
-  if (std::abs(contrast - cell.contrast) > kChangePixels * entry.threshold) {
-    cell.contrast = contrast;
-    cell.changed_ms = entry.now_ms;
-  }
+  note_change(cell, greys, contrast, entry);
   pixels &= watched;
-  const std::uint32_t still_ms = entry.now_ms - cell.changed_ms;
+  const bool is_lively = entry.now_ms - cell.changed_ms < kLivelyMs;
   bool is_covered = pixels != 0 && count_bits(pixels) >= kCoverPixels;
-  if (is_covered && std::min(still_ms, entry.now_ms - cell.clear_ms) > entry.history_ms) {
+  if (is_covered && !is_lively && entry.now_ms - cell.clear_ms > entry.history_ms) {
     absorb(cell, greys, shifts);
     is_covered = false;
   }
   cell.is_covered = is_covered ? 1 : 0;
   if (!is_covered) cell.clear_ms = entry.now_ms;
   if (entry.learning > 0) learn(cell, greys, shifts, entry.learning);
-  return {static_cast<std::uint16_t>(is_covered ? pixels : 0), still_ms < kLivelyMs};
+  return {static_cast<std::uint16_t>(is_covered ? pixels : 0), is_lively};
 }
 
 }  // namespace penstock::kernels::motion

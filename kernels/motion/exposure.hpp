@@ -52,31 +52,27 @@ PENSTOCK_TWIN Poll count_votes(const Votes& votes, int band) {
   return poll;
 }
 
-/// The median over the picture of `value(band)`, which is below 512. Black and white count for
-/// less, as they may be clipped and so stay put when exposure changes.
-template <class Value>
-PENSTOCK_TWIN int picture_median(const Polls& polls, Value value) {
-  int median = 0;
-  for (int bit = 256; bit > 0; bit /= 2) {
-    int balance = 0;
-    for (int band = 0; band < kBands; ++band) {
-      const int weight = polls[band].weight * (band == 0 || band == kBands - 1 ? 1 : 4);
-      balance += value(band) >= median + bit ? weight : -weight;
-    }
-    if (balance > 0) median += bit;
-  }
-  return median;
-}
-
 /// What holds for most of the picture.
 struct Exposure {
   int band;      ///< The median one.
   int distance;  ///< The median size of a shift.
 };
 
-PENSTOCK_TWIN Exposure exposure_of(const Polls& polls) {
-  return {picture_median(polls, [](int band) { return band; }),
-          picture_median(polls, [&](int band) { return std::abs(polls[band].usual); })};
+/// Called for every band, in any order or at once, on zeros. A median is the largest value that
+/// most of the picture reaches.
+PENSTOCK_TWIN void raise_medians(const Polls& polls, int band, Exposure& exposure) {
+  const int distance = std::abs(polls[band].usual);
+  Exposure majority{};
+  PENSTOCK_ROLLED
+  for (int other = 0; other < kBands; ++other) {
+    // Black and white count for less, as they may be clipped and stay put when exposure changes.
+    const int weight = polls[other].weight * (other == 0 || other == kBands - 1 ? 1 : 4);
+    majority.band += other >= band ? weight : -weight;
+    majority.distance += std::abs(polls[other].usual) >= distance ? weight : -weight;
+  }
+  if (polls[band].weight == 0) return;
+  if (majority.band > 0) atomic_max(exposure.band, band);
+  if (majority.distance > 0) atomic_max(exposure.distance, distance);
 }
 
 PENSTOCK_TWIN Shift shift_of(const Polls& polls, const Exposure& exposure, int band) {

@@ -33,10 +33,12 @@ struct Grid {
 /// What a source's state holds for each cell.
 struct alignas(16) Cell {
   std::array<std::uint16_t, kCellPixels> background;  ///< In 256ths of a level.
-  std::int32_t contrast;     ///< With the background, summed, as it was at `changed_ms`.
-  std::uint32_t changed_ms;  ///< When that last changed much.
+  // Moving means, in 16ths of a level: of its pixels' sum, and of that less the background's.
+  std::int32_t recent_contrast;
+  std::uint16_t recent_light;
+  std::uint16_t is_covered;
+  std::uint32_t changed_ms;  ///< When both sums last left those means briskly.
   std::uint32_t clear_ms;    ///< When the cell last showed the background.
-  std::uint32_t is_covered;
 
   PENSTOCK_TWIN int level(int pixel) const { return (background[pixel] + 128) >> 8; }
 };

@@ -24,7 +24,8 @@ Shifts measure_exposure(const Picture& picture, const MotionEntry& entry) {
   }
   Polls polls;
   for (int band = 0; band < kBands; ++band) polls[band] = count_votes(votes, band);
-  const Exposure exposure = exposure_of(polls);
+  Exposure exposure{};
+  for (int band = 0; band < kBands; ++band) raise_medians(polls, band, exposure);
   Shifts shifts;
   for (int band = 0; band < kBands; ++band) shifts[band] = shift_of(polls, exposure, band);
   return shifts;

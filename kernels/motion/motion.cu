@@ -16,6 +16,7 @@ constexpr int kBlobThreads = 512;
 __global__ void __launch_bounds__(kProbes) measure_exposure(MotionArgs args) {
   __shared__ Votes votes;
   __shared__ Polls polls;
+  __shared__ Exposure exposure;
   __shared__ Shift shifts[kBands];
   if (blockIdx.x >= *args.table.count) return;
   const Grid grid(args.picture);
@@ -39,13 +40,16 @@ __global__ void __launch_bounds__(kProbes) measure_exposure(MotionArgs args) {
       }
     }
     for (int i = thread; i < kBands * kChoices; i += kProbes) votes[i / kChoices][i % kChoices] = 0;
+    if (thread == 0) exposure = {};
     __syncthreads();
     vote(cell, greys, watched, votes);
     __syncthreads();
     if (thread < kBands) polls[thread] = count_votes(votes, thread);
     __syncthreads();
+    if (thread < kBands) raise_medians(polls, thread, exposure);
+    __syncthreads();
     if (thread < kBands) {
-      shifts[thread] = shift_of(polls, exposure_of(polls), thread);
+      shifts[thread] = shift_of(polls, exposure, thread);
       Scratch(entry.scratch, grid).shifts[thread] = shifts[thread];
     }
     __syncthreads();

@@ -14,8 +14,8 @@
 namespace penstock::kernels {
 
 inline constexpr int kMaxMotionBoxes = 256;
-/// `MotionEntry::learning` that replaces the background.
-inline constexpr int kFullLearning = 1 << 12;
+/// The step that takes a moving mean all the way to the newest value.
+inline constexpr int kWholeStep = 1 << 12;
 
 /// In the picture's pixels; `x2` and `y2` are just outside.
 struct MotionBox {
@@ -57,8 +57,9 @@ struct MotionEntry {
   const std::int32_t* probes = nullptr;
   std::uint32_t run = 0;     ///< On the first of a source's adjacent entries their number, else 0.
   std::uint32_t now_ms = 0;  ///< It may wrap.
-  std::uint32_t history_ms = 0;  ///< What has been still this long becomes background.
+  std::uint32_t history_ms = 0;  ///< What has covered a cell this long joins it once still.
   int learning = 0;              ///< How far the background moves towards this picture.
+  int following = 0;             ///< The same for the short memory that tells moving from still.
   int threshold = 0;             ///< In grey levels.
   int min_area = 1;              ///< In pixels.
   bool reset = false;            ///< `state` holds nothing yet.

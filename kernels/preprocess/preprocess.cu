@@ -158,7 +158,7 @@ __device__ void store(const T (&pixels)[kChannels][kPixels], const Picture& pict
 }
 
 template <class T, int kChannels>
-__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, 4) preprocess(PreprocessArgs args) {
+__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, 3) preprocess(PreprocessArgs args) {
   const Picture& picture = args.picture;
   const int x = (blockIdx.x * kBlockWidth + threadIdx.x) * kPixels;
   const int y = blockIdx.y * kBlockHeight + threadIdx.y;

@@ -18,6 +18,14 @@ using kernels::MotionResult;
 /// lost to rounding, the more so the higher the frame rate.
 constexpr double kLeastLearningStep = 1.0 / 64;
 
+/// The time constant that tells moving from still. An edge must cross a pixel or so within it.
+constexpr double kFollowingNs = 0.25e9;
+
+/// How far a moving mean goes in this many time constants.
+int step_for(double time_constants) {
+  return static_cast<int>(std::lround(-std::expm1(-time_constants) * kernels::kWholeStep));
+}
+
 std::vector<kernels::Polygon> masks_in_picture(const Setting& masks, const Geometry& geometry) {
   std::vector<kernels::Polygon> polygons;
   for (const Setting& mask : masks.list()) {
@@ -97,10 +105,12 @@ class Motion final : public DeviceStage {
     entry.now_ms = static_cast<std::uint32_t>(pts_ns / 1'000'000);
     entry.reset = work.reset;
 
-    if (work.reset) local.learnt_ns = pts_ns;
-    const double step = static_cast<double>(pts_ns - local.learnt_ns) / local.history_ns;
-    if (step >= kLeastLearningStep) {
-      entry.learning = static_cast<int>(std::lround(-std::expm1(-step) * kernels::kFullLearning));
+    if (work.reset) local.learnt_ns = local.previous_ns = pts_ns;
+    entry.following = step_for(static_cast<double>(pts_ns - local.previous_ns) / kFollowingNs);
+    local.previous_ns = pts_ns;
+    const double unlearnt = static_cast<double>(pts_ns - local.learnt_ns) / local.history_ns;
+    if (unlearnt >= kLeastLearningStep) {
+      entry.learning = step_for(unlearnt);
       local.learnt_ns = pts_ns;
     }
   }
@@ -138,7 +148,9 @@ class Motion final : public DeviceStage {
     Geometry geometry;
     kernels::MotionEntry entry;  ///< With what is the same for all items.
     double history_ns = 0;
-    std::int64_t learnt_ns = 0;  ///< The dispatcher's: `pts` at the last step of learning.
+    // The dispatcher's: `pts` of the last item, and at the last step of learning.
+    std::int64_t previous_ns = 0;
+    std::int64_t learnt_ns = 0;
   };
 
   kernels::Picture picture_;
@@ -157,7 +169,7 @@ std::vector<Param> motion_params() {
           .preset(0.002)
           .per_source(),
       Param::real("history_s",
-                  "The background's time constant. What is still for this long joins it.")
+                  "The background's time constant. What stays this long becomes part of it.")
           .range(0.1, 86400)
           .preset(5.0)
           .per_source(),
