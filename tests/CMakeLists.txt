@@ -1,5 +1,10 @@
 find_package(GTest REQUIRED)
 
+add_library(test-stage-list STATIC support/stage_list.cpp)
+target_link_libraries(test-stage-list PUBLIC penstock_pipeline)
+add_library(test-harness STATIC support/harness.cpp)
+target_link_libraries(test-harness PUBLIC test-stage-list GTest::gtest)
+
 # One test program for each layer, from all the sources in its folder.
 function(penstock_tests layer)
   penstock_sources(sources ${layer})
@@ -11,13 +16,13 @@ function(penstock_tests layer)
   endif()
 endfunction()
 
-penstock_tests(pipeline penstock_pipeline)
+penstock_tests(pipeline test-harness)
 if(PENSTOCK_RUNTIME_ONLY)
   return()
 endif()
 
 penstock_tests(kernels penstock_kernels)
 
-penstock_tests(plugins penstock_plugins)
+penstock_tests(plugins test-harness penstock_plugins)
 
 penstock_tests(service penstock_service)

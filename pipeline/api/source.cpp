@@ -11,7 +11,7 @@ std::string_view name_of(SourceState state) {
 }
 
 std::string_view name_of(DropReason reason) {
-  constexpr std::array<const char*, kDropReasons> kNames{"overflow", "paused", "shutdown"};
+  constexpr std::array<const char*, kDropReasons> kNames{"overflow", "paused", "shutdown", "error"};
   return kNames.at(static_cast<std::size_t>(reason));
 }
 

@@ -25,8 +25,8 @@ enum class SourceState : std::uint8_t {
 
 std::string_view name_of(SourceState state);
 
-enum class DropReason : std::uint8_t { overflow, paused, shutdown };
-inline constexpr std::size_t kDropReasons = 3;
+enum class DropReason : std::uint8_t { overflow, paused, shutdown, error };
+inline constexpr std::size_t kDropReasons = 4;
 
 std::string_view name_of(DropReason reason);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -20,6 +19,9 @@ class Doorbell;
 
 enum class Priority : std::uint8_t { low, normal, high };
 enum class MemoryKind : std::uint8_t { pinned, device };
+
+/// Of all that a device or an arena hands out.
+inline constexpr std::size_t kMemoryAlign = 256;
 
 /// The device has failed. After one in a kernel, nothing more will run in this process.
 class DeviceError : public std::runtime_error {
@@ -63,6 +65,10 @@ class Stream {
   /// Records what `enqueue` puts on this stream instead of running it.
   virtual std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) = 0;
   virtual void launch(Graph& graph) = 0;
+
+  /// Brackets enqueued work with a name that a profiler shows (an NVTX range).
+  virtual void begin_range(const std::string& /*name*/) {}
+  virtual void end_range() {}
 
   /// Throws `DeviceError` if a launch or a kernel has failed.
   virtual void check() = 0;

@@ -66,8 +66,8 @@ class Runtime {
                          const std::shared_ptr<Device>& device);
 
   /// Detaches all sources, lifts pauses, and waits until the sinks have written everything. Items
-  /// still in a ring after half of `limit`, or behind a failed device, are dropped with the reason
-  /// `shutdown`. False if the time ran out; a sink may then be stuck in `write`.
+  /// still in a ring after half of `limit` are dropped with the reason `shutdown`.
+  /// False if the time ran out; a sink may then be stuck in `write`.
   bool drain(std::chrono::milliseconds limit);
 
   /// Whether every record handed to the sinks so far has been written or dropped.

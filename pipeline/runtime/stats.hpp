@@ -76,6 +76,7 @@ struct SinkStats {
 struct MemoryStats {
   std::size_t pinned_bytes = 0;
   std::size_t device_bytes = 0;
+  std::size_t lent_bytes = 0;  ///< Of those two, what is in use rather than kept for reuse.
 };
 
 }  // namespace penstock

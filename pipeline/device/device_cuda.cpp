@@ -1,0 +1,246 @@
+#include <nvtx3/nvToolsExt.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "pipeline/device/device.hpp"
+#include "pipeline/device/handles_cuda.hpp"
+#include "pipeline/device/transfer_cuda.hpp"
+
+namespace penstock {
+namespace {
+
+struct CudaEvent final : Event {
+  OwnedEvent handle;
+};
+
+struct CudaGraph final : Graph {
+  OwnedExecutable handle;
+};
+
+OwnedStream create_stream(Priority priority) {
+  int least = 0;
+  int greatest = 0;
+  check_cuda(cudaDeviceGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
+  const int level = priority == Priority::low    ? least
+                    : priority == Priority::high ? greatest
+                                                 : (least + greatest) / 2;
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, level),
+             "creating a stream");
+  return OwnedStream(stream);
+}
+
+class CudaStream final : public Stream {
+ public:
+  explicit CudaStream(Priority priority) : stream_(create_stream(priority)) {}
+
+  CUstream_st* native() const override { return stream_.get(); }
+
+  void run_on_cpu(std::function<void()> /*kernel*/) override {
+    throw std::logic_error("a CPU kernel cannot run on a CUDA stream");
+  }
+
+  void upload(std::span<const Copy> copies) override {
+#if CUDART_VERSION >= 13000
+    // One call for many copies closes the pauses between them on the copy engine.
+    if (copies.size() > 1 && !getenv("NOBATCH")) return upload_together(copies);
+#endif
+    for (const Copy& piece : copies) {
+      check_cuda(
+          cudaMemcpyAsync(piece.to, piece.from, piece.bytes, cudaMemcpyHostToDevice, native()),
+          "uploading");
+    }
+  }
+
+  void gather(const Gather& gather) override { launch_gather(gather, native()); }
+  void write_back(const WriteBack& back) override { launch_write_back(back, native()); }
+  void stamp(std::int64_t* time_ns) override { launch_stamp(time_ns, native()); }
+
+  void record(Event& event) override {
+    check_cuda(cudaEventRecord(static_cast<CudaEvent&>(event).handle.get(), native()),
+               "recording an event");
+  }
+
+  void wait(Event& event) override {
+    check_cuda(cudaStreamWaitEvent(native(), static_cast<CudaEvent&>(event).handle.get()),
+               "waiting for an event");
+  }
+
+  std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) override {
+    // Thread-local mode, because decoders' threads allocate meanwhile.
+    check_cuda(cudaStreamBeginCapture(native(), cudaStreamCaptureModeThreadLocal),
+               "starting a capture");
+    cudaGraph_t captured = nullptr;
+    try {
+      enqueue();
+      check_cuda(cudaGetLastError(), "capturing a launch");
+    } catch (...) {
+      if (cudaStreamEndCapture(native(), &captured) == cudaSuccess) cudaGraphDestroy(captured);
+      throw;
+    }
+    check_cuda(cudaStreamEndCapture(native(), &captured), "ending a capture");
+    const OwnedGraph owner(captured);
+    cudaGraphExec_t executable = nullptr;
+    check_cuda(cudaGraphInstantiate(&executable, captured), "instantiating a graph");
+    auto graph = std::make_unique<CudaGraph>();
+    graph->handle.reset(executable);
+    return graph;
+  }
+
+  void launch(Graph& graph) override {
+    check_cuda(cudaGraphLaunch(static_cast<CudaGraph&>(graph).handle.get(), native()),
+               "launching a graph");
+  }
+
+  void begin_range(const std::string& name) override { nvtxRangePushA(name.c_str()); }
+  void end_range() override { nvtxRangePop(); }
+
+  void check() override {
+    check_cuda(cudaGetLastError(), "launching a kernel");
+    const cudaError_t status = cudaStreamQuery(native());
+    if (status != cudaErrorNotReady) check_cuda(status, "running a job");
+  }
+
+  void synchronize() override { check_cuda(cudaStreamSynchronize(native()), "running a job"); }
+
+ private:
+#if CUDART_VERSION >= 13000
+  void upload_together(std::span<const Copy> copies) {
+    to_.clear();
+    from_.clear();
+    bytes_.clear();
+    for (const Copy& piece : copies) {
+      to_.push_back(piece.to);
+      from_.push_back(piece.from);
+      bytes_.push_back(piece.bytes);
+    }
+    cudaMemcpyAttributes attributes{};
+    attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+    std::size_t first = 0;
+    check_cuda(cudaMemcpyBatchAsync(to_.data(), from_.data(), bytes_.data(), copies.size(),
+                                    &attributes, &first, 1, native()),
+               "uploading");
+  }
+
+  std::vector<void*> to_;
+  std::vector<const void*> from_;
+  std::vector<std::size_t> bytes_;
+#endif
+
+  OwnedStream stream_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int index, std::string model) : index_(index), model_(std::move(model)) {
+    enter();
+    // Whoever else waits in this context, a decoder say, sleeps rather than spins.
+    check_cuda(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "setting up the device");
+    set_up_stream_ = create_stream(Priority::high);
+  }
+
+  std::string id() const override { return concat("cuda:", index_); }
+  std::string model() const override { return model_; }
+  bool is_gpu() const override { return true; }
+  void enter() override { check_cuda(cudaSetDevice(index_), "opening the device"); }
+
+  std::byte* allocate(MemoryKind kind, std::size_t bytes) override {
+    enter();
+    void* memory = nullptr;
+    const cudaError_t status =
+        kind == MemoryKind::pinned
+            ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)
+            : cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // Else this thread's next check would take it for a fault.
+      return nullptr;
+    }
+    check_cuda(status, "allocating memory");
+    return static_cast<std::byte*>(memory);
+  }
+
+  void free(MemoryKind kind, std::byte* memory) noexcept override {
+    cudaSetDevice(index_);
+    kind == MemoryKind::pinned ? cudaFreeHost(memory) : cudaFree(memory);
+  }
+
+  void write(std::byte* to, std::span<const std::byte> from) override {
+    enter();
+    check_cuda(
+        cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, set_up_stream_.get()),
+        "writing constants");
+    check_cuda(cudaStreamSynchronize(set_up_stream_.get()), "writing constants");
+  }
+
+  std::unique_ptr<Stream> make_stream(Priority priority, Doorbell& /*on_write_back*/) override {
+    enter();
+    return std::make_unique<CudaStream>(priority);
+  }
+
+  std::unique_ptr<Event> make_event() override {
+    enter();
+    cudaEvent_t handle = nullptr;
+    check_cuda(cudaEventCreateWithFlags(&handle, cudaEventDisableTiming), "creating an event");
+    auto event = std::make_unique<CudaEvent>();
+    event->handle.reset(handle);
+    return event;
+  }
+
+ private:
+  int index_;
+  std::string model_;
+  OwnedStream set_up_stream_;
+};
+
+std::string version_text(int version) {
+  return concat(version / 1000, '.', version % 1000 / 10);
+}
+
+}  // namespace
+
+GpuSurvey survey_gpus() {
+  // Streams past this number share hardware queues, where an urgent job waits behind another
+  // pipeline's upload. The driver reads it when it starts; the user's own value wins.
+  static std::once_flag once;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the first survey is part of start-up.
+  std::call_once(once, [] { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); });
+
+  GpuSurvey survey{.toolkit = version_text(CUDART_VERSION)};
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    survey.why_none = "no NVIDIA driver was found; install one, or give the container a GPU";
+    return survey;
+  }
+  survey.driver = version_text(driver);
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    survey.why_none = concat("the driver supports CUDA ", survey.driver, " and this build needs ",
+                             survey.toolkit, "; update the driver, or build with an older toolkit");
+  } else if (status != cudaSuccess || count == 0) {
+    survey.why_none = concat(cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status),
+                             "; check nvidia-smi and CUDA_VISIBLE_DEVICES");
+  }
+  for (int index = 0; status == cudaSuccess && index < count; ++index) {
+    cudaDeviceProp properties{};
+    check_cuda(cudaGetDeviceProperties(&properties, index), "reading a GPU's properties");
+    survey.gpus.push_back({properties.name, properties.totalGlobalMem,
+                           concat(properties.major, '.', properties.minor)});
+  }
+  return survey;
+}
+
+std::shared_ptr<Device> open_cuda_device(int index) {
+  const GpuSurvey survey = survey_gpus();
+  if (index < 0 || std::cmp_greater_equal(index, survey.gpus.size())) {
+    throw DeviceError(concat("cuda:", index, " is not available: ",
+                             survey.gpus.empty()
+                                 ? survey.why_none
+                                 : concat("the last GPU is cuda:", survey.gpus.size() - 1)));
+  }
+  return std::make_shared<CudaDevice>(index, survey.gpus[static_cast<std::size_t>(index)].model);
+}
+
+}  // namespace penstock

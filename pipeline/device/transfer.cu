@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "pipeline/device/transfer_cuda.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr unsigned kThreads = 256;
+// A read across the link takes over a microsecond, so each thread has several under way at once.
+constexpr unsigned kWordsInFlight = 4;
+constexpr std::size_t kBlockBytes = kThreads * kWordsInFlight * sizeof(uint4);
+constexpr std::size_t kMaxWriteBlocks = 64;
+
+static_assert(sizeof(uint4) == kTransferAlign);
+
+unsigned blocks_for(std::size_t bytes) {
+  return static_cast<unsigned>(std::max<std::size_t>(1, (bytes + kBlockBytes - 1) / kBlockBytes));
+}
+
+__device__ std::int64_t device_ns() {
+  std::int64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+/// This block does share `part` of `parts`.
+__device__ void copy_part(const Copy& piece, unsigned part, unsigned parts) {
+  const auto* from = reinterpret_cast<const uint4*>(piece.from);
+  auto* to = reinterpret_cast<uint4*>(piece.to);
+  const std::size_t words = (piece.bytes + sizeof(uint4) - 1) / sizeof(uint4);
+  constexpr std::size_t kStep = kThreads * kWordsInFlight;
+  for (std::size_t first = part * kStep + threadIdx.x; first < words; first += parts * kStep) {
+    uint4 held[kWordsInFlight];
+#pragma unroll
+    for (unsigned k = 0; k < kWordsInFlight; ++k) {
+      if (first + k * kThreads < words) held[k] = from[first + k * kThreads];
+    }
+#pragma unroll
+    for (unsigned k = 0; k < kWordsInFlight; ++k) {
+      if (first + k * kThreads < words) to[first + k * kThreads] = held[k];
+    }
+  }
+}
+
+/// A block for each item, then the table's blocks.
+__global__ void __launch_bounds__(kThreads) gather_kernel(Gather gather) {
+  if (gather.begin_ns && blockIdx.x == 0 && threadIdx.x == kThreads - 1) {
+    *gather.begin_ns = device_ns();
+  }
+  if (blockIdx.x >= gather.max_items) {
+    copy_part(gather.table, blockIdx.x - gather.max_items, gridDim.x - gather.max_items);
+    return;
+  }
+  // One request across the link for the whole block.
+  __shared__ uint4 item[sizeof(Copy) / sizeof(uint4)];
+  if (threadIdx.x < sizeof(Copy) / sizeof(uint4)) {
+    item[threadIdx.x] = reinterpret_cast<const uint4*>(gather.items + blockIdx.x)[threadIdx.x];
+  }
+  __syncthreads();
+  Copy piece;
+  memcpy(&piece, item, sizeof piece);
+  copy_part(piece, 0, 1);
+}
+
+__global__ void __launch_bounds__(kThreads) write_back_kernel(WriteBack back) {
+  const std::uint32_t ticket = *back.ticket;
+  for (std::uint32_t k = 0; k < back.count; ++k) {
+    const Copy piece = back.results[k];
+    copy_part(piece, blockIdx.x, gridDim.x);
+  }
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  // The ticket must reach the host after every block's results. Fences are cumulative, so one
+  // after the barrier covers the whole block. The counter wraps to zero at the last block.
+  if (gridDim.x > 1) {
+    __threadfence_system();
+    if (atomicInc(back.blocks_done, gridDim.x - 1) != gridDim.x - 1) return;
+  }
+  back.completion->end_ns = device_ns();
+  __threadfence_system();
+  *static_cast<volatile std::uint32_t*>(&back.completion->ticket) = ticket;
+}
+
+__global__ void stamp_kernel(std::int64_t* time_ns) {
+  *time_ns = device_ns();
+}
+
+}  // namespace
+
+void launch_gather(const Gather& gather, CUstream_st* stream) {
+  gather_kernel<<<gather.max_items + blocks_for(gather.table.bytes), kThreads, 0, stream>>>(gather);
+}
+
+void launch_write_back(const WriteBack& back, CUstream_st* stream) {
+  const unsigned blocks = blocks_for(std::min(back.max_bytes, kMaxWriteBlocks * kBlockBytes));
+  write_back_kernel<<<blocks, kThreads, 0, stream>>>(back);
+}
+
+void launch_stamp(std::int64_t* time_ns, CUstream_st* stream) {
+  stamp_kernel<<<1, 1, 0, stream>>>(time_ns);
+}
+
+}  // namespace penstock

@@ -1,0 +1,114 @@
+#include "pipeline/memory/arena.hpp"
+
+#include <algorithm>
+#include <iomanip>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr std::size_t kChunkBytes = std::size_t{32} << 20;
+
+std::string mebibytes(std::size_t bytes) {
+  return concat(std::fixed, std::setprecision(1), static_cast<double>(bytes) / (1 << 20), " MiB");
+}
+
+}  // namespace
+
+void Block::GiveBack::operator()(std::byte* memory) const noexcept {
+  arena->give_back(memory, bytes);
+}
+
+Arena::Arena(std::shared_ptr<Device> device, MemoryKind kind, std::shared_ptr<Budget> budget)
+    : device_(std::move(device)), kind_(kind), budget_(std::move(budget)) {}
+
+Arena::~Arena() {
+  free_unused_chunks();
+}
+
+Block Arena::take(std::size_t bytes) {
+  bytes = round_up(std::max<std::size_t>(bytes, 1), kMemoryAlign);
+  std::byte* memory = take_free(bytes);
+  // A whole number of such blocks, so that frames of one size leave no remnants.
+  if (!memory) memory = take_new(bytes, std::max<std::size_t>(kChunkBytes / bytes, 1) * bytes);
+  if (!memory) {
+    free_unused_chunks();
+    memory = take_new(bytes, bytes);
+  }
+  if (!memory) {
+    const std::size_t used = budget_->used_bytes;
+    throw OutOfMemory(concat("no room for ", mebibytes(bytes), " of ",
+                             kind_ == MemoryKind::pinned ? "pinned" : "device",
+                             " memory: ", mebibytes(used), " are in use",
+                             used + bytes > budget_->limit_bytes
+                                 ? concat(", and pinned_memory_mb is ", budget_->limit_bytes >> 20)
+                                 : concat(", and ", device_->id(), " gives no more")));
+  }
+  lent_bytes_ += bytes;
+  Block block;
+  block.memory_ = {memory, Block::GiveBack{shared_from_this(), bytes}};
+  return block;
+}
+
+/// The best fit, so that small blocks do not break up the ranges that frames need.
+std::byte* Arena::take_free(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  auto best = free_.end();
+  for (auto range = free_.begin(); range != free_.end(); ++range) {
+    if (range->second >= bytes && (best == free_.end() || range->second < best->second)) {
+      best = range;
+    }
+  }
+  if (best == free_.end()) return nullptr;
+  const auto [memory, size] = *best;
+  free_.erase(best);
+  if (size > bytes) free_.emplace(memory + bytes, size - bytes);
+  return memory;
+}
+
+std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
+  std::size_t used = budget_->used_bytes;
+  do {
+    if (chunk_bytes > budget_->limit_bytes - used) return nullptr;
+  } while (!budget_->used_bytes.compare_exchange_weak(used, used + chunk_bytes));
+
+  std::byte* chunk = device_->allocate(kind_, chunk_bytes);  // Slow, so outside the lock.
+  if (!chunk) {
+    budget_->used_bytes -= chunk_bytes;
+    return nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  chunks_.emplace(chunk, chunk_bytes);
+  if (chunk_bytes > bytes) free_.emplace(chunk + bytes, chunk_bytes - bytes);
+  return chunk;
+}
+
+void Arena::free_unused_chunks() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(chunks_, [this](const Ranges::value_type& chunk) {
+    const auto range = free_.find(chunk.first);
+    if (range == free_.end() || range->second != chunk.second) return false;
+    free_.erase(range);
+    device_->free(kind_, chunk.first);
+    budget_->used_bytes -= chunk.second;
+    return true;
+  });
+}
+
+void Arena::give_back(std::byte* memory, std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const auto join_next = [this](Ranges::iterator range) {
+    const auto next = std::next(range);
+    if (next == free_.end() || range->first + range->second != next->first) return;
+    if (chunks_.contains(next->first)) return;
+    range->second += next->second;
+    free_.erase(next);
+  };
+  const auto range = free_.emplace(memory, bytes).first;
+  join_next(range);
+  if (range != free_.begin()) join_next(std::prev(range));
+  lent_bytes_ -= bytes;
+}
+
+}  // namespace penstock

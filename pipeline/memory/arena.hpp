@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <limits>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+
+#include "pipeline/device/device.hpp"
+
+namespace penstock {
+
+class Arena;
+
+/// The message has the numbers.
+class OutOfMemory : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// What a group of arenas may take from their devices.
+struct Budget {
+  std::size_t limit_bytes = std::numeric_limits<std::size_t>::max();
+  std::atomic<std::size_t> used_bytes{0};
+};
+
+/// Owns a piece of an arena, and keeps the arena and its device alive.
+class Block {
+ public:
+  Block() = default;
+
+  std::byte* data() const { return memory_.get(); }
+  std::size_t size() const { return memory_ ? memory_.get_deleter().bytes : 0; }
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data());
+  }
+
+ private:
+  friend class Arena;
+
+  struct GiveBack {
+    void operator()(std::byte* memory) const noexcept;
+
+    std::shared_ptr<Arena> arena;
+    std::size_t bytes;
+  };
+
+  std::unique_ptr<std::byte, GiveBack> memory_;
+};
+
+/// Takes memory from a device in large chunks and keeps it, because allocating stalls other
+/// threads' launches and freeing may synchronise the device. Any thread may use it, though not for
+/// each item: it has one lock.
+class Arena : public std::enable_shared_from_this<Arena> {
+ public:
+  Arena(std::shared_ptr<Device> device, MemoryKind kind, std::shared_ptr<Budget> budget);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  /// Aligned and rounded up to `kMemoryAlign`, with whatever was there before in it.
+  Block take(std::size_t bytes);
+
+  /// In blocks now.
+  std::size_t lent_bytes() const { return lent_bytes_; }
+
+ private:
+  friend class Block;
+  using Ranges = std::map<std::byte*, std::size_t>;
+
+  std::byte* take_free(std::size_t bytes);
+  std::byte* take_new(std::size_t bytes, std::size_t chunk_bytes);
+  void free_unused_chunks();
+  void give_back(std::byte* memory, std::size_t bytes);
+
+  std::shared_ptr<Device> device_;
+  MemoryKind kind_;
+  std::shared_ptr<Budget> budget_;
+  std::atomic<std::size_t> lent_bytes_{0};
+  std::mutex mutex_;
+  Ranges chunks_;
+  Ranges free_;  ///< None spans two chunks.
+};
+
+}  // namespace penstock

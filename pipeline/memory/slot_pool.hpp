@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+#include "pipeline/api/item.hpp"
+#include "pipeline/memory/arena.hpp"
+
+namespace penstock {
+
+/// One source's pinned slots. Any thread may acquire, and slots come back from any thread, in any
+/// order and without a lock. They may outlive the pool.
+class SlotPool {
+ public:
+  explicit SlotPool(std::shared_ptr<Arena> arena);
+  SlotPool(const SlotPool&) = delete;
+  SlotPool& operator=(const SlotPool&) = delete;
+  ~SlotPool();
+
+  /// Reuses a slot if one fits, and gives those that do not to the arena. Throws `OutOfMemory`.
+  Ref<Slot> acquire(std::size_t bytes);
+
+  /// Gives idle slots to the arena. The others go there as they come back.
+  void close();
+
+ private:
+  class Pooled;
+  struct Returned;
+
+  std::shared_ptr<Arena> arena_;
+  std::shared_ptr<Returned> returned_;
+  std::mutex mutex_;
+  Pooled* idle_ = nullptr;
+  bool closed_ = false;
+};
+
+}  // namespace penstock

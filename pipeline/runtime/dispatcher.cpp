@@ -1,0 +1,126 @@
+#include "pipeline/runtime/dispatcher.hpp"
+
+#include <algorithm>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "pipeline/device/thread.hpp"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::int64_t kTendEveryNs = 1'000'000;
+/// Polling on for about as long as waking takes costs little, and spares a busy stream that delay.
+constexpr std::int64_t kLingerNs = 50'000;
+/// A pipeline counts as using the copy engine for this long after its last upload.
+constexpr std::int64_t kLinkClaimNs = kNsPerSecond;
+constexpr std::int64_t kSilentAfterS = 30;
+
+}  // namespace
+
+Dispatcher::Dispatcher(Device& device, std::function<void(const std::string&)> on_fault)
+    : device_(device),
+      on_fault_(std::move(on_fault)),
+      answered_ns_(steady_ns()),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Dispatcher::add(Scheduler& scheduler) {
+  const std::lock_guard lock(mutex_);
+  added_.push_back(&scheduler);
+  has_added_ = true;
+  bell_.ring();
+}
+
+void Dispatcher::stop() {
+  if (!thread_.joinable()) return;
+  thread_.request_stop();
+  bell_.ring();
+  thread_.join();
+}
+
+std::string Dispatcher::trouble() const {
+  const std::lock_guard lock(mutex_);
+  if (fault_.empty() && steady_ns() - answered_ns_ > kSilentAfterS * kNsPerSecond) {
+    return concat(device_.id(), " has not answered for ", kSilentAfterS, " s");
+  }
+  return fault_;
+}
+
+void Dispatcher::run(const std::stop_token& stop) {
+  name_this_thread("dispatcher");
+  const bool polls = device_.is_gpu();
+  std::int64_t worked_ns = 0;
+  while (!stop.stop_requested()) {
+    try {
+      if (has_added_.load(std::memory_order_relaxed)) adopt_added();
+      const std::int64_t now_ns = steady_ns();
+      if (now_ns - tended_ns_ >= kTendEveryNs) tend(now_ns);
+      if (take_turns(now_ns)) {
+        worked_ns = now_ns;
+      } else if (polls && (now_ns - worked_ns < kLingerNs ||
+                           std::ranges::any_of(schedulers_, &Scheduler::has_jobs_in_flight))) {
+        relax();
+      } else {
+        bell_.wait(std::ranges::any_of(schedulers_, &Scheduler::holds_sources) ? 2ms : 100ms);
+      }
+    } catch (const std::exception& error) {
+      fail(error.what());
+    }
+  }
+}
+
+void Dispatcher::adopt_added() {
+  {
+    const std::lock_guard lock(mutex_);
+    schedulers_.insert(schedulers_.end(), added_.begin(), added_.end());
+    added_.clear();
+    has_added_ = false;
+  }
+  std::ranges::stable_sort(schedulers_, std::greater(), &Scheduler::priority);
+  device_.enter();
+}
+
+/// Every pipeline may start a job in every round, so none starves. Those above it have a turn
+/// again after each such job, so they wait behind one launch at most.
+bool Dispatcher::take_turns(std::int64_t now_ns) {
+  const auto turn = [&](Scheduler& scheduler) {
+    const bool yield_link = std::ranges::any_of(schedulers_, [&](const Scheduler* other) {
+      return other->priority() > scheduler.priority() &&
+             now_ns - other->last_copy_ns() < kLinkClaimNs;
+    });
+    const bool completed = scheduler.complete();
+    return scheduler.dispatch(yield_link) || completed;
+  };
+  bool worked = false;
+  for (Scheduler* scheduler : schedulers_) {
+    if (!turn(*scheduler)) continue;
+    worked = true;
+    for (Scheduler* above : schedulers_) {
+      if (above->priority() > scheduler->priority()) turn(*above);
+    }
+  }
+  return worked;
+}
+
+void Dispatcher::tend(std::int64_t now_ns) {
+  tended_ns_ = now_ns;
+  std::int64_t oldest_ns = 0;
+  for (Scheduler* scheduler : schedulers_) oldest_ns = std::max(oldest_ns, scheduler->tend(now_ns));
+  answered_ns_.store(now_ns - oldest_ns, std::memory_order_relaxed);
+}
+
+void Dispatcher::fail(const std::string& fault) {
+  const std::string text = concat(device_.id(), ": ", fault);
+  bool is_first = false;
+  {
+    const std::lock_guard lock(mutex_);
+    is_first = fault_.empty();
+    if (is_first) fault_ = text;
+  }
+  if (is_first && on_fault_) on_fault_(text);
+  for (Scheduler* scheduler : schedulers_) scheduler->abandon();
+}
+
+}  // namespace penstock

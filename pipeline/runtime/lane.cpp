@@ -1,0 +1,192 @@
+#include "pipeline/runtime/lane.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+/// Up to here the gather kernel beats the copy engine, which costs about 3 µs for each piece.
+constexpr std::size_t kMaxGatherBytes = std::size_t{128} << 10;
+
+const Program& pick(const std::array<Program, 3>& programs, Program::Form form) {
+  return programs.at(static_cast<std::size_t>(form));
+}
+
+}  // namespace
+
+Lane::Lane(Core& core)
+    : core_(core),
+      memory_(core),
+      completion_(*memory_.completion.as<Completion>()),
+      table_(core, memory_),
+      stream_(core.device->make_stream(core.options.priority, core.dispatcher_bell)) {
+  if (core.on_gpu && !core.graph.nodes.empty()) {
+    inputs_ = core.memory->take(core.limits.max_job_bytes);
+  }
+  copies_.reserve(core.limits.max_batch);
+  for (const auto& node : core.graph.nodes) {
+    events_.push_back(node.needs.state_bytes > 0 ? core.device->make_event() : nullptr);
+  }
+  for (std::size_t segment = 0; segment < core.graph.segments.size(); ++segment) {
+    capture_segment(segment);
+  }
+}
+
+void Lane::capture_segment(std::size_t segment) {
+  const bool has_state = std::ranges::any_of(core_.graph.segments[segment].stages,
+                                             [this](int stage) { return !!events_[stage]; });
+  const Program::Target target{core_, *stream_, memory_, resources_};
+  auto& buckets = buckets_.emplace_back();
+  for (std::uint32_t rows = 1; rows <= std::bit_ceil(core_.limits.max_rows); rows *= 2) {
+    Bucket& bucket = buckets.emplace_back(
+        Bucket{.layout = TableLayout(core_, segment, std::min(rows, core_.limits.max_rows))});
+    for (const auto form : {Program::Form::plain, Program::Form::timed, Program::Form::split}) {
+      if (form == Program::Form::split && !has_state) continue;
+      Program& program = bucket.programs.at(static_cast<std::size_t>(form));
+      program = Program::capture(target, segment, bucket.layout, form);
+      warm_up(bucket, program);
+    }
+  }
+}
+
+void Lane::warm_up(const Bucket& bucket, const Program& program) {
+  std::fill_n(memory_.host_table.data(), bucket.layout.bytes, std::byte{0});
+  for (const Program::Step& step : program.steps) {
+    if (step.graph) stream_->launch(*step.graph);
+  }
+  stream_->synchronize();
+}
+
+void Lane::make_room(const Job& job) {
+  std::size_t bytes = 0;
+  for (const Job::Member& member : job.items) bytes += upload_bytes(member.item);
+  if (inputs_.data() && bytes > inputs_.size()) inputs_ = core_.memory->take(bytes);
+}
+
+void Lane::start(Job& job, std::span<Lane* const> earlier) {
+  job_ = &job;
+  segment_ = 0;
+  recorded_stages_ = 0;
+  const JobTable::Chosen chosen = table_.choose(job, 0);
+  const Bucket& bucket = bucket_for(chosen.rows);
+  stream_->begin_range(core_.options.name);
+  place_inputs(bucket.layout.max_items);
+  if (!copies_.empty()) {
+    if (core_.options.timing) {
+      stream_->stamp(memory_.stamps.as<std::int64_t>() + LaneMemory::kUploadStamp);
+    }
+    stream_->upload(copies_);
+  }
+  table_.write(job, 0, chosen, bucket.layout, ++ticket_);
+  const auto form = !earlier.empty()   ? Program::Form::split
+                    : job.times_stages ? Program::Form::timed
+                                       : Program::Form::plain;
+  run(pick(bucket.programs, form), earlier);
+  stream_->end_range();
+}
+
+void Lane::place_inputs(std::uint32_t max_items) {
+  copies_.clear();
+  Copy* gathered = memory_.gather_list.as<Copy>();
+  Copy* const gather_end = gathered + max_items;
+  std::byte* to = inputs_.data();
+  std::size_t moved_bytes = 0;
+  for (Job::Member& member : job_->items) {
+    const Item& item = member.item;
+    if (!to || item.on_device) {
+      member.input = item.data;
+      continue;
+    }
+    const bool aligned = reinterpret_cast<std::uintptr_t>(item.data) % kTransferAlign == 0;
+    if (item.bytes <= kMaxGatherBytes && aligned) {
+      *gathered++ = {item.data, to, item.bytes};
+    } else {
+      copies_.push_back({item.data, to, item.bytes});
+    }
+    member.input = to;
+    to += upload_bytes(item);
+    moved_bytes += item.bytes;
+  }
+  std::fill(gathered, gather_end, Copy{});
+  core_.uploaded_bytes.add(moved_bytes);
+}
+
+bool Lane::advance() {
+  read_spans();
+  while (++segment_ < core_.graph.segments.size()) {
+    const JobTable::Chosen chosen = table_.choose(*job_, segment_);
+    if (chosen.items == 0) continue;
+    const Bucket& bucket = bucket_for(chosen.rows);
+    table_.write(*job_, segment_, chosen, bucket.layout, ++ticket_);
+    run(pick(bucket.programs, job_->times_stages ? Program::Form::timed : Program::Form::plain),
+        {});
+    return true;
+  }
+  return false;
+}
+
+const Lane::Bucket& Lane::bucket_for(std::uint32_t rows) const {
+  return buckets_[segment_][std::bit_width(rows - 1)];
+}
+
+void Lane::run(const Program& program, std::span<Lane* const> earlier) {
+  program_ = &program;
+  for (const Program::Step& step : program.steps) {
+    switch (step.kind) {
+      case Program::Step::Kind::launch:
+        stream_->launch(*step.graph);
+        core_.graph_launches.add();
+        break;
+      case Program::Step::Kind::enqueue:
+        enqueue_uncaptured(step);
+        break;
+      case Program::Step::Kind::wait:
+        for (Lane* lane : earlier) stream_->wait(lane->event_after(step.stage));
+        break;
+      case Program::Step::Kind::record:
+        event_after(step.stage);
+        break;
+    }
+  }
+}
+
+void Lane::enqueue_uncaptured(const Program::Step& step) {
+  const StageGraph::Node& node = core_.graph.node(step.stage);
+  stream_->begin_range(node.name);
+  try {
+    node.on_device->enqueue(*step.launch);
+  } catch (const DeviceError&) {
+    throw;
+  } catch (const std::exception& error) {
+    job_->failed_stages |= std::uint64_t{1} << step.stage;
+    job_->failure = error.what();
+  }
+  stream_->end_range();
+  stream_->check();
+}
+
+/// A job in one launch records no event, since most are never waited on. If one is after all, the
+/// event goes behind the whole job; the waiting job is split, and so has the exact ones.
+Event& Lane::event_after(int stage) {
+  const std::uint64_t bit = std::uint64_t{1} << stage;
+  if ((recorded_stages_ & bit) == 0) stream_->record(*events_[stage]);
+  recorded_stages_ |= bit;
+  return *events_[stage];
+}
+
+void Lane::read_spans() {
+  const auto* stamps = memory_.stamps.as<const std::int64_t>();
+  for (const Program::SpanPlan& plan : program_->spans) {
+    const bool after_copies = job_->spans.empty() && !copies_.empty();
+    const bool is_last = &plan == &program_->spans.back();
+    job_->spans.push_back({.begin_ns = stamps[after_copies ? LaneMemory::kUploadStamp : plan.begin],
+                           .end_ns = is_last ? completion_.end_ns : stamps[plan.end],
+                           .kind = plan.kind,
+                           .stage = plan.stage});
+  }
+}
+
+}  // namespace penstock

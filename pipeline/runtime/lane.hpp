@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "pipeline/runtime/job_table.hpp"
+#include "pipeline/runtime/program.hpp"
+
+namespace penstock {
+
+/// A stream with its own buffers and graphs. It carries one job at a time, segment by segment.
+/// Once made, it belongs to the dispatcher.
+class Lane {
+ public:
+  /// Captures every program and runs it once with no items, so that nothing loads lazily later.
+  explicit Lane(Core& core);
+
+  /// Grows the input buffer for a frame that is larger than a whole job may be, such as one of 8K.
+  /// Throws `OutOfMemory`.
+  void make_room(const Job& job);
+
+  /// Enqueues the uploads and the first segment. `earlier` are the lanes that still have the
+  /// previous items of some of its sources.
+  void start(Job& job, std::span<Lane* const> earlier);
+
+  bool segment_is_done() const {
+    return std::atomic_ref(completion_.ticket).load(std::memory_order_acquire) == ticket_;
+  }
+
+  /// After a segment: enqueues the next that has any items, or returns false if there is none.
+  bool advance();
+
+  Job* job() const { return job_; }
+  Job& release() { return *std::exchange(job_, nullptr); }
+
+  /// Whether the job `serial` may not yet be through its stateful stages here.
+  bool holds_state_of(std::uint64_t serial) const {
+    return job_ && job_->serial == serial && segment_ == 0 && !segment_is_done();
+  }
+
+  /// Whether the current job has gone through the copy engine.
+  bool uses_copy_engine() const { return !copies_.empty(); }
+
+  Stream& stream() { return *stream_; }
+
+ private:
+  struct Bucket {
+    TableLayout layout;
+    std::array<Program, 3> programs;  ///< By form; `split` only where there is state.
+  };
+
+  void capture_segment(std::size_t segment);
+  void warm_up(const Bucket& bucket, const Program& program);
+  void place_inputs(std::uint32_t max_items);
+  const Bucket& bucket_for(std::uint32_t rows) const;
+  void run(const Program& program, std::span<Lane* const> earlier);
+  void enqueue_uncaptured(const Program::Step& step);
+  Event& event_after(int stage);
+  void read_spans();
+
+  Core& core_;
+  LaneMemory memory_;
+  Completion& completion_;
+  JobTable table_;
+  Block inputs_;
+  std::vector<Copy> copies_;
+  StageLaunch::Resources resources_;
+  std::vector<std::unique_ptr<Event>> events_;  ///< By stage; for the stateful ones.
+  std::vector<std::vector<Bucket>> buckets_;    ///< By segment, then by log2 of the rows.
+  std::unique_ptr<Stream> stream_;
+
+  Job* job_ = nullptr;
+  std::size_t segment_ = 0;
+  const Program* program_ = nullptr;
+  std::uint32_t ticket_ = 0;
+  std::uint64_t recorded_stages_ = 0;  ///< A bit for each event recorded for the current job.
+};
+
+}  // namespace penstock

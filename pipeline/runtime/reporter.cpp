@@ -1,0 +1,199 @@
+#include "pipeline/runtime/reporter.hpp"
+
+#include <algorithm>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr std::uint64_t bit(int stage) {
+  return std::uint64_t{1} << stage;
+}
+
+void repeat_as_stale(const DataWriter& last, Emitter& emitter) {
+  for (const Value record : last) {
+    DataWriter& data = emitter.record();
+    for (const Value member : record) data.add(member.key(), member);
+    data.add("stale", true);
+  }
+}
+
+}  // namespace
+
+Reporter::Reporter(const Core& core, Router& router, Timeline& timeline)
+    : core_(core), router_(router), timeline_(timeline), stages_(core.graph.nodes.size()) {
+  // Records that reach no sink are not made at all.
+  for (int stage = static_cast<int>(stages_.size()) - 1; stage >= 0; --stage) {
+    const StageGraph::Node& node = core.graph.node(stage);
+    if (router.is_read(stage)) stages_[stage].is_wanted = true;
+    if (!stages_[stage].is_wanted || !node.on_host) continue;
+    for (const int input : node.inputs) {
+      if (input != StageGraph::kSource) stages_[input].is_wanted = true;
+    }
+  }
+}
+
+void Reporter::report_run(const Job& job, const Job::Run& run) {
+  SourcePort& source = *run.source;
+  auto& delivered = source.delivered;
+  if (delivered.binding != run.binding) {
+    finish(source, false);
+    delivered.binding = run.binding;
+  }
+  for (std::uint32_t index = run.first; index < run.first + run.count; ++index) {
+    const Item& item = job.items[index].item;
+    while (source.ring.has_notes()) {
+      const auto note = source.ring.note_before(item.seq);
+      if (!note) break;
+      report_note(source, *note);
+    }
+    report_gap(source, item);
+    delivered.next_position = item.position + item.length;
+    report_item(job, run, index);
+  }
+  delivered.last_item = job.items[run.first + run.count - 1].item;
+  delivered.last_item.slot.reset();
+}
+
+template <class Make>
+bool Reporter::emit(SourcePort& source, int stage, const Item& item, const FrameFormat* format,
+                    Make make) {
+  DataWriter& records = stages_[stage].records;
+  records.clear();
+  try {
+    Emitter emitter(records);
+    make(emitter);
+    records.close_all();
+  } catch (const std::exception& error) {
+    records.clear();
+    count_error(source, stage, error.what());
+    return false;
+  }
+  if (router_.is_read(stage)) {
+    for (const Value data : records) router_.add(source, stage, item, format, data);
+  }
+  return true;
+}
+
+void Reporter::report_item(const Job& job, const Job::Run& run, std::uint32_t index) {
+  SourcePort& source = *run.source;
+  const Item& item = job.items[index].item;
+  const auto* format = item.slot ? std::get_if<FrameFormat>(&run.binding->format) : nullptr;
+  std::uint64_t failed = 0;
+  for (int stage = 0; stage < std::ssize(stages_); ++stage) {
+    const StageGraph::Node& node = core_.graph.node(stage);
+    const auto has_failed = [&](int input) { return input >= 0 && (failed & bit(input)) != 0; };
+    if (failed != 0 && std::ranges::any_of(node.inputs, has_failed)) {
+      failed |= bit(stage);
+    } else if ((job.failed_stages & bit(stage)) != 0 &&
+               job.rows[node.segment][index] != Job::kSkipped) {
+      count_error(source, stage, job.failure);
+      failed |= bit(stage);
+    } else if (stages_[stage].is_wanted) {
+      const bool worked = emit(source, stage, item, format, [&](Emitter& emitter) {
+        if (node.on_device) return report_result(job, run, index, stage, emitter);
+        const std::int64_t begin_ns = job.times_stages ? steady_ns() : 0;
+        node.on_host->process(
+            {item, gather_inputs(node), source.delivered.host_locals[stage].get()}, emitter);
+        if (job.times_stages) stages_[stage].spent_ns += steady_ns() - begin_ns;
+      });
+      if (!worked) failed |= bit(stage);
+    }
+  }
+}
+
+void Reporter::report_result(const Job& job, const Job::Run& run, std::uint32_t index, int stage,
+                             Emitter& emitter) {
+  const StageGraph::Node& node = core_.graph.node(stage);
+  Binding::PerStage& own = run.binding->stages[stage];
+  const std::uint32_t row = job.rows[node.segment][index];
+  if (row == Job::kSkipped) return repeat_as_stale(own.last_records, emitter);
+
+  const Job::Member& member = job.items[index];
+  node.on_device->report(
+      {member.item, core_.result_of(job, stage, row), own.local.get(), member.after_gap}, emitter);
+  if (node.segment == 0) return;
+  DataWriter& records = stages_[stage].records;
+  records.close_all();
+  own.last_records.clear();
+  for (const Value record : records) own.last_records.push(record);
+}
+
+std::span<const Value> Reporter::gather_inputs(const StageGraph::Node& node) {
+  inputs_.clear();
+  for (const int input : node.inputs) {
+    if (input == StageGraph::kSource) continue;
+    for (const Value record : stages_[input].records) inputs_.push_back(record);
+  }
+  return inputs_;
+}
+
+/// At the end of a binding, the device stages give what they still owe and the host stages read
+/// it. Only at the end of the source do the host stages finish too.
+void Reporter::finish(SourcePort& source, bool for_good) {
+  const auto& delivered = source.delivered;
+  if (!delivered.binding) return;
+  for (int stage = 0; stage < std::ssize(stages_); ++stage) {
+    if (!stages_[stage].is_wanted) continue;
+    const StageGraph::Node& node = core_.graph.node(stage);
+    emit(source, stage, delivered.last_item, nullptr, [&](Emitter& emitter) {
+      if (node.on_device) {
+        return node.stage->finish(delivered.binding->stages[stage].local.get(), emitter);
+      }
+      SourceLocal* local = delivered.host_locals[stage].get();
+      if (const auto inputs = gather_inputs(node); !inputs.empty()) {
+        node.on_host->process({delivered.last_item, inputs, local}, emitter);
+      }
+      if (for_good) node.stage->finish(local, emitter);
+    });
+  }
+}
+
+void Reporter::report_note(SourcePort& source, const Note& note) {
+  if (note.is_last) finish(source, true);
+  const Item at{
+      .pts_ns = note.pts_ns, .time_ns = note.time_ns, .seq = note.seq, .position = note.position};
+  report_gap(source, at);
+  if (!note.is_news) return;
+  health_.clear();
+  health_.open_table();
+  health_.add("state", name_of(note.state));
+  health_.add("detail", note.detail);
+  health_.close();
+  router_.add(source, Router::kHealth, at, nullptr, *health_.begin());
+}
+
+/// Every kind of loss, before the ring or in it, shows as a jump in the position.
+void Reporter::report_gap(SourcePort& source, const Item& next) {
+  std::uint64_t& expected = source.delivered.next_position;
+  if (next.position <= expected) return;
+  health_.clear();
+  health_.open_table();
+  health_.add("event", "gap");
+  health_.add("missing", next.position - expected);
+  health_.add("at", expected);
+  health_.close();
+  router_.add(source, Router::kHealth, next, nullptr, *health_.begin());
+  expected = next.position;
+}
+
+void Reporter::note_host_times() {
+  for (int stage = 0; stage < std::ssize(stages_); ++stage) {
+    if (const std::int64_t spent_ns = std::exchange(stages_[stage].spent_ns, 0); spent_ns > 0) {
+      timeline_.add_host_stage(stage, spent_ns);
+    }
+  }
+}
+
+void Reporter::count_error(const SourcePort& source, int stage, std::string_view cause) {
+  PerStage& own = stages_[stage];
+  own.errors.add();
+  const std::int64_t now_ns = steady_ns();
+  if (now_ns - own.logged_ns < kNsPerSecond) return;
+  own.logged_ns = now_ns;
+  log(LogLevel::error, "stage ", core_.options.name, '.', core_.graph.node(stage).name,
+      " failed on source ", source.info().name, ": ", cause, " (", own.errors.read(), " so far)");
+}
+
+}  // namespace penstock

@@ -1,0 +1,141 @@
+#include "pipeline/runtime/source_port.hpp"
+
+#include <random>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+std::uint32_t ring_slots(const SourceOptions& options, const Shape& source) {
+  if (options.ring_slots > 0) return options.ring_slots;
+  return source.kind == Kind::samples ? 64 : 4;
+}
+
+[[noreturn]] void refuse(const std::string& cause) {
+  throw SourceError(SourceState::unsupported, cause);
+}
+
+void check_limits(const Format& format, const Core& core) {
+  const auto* frame = std::get_if<FrameFormat>(&format);
+  if ((frame != nullptr) != (core.graph.source.kind == Kind::video)) {
+    refuse(concat("the pipeline takes ", name_of(core.graph.source.kind)));
+  }
+  if (frame) {
+    if (std::min(frame->width, frame->height) == 0 ||
+        std::max(frame->width, frame->height) > kMaxFrameSide) {
+      refuse(concat("the picture is ", frame->width, "×", frame->height,
+                    ", and a side must be from 1 to ", kMaxFrameSide));
+    }
+    return;
+  }
+  const std::uint32_t channels = std::get<BlockFormat>(format).channels;
+  const std::uint32_t most = std::min(kMaxChannels, core.limits.max_rows);
+  if (channels == 0 || channels > most) {
+    refuse(concat("it has ", channels, " channels, and the limit at this block size is ", most));
+  }
+}
+
+}  // namespace
+
+SourcePort::SourcePort(Core& core, SourceOptions options)
+    : ring(ring_slots(options, core.graph.source), options.overflow),
+      core_(core),
+      info_(std::move(options.info)),
+      block_(core.graph.source.block),
+      slots_(core.pinned) {
+  info_.pipeline = core.options.name;
+  std::random_device entropy;
+  info_.instance = std::uniform_int_distribution<std::uint64_t>()(entropy);
+  for (const auto& node : core.graph.nodes) {
+    Setting& params = params_.emplace_back(node.params);
+    for (const auto& [key, value] : options.overrides[node.name].table()) params.set(key, value);
+    delivered.host_locals.push_back(node.on_host ? node.on_host->attach(params, info_) : nullptr);
+  }
+}
+
+Ref<Slot> SourcePort::acquire(std::size_t bytes) {
+  try {
+    return slots_.acquire(bytes);
+  } catch (const std::runtime_error& error) {
+    throw SourceError(SourceState::failed, error.what());
+  }
+}
+
+bool SourcePort::commit(Item item, const Format& format) {
+  const std::lock_guard lock(commit_mutex_);
+  if (detached_) return false;
+  if (!binding_ || binding_->format != format) bind(format);
+  if (item.length == 0 || item.length > std::max(block_, 1U)) {
+    refuse(concat("an item's length of ", item.length, " does not fit the pipeline"));
+  }
+  if (item.time_ns == 0) item.time_ns = wall_ns();
+  if (ring.state() != SourceState::up) post(SourceState::up, "", false);
+
+  const Ring::Pushed pushed = ring.push(std::move(item), binding_, core_.paused);
+  if (pushed == Ring::Pushed::newly_listed) {
+    scheduled.next = core_.newly_listed.load(std::memory_order_relaxed);
+    while (!core_.newly_listed.compare_exchange_weak(
+        scheduled.next, this, std::memory_order_release, std::memory_order_relaxed)) {
+    }
+    core_.dispatcher_bell.ring();
+  }
+  return pushed != Ring::Pushed::refused;
+}
+
+void SourcePort::bind(const Format& format) {
+  check_limits(format, core_);
+  binding_ = std::make_shared<Binding>(core_, info_, params_, format);
+}
+
+void SourcePort::restart() {
+  const std::lock_guard lock(commit_mutex_);
+  binding_.reset();
+}
+
+void SourcePort::report(SourceState state, std::string detail) {
+  post(state, std::move(detail), false);
+}
+
+void SourcePort::set_decoder(std::string name) {
+  const std::lock_guard lock(decoder_mutex_);
+  decoder_ = std::move(name);
+}
+
+void SourcePort::count_copy(std::size_t bytes) {
+  core_.host_copied_bytes.fetch_add(bytes, std::memory_order_relaxed);
+}
+
+void SourcePort::detach(SourceState state, std::string detail) {
+  ring.close();  // First, because a blocked commit holds the lock.
+  const std::lock_guard lock(commit_mutex_);
+  detached_ = true;
+  binding_.reset();
+  post(state, std::move(detail), true);
+}
+
+void SourcePort::post(SourceState state, std::string detail, bool is_last) {
+  if (!ring.post(state, std::move(detail), is_last)) return;
+  const std::lock_guard lock(core_.sources_mutex);
+  core_.with_notes.push_back(shared_from_this());
+  core_.has_notes = true;
+  core_.delivery_bell.ring();
+}
+
+SourceStats SourcePort::stats() const {
+  SourceStats stats = ring.stats();
+  const std::lock_guard lock(decoder_mutex_);
+  stats.decoder = decoder_;
+  return stats;
+}
+
+void SourcePort::retire() {
+  delivered = {};
+  slots_.close();
+  const std::lock_guard lock(core_.sources_mutex);
+  core_.sources.erase(this);
+  retired_ = true;
+}
+
+}  // namespace penstock

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pipeline/memory/slot_pool.hpp"
+#include "pipeline/runtime/core.hpp"
+#include "pipeline/runtime/ring.hpp"
+#include "pipeline/runtime/runtime.hpp"
+
+namespace penstock {
+
+/// One attached source: its ring and slots, and what each of the runtime's threads keeps for it.
+/// The core owns it until it retires; its owner and the sinks' queues may hold it longer.
+class SourcePort final : public Attachment, public std::enable_shared_from_this<SourcePort> {
+ public:
+  SourcePort(Core& core, SourceOptions options);
+
+  const SourceInfo& info() const override { return info_; }
+  std::uint32_t block() const override { return block_; }
+  Ref<Slot> acquire(std::size_t bytes) override;
+  bool commit(Item item, const Format& format) override;
+  void skip(std::uint64_t missing) override { ring.skip(missing); }
+  void restart() override;
+  void set_live() override { ring.set_live(); }
+  void report(SourceState state, std::string detail) override;
+  void set_decoder(std::string name) override;
+  void count_copy(std::size_t bytes) override;
+
+  void close() override { ring.close(); }
+  void detach(SourceState state, std::string detail) override;
+  bool is_retired() const override { return retired_; }
+  SourceStats stats() const override;
+
+  /// Delivery thread, after the last record.
+  void retire();
+
+  Ring ring;
+
+  /// The dispatcher's, while the ring is listed.
+  struct alignas(64) Scheduled {
+    SourcePort* next = nullptr;
+    std::uint64_t queued_at_job = 0;
+    std::uint32_t home = 0;
+  } scheduled;
+
+  /// The delivery thread's.
+  struct alignas(64) Delivered {
+    std::uint64_t next_ticket = 0;
+    std::uint64_t next_position = 0;
+    std::uint64_t records = 0;
+    std::shared_ptr<Binding> binding;
+    Item last_item;
+    std::vector<std::unique_ptr<SourceLocal>> host_locals;  ///< By stage.
+  } delivered;
+
+ private:
+  void bind(const Format& format);
+  void post(SourceState state, std::string detail, bool is_last);
+
+  Core& core_;
+  SourceInfo info_;
+  std::uint32_t block_;
+  std::vector<Setting> params_;  ///< By stage, with this source's overrides.
+  SlotPool slots_;
+  std::atomic<bool> retired_{false};
+
+  /// Held through a commit, so that `detach` from another thread can wait for one to end.
+  std::mutex commit_mutex_;
+  std::shared_ptr<Binding> binding_;
+  bool detached_ = false;
+
+  mutable std::mutex decoder_mutex_;
+  std::string decoder_;
+};
+
+}  // namespace penstock

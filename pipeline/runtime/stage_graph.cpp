@@ -1,0 +1,212 @@
+#include "pipeline/runtime/stage_graph.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr std::string_view kSourceName = "source";
+
+std::string join_kinds(std::span<const Kind> kinds) {
+  std::string text;
+  for (const Kind kind : kinds) text += concat(text.empty() ? "" : " or ", name_of(kind));
+  return text;
+}
+
+/// Walks the specs depth first, so that each stage is made after its inputs, whatever their order.
+class Builder {
+ public:
+  Builder(const Shape& source, const std::vector<StageSpec>& specs, std::vector<Problem>& problems)
+      : specs_(specs), problems_(problems), marks_(specs.size()), nodes_(specs.size()) {
+    graph_.source = source;
+    graph_.segments.resize(1);
+  }
+
+  std::optional<StageGraph> build() && {
+    if (specs_.size() > kMaxStages) {
+      refuse(specs_[kMaxStages], "", concat("a pipeline has at most ", kMaxStages, " stages"));
+      return std::nullopt;
+    }
+    check_names();
+    for (std::size_t spec = 0; spec < specs_.size(); ++spec) visit(spec);
+    if (refused_ || graph_.nodes.size() < specs_.size()) return std::nullopt;
+    return std::move(graph_);
+  }
+
+ private:
+  enum class Mark : std::uint8_t { unseen, open, done };
+
+  void check_names() {
+    std::set<std::string_view> seen;
+    for (const StageSpec& spec : specs_) {
+      if (spec.name == kSourceName || spec.name == kHealthStage) {
+        refuse(spec, "name", concat('"', spec.name, "\" is reserved"));
+      } else if (!seen.insert(spec.name).second && spec.type) {
+        refuse(spec, "name",
+               concat("another stage is named \"", spec.name, "\"; give this one a name"));
+      }
+    }
+  }
+
+  /// The stage's node, or none if it or something before it has a problem.
+  std::optional<int> visit(std::size_t index) {
+    if (marks_[index] == Mark::done) return nodes_[index];
+    marks_[index] = Mark::open;
+    path_.push_back(index);
+    nodes_[index] = make(index);
+    path_.pop_back();
+    marks_[index] = Mark::done;
+    return nodes_[index];
+  }
+
+  std::optional<int> follow(const StageSpec& from, const char* key, std::size_t target) {
+    if (marks_[target] != Mark::open) return visit(target);
+    std::string cycle = specs_[target].name;
+    for (auto step = path_.rbegin(); *step != target; ++step) cycle += " -> " + specs_[*step].name;
+    return refuse(from, key,
+                  concat("the stages form a cycle: ", cycle, " -> ", specs_[target].name));
+  }
+
+  std::optional<int> resolve(const StageSpec& from, const char* key, const std::string& name) {
+    if (name == kSourceName) return StageGraph::kSource;
+    const auto target = std::ranges::find(specs_, name, &StageSpec::name);
+    if (target != specs_.end()) {
+      return follow(from, key, static_cast<std::size_t>(target - specs_.begin()));
+    }
+    std::vector<std::string> known{std::string(kSourceName)};
+    for (const StageSpec& spec : specs_) {
+      if (&spec != &from) known.push_back(spec.name);
+    }
+    return refuse(from, key, concat("no stage is named \"", name, '"', suggest(name, known)));
+  }
+
+  std::optional<int> make(std::size_t index) {
+    const StageSpec& spec = specs_[index];
+    std::vector<std::optional<int>> inputs;
+    for (const auto& name : spec.inputs) inputs.push_back(resolve(spec, "inputs", name));
+    if (spec.inputs.empty()) {
+      inputs.push_back(index == 0 ? StageGraph::kSource : follow(spec, "inputs", index - 1));
+    }
+    StageGraph::Node node{.name = spec.name, .type = spec.type, .params = spec.params};
+    if (const Setting& when = spec.params["when"]; spec.type && when.is_set()) {
+      node.when = resolve(spec, "when", when.text());
+      if (!node.when) return std::nullopt;
+    }
+    for (const auto& input : inputs) {
+      if (!input) return std::nullopt;
+      node.inputs.push_back(*input);
+    }
+    if (!spec.type || !inputs_fit(spec, node) || !make_stage(spec, node)) return std::nullopt;
+    if (node.on_device && !place(spec, node)) return std::nullopt;
+    for (const int input : node.inputs) {
+      if (input != StageGraph::kSource) graph_.nodes[input].is_read = true;
+    }
+    graph_.nodes.push_back(std::move(node));
+    return static_cast<int>(graph_.nodes.size() - 1);
+  }
+
+  bool inputs_fit(const StageSpec& spec, const StageGraph::Node& node) {
+    const StageType& type = *spec.type;
+    if (const std::size_t most = std::min(type.max_inputs, kMaxStageInputs);
+        node.inputs.size() > most) {
+      refuse(spec, "inputs",
+             concat(type.name, " takes at most ", most, most == 1 ? " input" : " inputs"));
+      return false;
+    }
+    return std::ranges::all_of(node.inputs, [&](int input) {
+      const Kind given = graph_.shape_of(input).kind;
+      if (std::ranges::count(type.takes, given) > 0) return true;
+      const bool lacks_picture =
+          given == Kind::video && std::ranges::count(type.takes, Kind::picture) > 0;
+      refuse(spec, "inputs",
+             concat(type.name, " takes ", join_kinds(type.takes), ", but ", title(input), " gives ",
+                    name_of(given), lacks_picture ? "; put a preprocess stage before it" : ""));
+      return false;
+    });
+  }
+
+  bool make_stage(const StageSpec& spec, StageGraph::Node& node) {
+    std::vector<Shape> shapes;
+    for (const int input : node.inputs) shapes.push_back(graph_.shape_of(input));
+    try {
+      node.stage = spec.type->make(spec.params, shapes);
+    } catch (const SettingError& error) {
+      refuse(spec, error.key, error.what());
+      return false;
+    }
+    node.output = node.stage->output();
+    node.on_device = dynamic_cast<const DeviceStage*>(node.stage.get());
+    node.on_host = dynamic_cast<const HostStage*>(node.stage.get());
+    if (node.on_device) node.needs = node.on_device->needs();
+    return true;
+  }
+
+  /// Puts a device stage in the segment that runs over the right items.
+  bool place(const StageSpec& spec, StageGraph::Node& node) {
+    std::set<std::size_t> after;
+    for (const int input : node.inputs) {
+      if (input == StageGraph::kSource) continue;
+      if (!graph_.node(input).on_device) {
+        refuse(
+            spec, "inputs",
+            concat(node.name, " runs on the device and cannot read the host stage ", title(input)));
+        return false;
+      }
+      if (graph_.node(input).segment > 0) after.insert(graph_.node(input).segment);
+    }
+    if (node.when &&
+        (*node.when == StageGraph::kSource || graph_.node(*node.when).needs.result_bytes == 0)) {
+      refuse(spec, "when", "must name a device stage that gives records, such as motion");
+      return false;
+    }
+    if ((node.when || !after.empty()) && node.needs.state_bytes > 0) {
+      refuse(
+          spec, node.when ? "when" : "inputs",
+          concat(node.name, " keeps state from item to item, so it cannot run behind a \"when\""));
+      return false;
+    }
+    const int index = static_cast<int>(graph_.nodes.size());
+    if (node.when || after.size() > 1) {
+      node.segment = graph_.segments.size();
+      graph_.segments.push_back({.after = {after.begin(), after.end()}});
+      if (node.when) graph_.segments.back().gated = index;
+    } else if (!after.empty()) {
+      node.segment = *after.begin();
+    }
+    graph_.segments[node.segment].stages.push_back(index);
+    return true;
+  }
+
+  std::string title(int input) const {
+    return input == StageGraph::kSource ? "the source" : concat('"', graph_.node(input).name, '"');
+  }
+
+  std::nullopt_t refuse(const StageSpec& spec, const std::string& key, std::string message) {
+    const std::uint32_t line = key == "inputs" ? spec.inputs_line : spec.params[key].line;
+    problems_.push_back({line > 0 ? line : spec.params.line,
+                         key.empty() ? spec.key : spec.key + "." + key, std::move(message)});
+    refused_ = true;
+    return std::nullopt;
+  }
+
+  const std::vector<StageSpec>& specs_;
+  std::vector<Problem>& problems_;
+  std::vector<Mark> marks_;
+  std::vector<std::optional<int>> nodes_;  ///< By spec.
+  std::vector<std::size_t> path_;
+  StageGraph graph_;
+  bool refused_ = false;
+};
+
+}  // namespace
+
+std::optional<StageGraph> StageGraph::build(const Shape& source,
+                                            const std::vector<StageSpec>& specs,
+                                            std::vector<Problem>& problems) {
+  return Builder(source, specs, problems).build();
+}
+
+}  // namespace penstock

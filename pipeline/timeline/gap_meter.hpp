@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "pipeline/runtime/stats.hpp"
+#include "pipeline/timeline/counters.hpp"
+#include "pipeline/timeline/job_trace.hpp"
+
+namespace penstock {
+
+/// Splits wall time into busy, gaps and starvation, for any set of jobs: one lane's, or a whole
+/// pipeline's. Jobs may overlap and come in any order. One thread adds and settles; any reads.
+class GapMeter {
+ public:
+  explicit GapMeter(std::int64_t start_ns);
+
+  /// Whatever of it lies before the last `settle` is lost.
+  void add(std::int64_t ready_ns, std::span<const Span> spans);
+
+  /// Counts the time up to `until_ns`, before which no job still to be added has anything.
+  void settle(std::int64_t until_ns);
+
+  TimeSplit read() const;
+
+ private:
+  /// Where several hold, the first counts.
+  enum State : std::uint8_t { kBusy, kPartWay, kWaiting, kStarved, kStates };
+
+  struct Edge {
+    std::int64_t time_ns;
+    State state;
+    std::int8_t change;
+  };
+
+  void mark(State state, std::int64_t begin_ns, std::int64_t end_ns);
+  void count_until(std::int64_t time_ns);
+
+  std::vector<Edge> edges_;
+  std::array<int, kStates> depth_{0, 0, 0, 1};
+  std::int64_t settled_ns_;
+  std::array<Counter<std::int64_t>, kStates> total_ns_;
+};
+
+}  // namespace penstock

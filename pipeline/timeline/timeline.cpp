@@ -1,0 +1,56 @@
+#include "pipeline/timeline/timeline.hpp"
+
+#include "pipeline/api/clock.hpp"
+
+namespace penstock {
+
+Timeline::Timeline(const Core& core) : core_(core), whole_(core.start_ns) {
+  for (std::uint32_t lane = 0; lane < core.limits.lanes; ++lane) lanes_.emplace_back(core.start_ns);
+  for (const auto& node : core.graph.nodes) {
+    stage_names_.emplace_back(node.name);
+    stage_seconds_.emplace_back(kSecondsBounds);
+  }
+}
+
+void Timeline::add(Job& job) {
+  if (job.spans.empty() || job.lost) return;
+  if (core_.on_gpu) {
+    clock_.observe(job.launched_ns, job.spans.front().begin_ns, job.spans.back().end_ns,
+                   job.seen_ns);
+  }
+  for (Span& span : job.spans) {
+    span.begin_ns = clock_.to_host(span.begin_ns);
+    span.end_ns = clock_.to_host(span.end_ns);
+    if (span.kind == Span::Kind::stage) {
+      stage_seconds_[span.stage].observe(to_seconds(span.end_ns - span.begin_ns));
+    }
+  }
+  whole_.add(job.ready_ns, job.spans);
+  lanes_[job.lane].add(job.ready_ns, job.spans);
+  if (core_.options.on_job) {
+    core_.options.on_job({.pipeline = core_.options.name,
+                          .stage_names = stage_names_,
+                          .job = job.serial,
+                          .lane = job.lane,
+                          .items = static_cast<std::uint32_t>(job.items.size()),
+                          .stolen = job.stolen,
+                          .ready_ns = job.ready_ns,
+                          .spans = job.spans});
+  }
+}
+
+void Timeline::settle(std::int64_t until_ns) {
+  if (!core_.options.timing) return;
+  whole_.settle(until_ns);
+  for (GapMeter& lane : lanes_) lane.settle(until_ns);
+}
+
+void Timeline::read(PipelineStats& stats) const {
+  stats.time = whole_.read();
+  for (const GapMeter& lane : lanes_) stats.lanes.push_back(lane.read());
+  for (std::size_t stage = 0; stage < stage_seconds_.size(); ++stage) {
+    stats.stages[stage].seconds = stage_seconds_[stage].read();
+  }
+}
+
+}  // namespace penstock
