@@ -1,0 +1,124 @@
+#include "service/commands/command_line.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <iostream>
+
+#include "service/commands/commands.hpp"
+#include "service/config/keys.hpp"
+#include "service/monitor/logging.hpp"
+#include "service/run/service.hpp"
+#include "service/text.hpp"
+#include "service/version.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+
+struct Arguments {
+  std::string command;
+  std::string config;
+  std::string device;
+  std::string listen;
+  bool has_listen = false;
+  std::string trace;
+  std::string type;
+  bool markdown = false;
+};
+
+/// Returns the exit status if there is nothing more to do.
+std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments) {
+  CLI::App app("Feeds many cameras and sensors through one GPU and turns them into records.",
+               "penstock");
+  app.set_version_flag("--version", concat("penstock ", version()));
+  app.require_subcommand(0, 1);
+  CLI::App* run = app.add_subcommand("run", "Run the service");
+  for (CLI::App* command :
+       {run, app.add_subcommand("validate", "Report every problem in a configuration"),
+        app.add_subcommand("graph", "Print the stage graph, as Mermaid")}) {
+    command->add_option("CONFIG", arguments.config, "The TOML file")->required();
+  }
+  run->add_option("--device", arguments.device, "auto, cpu, cuda or cuda:N, for all pipelines")
+      ->check(check_device);
+  run->add_option("--listen", arguments.listen, "HOST:PORT for HTTP, or \"\" for none")
+      ->check(check_listen);
+  run->add_option("--trace", arguments.trace, "Write a timeline for Perfetto")->type_name("FILE");
+  CLI::App* types = app.add_subcommand("types", "List source, stage and sink types");
+  CLI::Option* name = types->add_option("NAME", arguments.type, "Only this type");
+  types->add_flag("--markdown", arguments.markdown, "Print the reference page")->excludes(name);
+  app.add_subcommand("doctor", "Show the GPUs and decoders found, and how to get what is missing");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return kBadInput;
+  }
+  arguments.command = app.get_subcommands().front()->get_name();
+  arguments.has_listen = run->count("--listen") > 0;
+  return std::nullopt;
+}
+
+std::optional<Config> load_or_report(const std::string& path, const Registry& registry) {
+  std::vector<Problem> problems;
+  std::optional<Config> config = load_config(path, registry, problems);
+  for (const auto& [line, key, message] : problems) {
+    std::cerr << printable(concat(path, line > 0 ? concat(':', line) : "", ": ", key,
+                                  key.empty() ? "" : ": ", message)) +
+                     "\n";
+  }
+  return config;
+}
+
+int run(Config config, const Arguments& arguments, const Registry& registry) {
+  if (arguments.has_listen) config.service.listen = arguments.listen;
+  if (!arguments.device.empty()) {
+    config.service.device = arguments.device;
+    for (PipelineConfig& pipeline : config.pipelines) pipeline.device.clear();
+  }
+  start_logging(config.service.log_level, config.service.log_format);
+  return run_service(config, registry, arguments.trace);
+}
+
+int perform(const Arguments& arguments, const Registry& registry) {
+  if (arguments.command == "doctor") {
+    print_doctor(std::cout, registry);
+  } else if (arguments.markdown) {
+    print_reference(std::cout, registry);
+  } else if (arguments.command == "types") {
+    if (!print_types(std::cout, registry, arguments.type)) return kBadInput;
+  } else if (const auto config = load_or_report(arguments.config, registry); !config) {
+    return kBadInput;
+  } else if (arguments.command == "run") {
+    return run(*config, arguments, registry);
+  } else if (arguments.command == "graph") {
+    print_graph(std::cout, *config, registry);
+  } else {
+    std::cout << printable(arguments.config)
+              << " is valid: " << counted(config->sources.size(), "source") << ", "
+              << counted(config->pipelines.size(), "pipeline") << ", "
+              << counted(config->sinks.size(), "sink") << '\n';
+  }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv, const Registry& registry) {
+  try {
+    Arguments arguments;
+    if (const auto status = parse(argc, argv, arguments)) return *status;
+    return perform(arguments, registry);
+  } catch (const std::exception& error) {
+    log(LogLevel::error, error.what());
+    return kFailure;
+  }
+}
+
+}  // namespace penstock

@@ -1,0 +1,53 @@
+#include <ostream>
+
+#include "service/commands/commands.hpp"
+#include "service/version.hpp"
+
+namespace penstock {
+namespace {
+
+std::vector<Finding> diagnose_gpus() {
+  const GpuSurvey survey = survey_gpus();
+  std::vector<Finding> findings;
+  if (survey.toolkit.empty()) {
+    findings.push_back({"CUDA build", false,
+                        "install the CUDA Toolkit (12 or later), put nvcc on the PATH, delete "
+                        "build/ and run scripts/build"});
+  } else {
+    findings.push_back({"CUDA build", true, "CUDA " + survey.toolkit});
+    findings.push_back({"NVIDIA driver", !survey.driver.empty(),
+                        survey.driver.empty()
+                            ? "install NVIDIA's driver; start a container with --gpus all"
+                            : "supports CUDA " + survey.driver});
+  }
+  if (survey.gpus.empty()) findings.push_back({"GPU", false, survey.why_none});
+  for (std::size_t i = 0; i < survey.gpus.size(); ++i) {
+    const GpuSurvey::Gpu& gpu = survey.gpus[i];
+    findings.push_back({concat("cuda:", i), true,
+                        concat(gpu.model, ", ", gpu.memory_bytes >> 20, " MiB, compute capability ",
+                               gpu.capability)});
+  }
+  findings.push_back({"cpu", true, "runs every stage, with or without a GPU"});
+  return findings;
+}
+
+void print_findings(std::ostream& out, const std::string& title,
+                    const std::vector<Finding>& findings) {
+  out << '\n' << title << '\n';
+  for (const auto& [subject, present, detail] : findings) {
+    out << (present ? "  ok       " : "  missing  ") << subject << (detail.empty() ? "" : ": ")
+        << detail << '\n';
+  }
+}
+
+}  // namespace
+
+void print_doctor(std::ostream& out, const Registry& registry) {
+  out << "penstock " << version() << '\n';
+  print_findings(out, "Devices", diagnose_gpus());
+  for (const auto& [name, type] : registry.sources()) {
+    if (type.diagnose) print_findings(out, "Source " + name, type.diagnose());
+  }
+}
+
+}  // namespace penstock

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/registry.hpp"
+#include "pipeline/runtime/options.hpp"
+#include "pipeline/runtime/stage_graph.hpp"
+
+// A checked configuration: plain values that compare by meaning and point to nothing that runs.
+
+namespace penstock {
+
+inline constexpr std::size_t kMaxConfigBytes = std::size_t{4} << 20;
+/// In any one table, and so also the most sources.
+inline constexpr std::size_t kMaxKeys = 4096;
+inline constexpr std::size_t kMaxPipelines = 64;
+inline constexpr std::size_t kMaxSinks = 64;
+inline constexpr std::size_t kMaxLabels = 32;
+inline constexpr std::size_t kMaxNameBytes = 200;
+
+enum class LogFormat : std::uint8_t { text, json };
+
+struct ServiceConfig {
+  std::string listen;
+  std::string device;
+  std::string token;
+  std::string token_file;
+  std::size_t pinned_memory_mb = 0;
+  LogLevel log_level = LogLevel::info;
+  LogFormat log_format = LogFormat::text;
+
+  bool operator==(const ServiceConfig&) const = default;
+};
+
+struct SourceConfig {
+  std::string name;
+  std::string type;
+  std::string pipeline;
+  std::map<std::string, std::string> labels;
+  std::uint32_t ring_slots = 0;
+  std::optional<Overflow> overflow;
+  std::size_t max_open = 1;
+  Setting params;
+  Setting overrides;  ///< By stage name.
+
+  bool operator==(const SourceConfig&) const = default;
+};
+
+struct StageConfig {
+  std::string name;
+  std::string type;
+  std::vector<std::string> inputs;  ///< As written, so it may be empty.
+  Setting params;
+
+  bool operator==(const StageConfig&) const = default;
+};
+
+struct PipelineConfig {
+  std::string name;
+  std::string device;  ///< Empty for the service's.
+  Priority priority = Priority::normal;
+  std::uint32_t lanes = 0;
+  std::uint32_t max_batch = 0;
+  Kind takes = Kind::video;
+  std::uint32_t block = 0;
+  std::vector<StageConfig> stages;
+
+  bool operator==(const PipelineConfig&) const = default;
+};
+
+struct SinkConfig {
+  std::string name;
+  std::string type;
+  std::set<std::pair<std::string, std::string>> inputs;  ///< Pipeline and stage.
+  Setting::Table where;                                  ///< By dotted path; no nested tables.
+  bool skip_empty = false;
+  Setting params;
+
+  bool operator==(const SinkConfig&) const = default;
+};
+
+struct Config {
+  ServiceConfig service;
+  std::vector<SourceConfig> sources;  ///< The enabled ones.
+  std::vector<PipelineConfig> pipelines;
+  std::vector<SinkConfig> sinks;
+
+  bool operator==(const Config&) const = default;
+};
+
+/// Opens no other file, and no device. Null if there are `problems`, which come sorted by line.
+std::optional<Config> load_config(const std::string& path, const Registry& registry,
+                                  std::vector<Problem>& problems);
+
+/// Makes the stages of a pipeline that `load_config` gave.
+StageGraph build_graph(const PipelineConfig& pipeline, const Registry& registry);
+
+}  // namespace penstock

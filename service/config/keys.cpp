@@ -1,0 +1,179 @@
+#include "service/config/keys.hpp"
+
+#include <charconv>
+#include <cstdint>
+
+#include "service/config/config.hpp"
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+std::optional<int> parse_small_number(std::string_view text) {
+  std::uint16_t number = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number);
+  if (parsed.ec != std::errc{} || parsed.ptr != end) return std::nullopt;
+  return number;
+}
+
+auto of_text(std::string (*test)(const std::string&)) {
+  return [test](const Setting& value) { return test(value.text()); };
+}
+
+std::string check_labels(const Setting& labels) {
+  if (labels.table().size() > kMaxLabels) return concat("must have at most ", kMaxLabels, " keys");
+  std::vector<std::string> complaints;
+  for (const auto& [name, value] : labels.table()) {
+    if (name == "pipeline" || name == "source" || name == "type" || name == "decoder") {
+      complaints.push_back(in_quotes(name) + " is a label that penstock_source_info has already");
+    } else if (!is_identifier(name) || name.starts_with("__")) {
+      complaints.push_back(in_quotes(name) +
+                           " is no Prometheus label name: use a to z, A to Z, 0 to 9 and _, and "
+                           "start with neither a digit nor __");
+    }
+  }
+  return join(complaints, "; ");
+}
+
+std::string check_token(const std::string& token) {
+  if (token.empty()) return "must not be empty";
+  return printable(token) == token ? "" : "must be one line of text";
+}
+
+}  // namespace
+
+std::optional<Address> parse_address(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+  } else if (host.find_first_of(":/ ") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  const auto port = parse_small_number(text.substr(colon + 1));
+  if (host.empty() || !port) return std::nullopt;
+  return Address{std::string(host), *port};
+}
+
+std::optional<int> parse_gpu_index(std::string_view device) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (device == "cuda") return 0;
+  if (!device.starts_with(kPrefix)) return std::nullopt;
+  return parse_small_number(device.substr(kPrefix.size()));
+}
+
+std::string check_listen(const std::string& text) {
+  if (text.empty() || parse_address(text)) return "";
+  return R"(must be HOST:PORT, such as "127.0.0.1:9464", or "" for none)";
+}
+
+std::string check_device(const std::string& text) {
+  if (text == "auto" || text == "cpu" || parse_gpu_index(text)) return "";
+  return "must be auto, cpu, cuda or cuda:N";
+}
+
+std::string check_name(const std::string& name) {
+  if (name.empty() || name.size() > kMaxNameBytes) {
+    return concat("a name must have from 1 to ", kMaxNameBytes, " bytes, not ", name.size());
+  }
+  return name.find('\0') == std::string::npos ? "" : "a name must not hold a NUL character";
+}
+
+const std::vector<Param>& service_keys() {
+  static const std::vector<Param> keys{
+      Param::text("listen", "`HOST:PORT` for HTTP, or `\"\"` for none. Port 0 picks a free one.")
+          .preset("127.0.0.1:9464")
+          .check(of_text(check_listen)),
+      Param::text("device", "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.")
+          .preset("auto")
+          .check(of_text(check_device)),
+      Param::text("token", "The bearer token that pause and resume need.")
+          .secret()
+          .check(of_text(check_token)),
+      Param::path("token_file", "A file that holds the token, read at start-up."),
+      Param::integer("pinned_memory_mb", "The budget of pinned memory, in MiB.")
+          .range(16, 1 << 22)
+          .preset(static_cast<std::int64_t>(RuntimeOptions{}.pinned_budget_bytes >> 20)),
+      Param::choice("log_level", "The least that is logged.", {"debug", "info", "warn", "error"})
+          .preset("info"),
+      Param::choice("log_format", "Of the lines on standard error.", {"text", "json"})
+          .preset("text"),
+  };
+  return keys;
+}
+
+const std::vector<Param>& pipeline_keys() {
+  static const std::vector<Param> keys{
+      Param::list("stages", "With none, the pipeline only watches its sources' health.",
+                  Param::any("", ""))
+          .range(0, kMaxStages),
+      Param::choice("priority", "Who goes first among the pipelines on one device.",
+                    {"low", "normal", "high"})
+          .preset("normal"),
+      Param::text("device", "As the service's `device`, which is the default.")
+          .check(of_text(check_device)),
+      Param::integer("lanes", "Jobs in flight at once. By default, what suits the device.")
+          .range(1, kMaxLanes),
+      Param::integer("max_batch", "The most items in a job. By default, what suits the sources.")
+          .range(1, kMaxBatch),
+      Param::integer("block", "For sources of samples: samples per channel in an item.")
+          .range(1, kMaxBlock)
+          .preset(4096),
+  };
+  return keys;
+}
+
+const std::vector<Param>& source_keys() {
+  static const std::vector<Param> keys{
+      Param::text("type", "One of the source types.").required(),
+      Param::text("pipeline", "May be left out when there is one pipeline."),
+      Param::text("template", "The template whose keys this source starts from."),
+      Param::boolean("enabled", "A disabled source is checked, and not run.").preset(true),
+      Param::map("labels", "Copied to its records and to `penstock_source_info`.",
+                 Param::text("", ""))
+          .check(check_labels),
+      Param::integer("ring_slots", "Items that may wait. By default 4 frames, or 64 blocks.")
+          .range(1, kMaxRingSlots),
+      Param::choice(
+          "overflow",
+          "What a full ring does. By default files block and live input drops the oldest.",
+          {"block", "drop_oldest", "drop_newest"}),
+      Param::integer("max_open", "For a `uri` that is a glob: files read at once.")
+          .range(1, 1024)
+          .preset(8),
+      Param::map("stages", "By stage name, this source's own values for that stage.",
+                 Param::any("", "")),
+  };
+  return keys;
+}
+
+const std::vector<Param>& stage_keys() {
+  static const std::vector<Param> keys{
+      Param::text("type", "One of the stage types.").required(),
+      Param::text("name", "By default, the type.").check(of_text(check_name)),
+      Param::list("inputs", "Stage names, or `source`. By default the stage above, or `source`.",
+                  Param::text("", ""))
+          .or_single()
+          .range(1, kMaxStageInputs),
+  };
+  return keys;
+}
+
+const std::vector<Param>& sink_keys() {
+  static const std::vector<Param> keys{
+      Param::text("type", "One of the sink types.").required(),
+      Param::list("inputs",
+                  "`PIPELINE.STAGE` or `health`; globs are allowed. By default every stage that "
+                  "no other reads, and `health`.",
+                  Param::text("", ""))
+          .or_single()
+          .range(1, kMaxKeys),
+      Param::map("where", "Only records whose fields have these values.", Param::any("", "")),
+      Param::boolean("skip_empty", "Leave out records whose `objects` is empty.").preset(false),
+  };
+  return keys;
+}
+
+}  // namespace penstock

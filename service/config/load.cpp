@@ -1,0 +1,111 @@
+#include <filesystem>
+#include <tuple>
+
+#include "service/config/keys.hpp"
+#include "service/config/reading.hpp"
+#include "service/config/toml_file.hpp"
+
+namespace penstock {
+namespace {
+
+Param section(std::string name, std::size_t most) {
+  return Param::map(std::move(name), "", Param::any("", "")).check([most](const Setting& tables) {
+    const std::size_t count = tables.table().size();
+    return count > most ? concat("must have at most ", most, " keys, not ", count) : "";
+  });
+}
+
+ServiceConfig read_service(Reading& reading, const Setting& given) {
+  const Setting table = reading.checker.check(service_keys(), given, "service");
+  if (table["token"].is_set() && table["token_file"].is_set()) {
+    reading.refuse(table["token_file"], "service.token_file", "give token or token_file, not both");
+  }
+  return {.listen = table["listen"].text(),
+          .device = table["device"].text(),
+          .token = text_or_empty(table["token"]),
+          .token_file = text_or_empty(table["token_file"]),
+          .pinned_memory_mb = count_or_zero(table["pinned_memory_mb"]),
+          .log_level = choice_of<LogLevel>(service_keys(), table, "log_level"),
+          .log_format = choice_of<LogFormat>(service_keys(), table, "log_format")};
+}
+
+Config read_config(Reading& reading, const Setting& given) {
+  const std::vector<Param> sections{Param::any("service", ""), section("templates", kMaxKeys),
+                                    section("sources", kMaxKeys).required(),
+                                    section("pipelines", kMaxPipelines).required(),
+                                    section("sinks", kMaxSinks)};
+  const Setting file = reading.checker.check(sections, given, "");
+  Config config{.service = read_service(reading, file["service"])};
+
+  Templates templates(file["templates"]);
+  std::vector<SourceDraft> sources = read_sources(reading, templates, file);
+  templates.check_unused(reading);
+  if (!file["pipelines"].is_set()) return config;
+
+  std::vector<PipelineDraft> pipelines;
+  for (const auto& [name, table] : file["pipelines"].table()) {
+    pipelines.push_back(read_pipeline(reading, name, table, sources));
+    config.pipelines.push_back(pipelines.back().config);
+  }
+  for (SourceDraft& draft : sources) {
+    SourceConfig& source = draft.config;
+    const std::string key = "sources." + source.name;
+    const std::size_t first = reading.problems.size();
+    for (const PipelineDraft& pipeline : pipelines) {
+      if (pipeline.config.name != source.pipeline) continue;
+      source.overrides = read_overrides(reading, source.overrides, key + ".stages", pipeline);
+    }
+    templates.take_blame(reading, first, key);
+    if (draft.enabled) config.sources.push_back(std::move(source));
+  }
+  for (const auto& [name, table] : file["sinks"].table()) {
+    config.sinks.push_back(read_sink(reading, name, table, pipelines));
+  }
+  if (config.sinks.empty()) {
+    config.sinks.push_back(
+        read_sink(reading, "stdout", Setting::Table{{"type", "jsonl"}}, pipelines));
+  }
+  return config;
+}
+
+/// Sorts, and leaves out repeats and what only follows from another problem. The first
+/// `of_variables` are about values whose text is not known.
+void tidy(std::vector<Problem>& problems, std::size_t of_variables) {
+  std::set<std::string> unknown_values;
+  std::set<std::string> misspelt;
+  for (std::size_t i = 0; i < problems.size(); ++i) {
+    const auto& [line, key, message] = problems[i];
+    if (i < of_variables) unknown_values.insert(key);
+    if (message.starts_with("unknown key; did you mean \"")) {
+      const std::size_t begin = message.find('"') + 1;
+      misspelt.insert(key.substr(0, key.rfind('.') + 1) +
+                      message.substr(begin, message.rfind('"') - begin));
+    }
+  }
+  std::set<std::tuple<std::uint32_t, std::string, std::string>> kept;
+  for (std::size_t i = 0; i < problems.size(); ++i) {
+    const auto& [line, key, message] = problems[i];
+    if (i >= of_variables && unknown_values.contains(key)) continue;
+    if (message == "is required" && misspelt.contains(key)) continue;
+    kept.emplace(line, key, message);
+  }
+  problems.clear();
+  for (const auto& [line, key, message] : kept) problems.push_back({line, key, message});
+}
+
+}  // namespace
+
+std::optional<Config> load_config(const std::string& path, const Registry& registry,
+                                  std::vector<Problem>& problems) {
+  problems.clear();
+  const Setting file = read_toml_file(path, problems);
+  if (!file.is_set()) return std::nullopt;
+  const std::size_t of_variables = problems.size();
+  Reading reading(registry, std::filesystem::absolute(path).parent_path(), problems);
+  Config config = read_config(reading, file);
+  tidy(problems, of_variables);
+  if (!problems.empty()) return std::nullopt;
+  return config;
+}
+
+}  // namespace penstock

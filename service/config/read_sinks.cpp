@@ -1,0 +1,102 @@
+#include "service/config/keys.hpp"
+#include "service/config/reading.hpp"
+#include "service/run/record_filter.hpp"
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+using Inputs = decltype(SinkConfig::inputs);
+
+Inputs default_inputs(std::span<const PipelineDraft> pipelines) {
+  Inputs inputs;
+  for (const PipelineDraft& pipeline : pipelines) {
+    inputs.emplace(pipeline.config.name, kHealthStage);
+    if (!pipeline.graph) continue;
+    for (const StageGraph::Node& node : pipeline.graph->nodes) {
+      if (node.is_read || !gives_records(node.output.kind)) continue;
+      inputs.emplace(pipeline.config.name, node.name);
+    }
+  }
+  return inputs;
+}
+
+/// `yard.*` stands for that pipeline's stages; its health alone is `yard.health`.
+Inputs matching_inputs(Reading& reading, const Setting& given, const std::string& key,
+                       std::span<const PipelineDraft> pipelines) {
+  const std::string& pattern = given.text();
+  const std::string health(kHealthStage);
+  Inputs inputs;
+  std::vector<std::string> known{health};
+  bool names_silent_stage = false;
+  bool may_match = false;
+  for (const PipelineDraft& draft : pipelines) {
+    const std::string& pipeline = draft.config.name;
+    if (glob_matches(pattern, health) ||
+        (pattern.ends_with("." + health) && glob_matches(pattern, concat(pipeline, '.', health)))) {
+      inputs.emplace(pipeline, health);
+    }
+    if (!draft.stages_are_known) {
+      may_match = may_match || glob_matches(pattern.substr(0, pattern.rfind('.')), pipeline);
+      continue;
+    }
+    for (const StageConfig& stage : draft.config.stages) {
+      const std::string name = concat(pipeline, '.', stage.name);
+      const bool matches = glob_matches(pattern, name);
+      if (gives_records(reading.registry.stages().at(stage.type).gives)) {
+        known.push_back(name);
+        if (matches) inputs.emplace(pipeline, stage.name);
+      } else if (matches) {
+        names_silent_stage = true;
+      }
+    }
+  }
+  if (inputs.empty() && !may_match) {
+    const char* fault = names_silent_stage ? " gives no records" : " matches no stage";
+    reading.refuse(given, key, in_quotes(pattern) + fault + suggest(pattern, known));
+  }
+  return inputs;
+}
+
+/// TOML makes nested tables of `data.event = …` and one key of `"data.event" = …`. Both are meant.
+void read_where(Reading& reading, const Setting& given, const std::string& key,
+                const std::string& prefix, Setting::Table& where) {
+  for (const auto& [name, value] : given.table()) {
+    const std::string path = prefix + name;
+    if (value.is<Setting::Table>()) {
+      read_where(reading, value, key, path + ".", where);
+    } else if (const std::string complaint = check_condition(path, value); !complaint.empty()) {
+      reading.refuse(value, concat(key, '.', path), complaint);
+    } else {
+      where.emplace_back(path, value);
+    }
+  }
+}
+
+}  // namespace
+
+SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
+                     std::span<const PipelineDraft> pipelines) {
+  const std::string key = "sinks." + name;
+  reading.check_name_of(given, key, name);
+  const auto checked =
+      reading.check_typed(reading.registry.sinks(), "sink", sink_keys(), given, key);
+  if (checked.is_clean) {
+    reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
+  }
+  SinkConfig sink{.name = name,
+                  .type = text_or_empty(checked.common["type"]),
+                  .skip_empty = checked.common["skip_empty"].boolean(),
+                  .params = checked.params};
+  const Setting::List& patterns = checked.common["inputs"].list();
+  if (patterns.empty()) sink.inputs = default_inputs(pipelines);
+  for (std::size_t i = 0; i < patterns.size(); ++i) {
+    const std::string index = given["inputs"].is<Setting::List>() ? concat('[', i, ']') : "";
+    sink.inputs.merge(
+        matching_inputs(reading, patterns[i], concat(key, ".inputs", index), pipelines));
+  }
+  read_where(reading, checked.common["where"], key + ".where", "", sink.where);
+  return sink;
+}
+
+}  // namespace penstock

@@ -1,0 +1,154 @@
+#include "service/config/keys.hpp"
+#include "service/config/reading.hpp"
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+Setting merge(const Setting& under, const Setting& over) {
+  if (!under.is<Setting::Table>() || !over.is<Setting::Table>()) return over;
+  Setting merged = under;
+  merged.line = over.line;
+  for (const auto& [name, value] : over.table()) merged.set(name, merge(under[name], value));
+  return merged;
+}
+
+/// Empty if it is not known.
+std::string pipeline_of(Reading& reading, const Setting& table, const std::string& key,
+                        const Setting& pipelines) {
+  const Setting& given = table["pipeline"];
+  if (!pipelines.is_set() || !table.is<Setting::Table>()) return "";
+  const std::vector<std::string> names = Reading::names_in(pipelines.table());
+  if (given.is<std::string>()) {
+    if (pipelines[given.text()].is_set()) return given.text();
+    reading.refuse_name(given, key + ".pipeline", "pipeline", given.text(), names);
+  } else if (!given.is_set()) {
+    if (names.size() == 1) return names.front();
+    reading.refuse(table, key + ".pipeline",
+                   "is required, since there are " + counted(names.size(), "pipeline"));
+  }
+  return "";
+}
+
+SourceDraft read_source(Reading& reading, const std::string& name, const Setting& table,
+                        const Setting& pipelines) {
+  const std::string key = "sources." + name;
+  const auto checked =
+      reading.check_typed(reading.registry.sources(), "source", source_keys(), table, key);
+  if (checked.is_clean) {
+    reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
+  }
+  const Setting& common = checked.common;
+  SourceConfig source{.name = name,
+                      .type = text_or_empty(common["type"]),
+                      .pipeline = pipeline_of(reading, table, key, pipelines),
+                      .ring_slots = count_or_zero(common["ring_slots"]),
+                      .max_open = count_or_zero(common["max_open"]),
+                      .params = checked.params,
+                      .overrides = common["stages"]};
+  for (const auto& [label, value] : common["labels"].table()) source.labels[label] = value.text();
+  if (common["overflow"].is_set()) {
+    source.overflow = choice_of<Overflow>(source_keys(), common, "overflow");
+  }
+  return {std::move(source), checked.type, common["enabled"].boolean(), table};
+}
+
+/// A glob's files are called `NAME/...`, and two sources must never share a name.
+void check_glob_names(Reading& reading, std::span<const SourceDraft> sources) {
+  std::set<std::string> globs;
+  for (const SourceDraft& source : sources) {
+    const std::string uri = text_or_empty(source.table["uri"]);
+    if (has_wildcard(uri) && !is_uri(uri)) globs.insert(source.config.name);
+  }
+  for (const SourceDraft& source : sources) {
+    const std::string& name = source.config.name;
+    for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+      if (!globs.contains(name.substr(0, end))) continue;
+      reading.refuse(
+          source.table, "sources." + name,
+          "this name is kept for a file of the source " + in_quotes(name.substr(0, end)));
+    }
+  }
+}
+
+}  // namespace
+
+Templates::Templates(const Setting& templates) : templates_(templates) {
+  for (const auto& [name, table] : templates.table()) note_lines(table, name);
+}
+
+void Templates::note_lines(const Setting& value, const std::string& name) {
+  by_line_.emplace(value.line, name);
+  if (value.is<Setting::List>()) {
+    for (const Setting& element : value.list()) note_lines(element, name);
+  } else if (value.is<Setting::Table>()) {
+    for (const auto& member : value.table()) note_lines(member.second, name);
+  }
+}
+
+Setting Templates::apply(Reading& reading, const Setting& table, const std::string& key) {
+  Setting merged = table;
+  std::set<std::string> met;
+  std::string user = key;
+  for (const Setting* name = &table["template"]; name->is_set();) {
+    if (!name->is<std::string>()) {
+      reading.refuse(*name, user + ".template", "must be a template's name");
+      return {};
+    }
+    const Setting& under = templates_[name->text()];
+    if (!under.is_set()) {
+      reading.refuse_name(*name, user + ".template", "template", name->text(),
+                          Reading::names_in(templates_.table()));
+      return {};
+    }
+    if (!met.insert(name->text()).second) {
+      reading.refuse(*name, user + ".template", "templates use each other in a cycle");
+      return {};
+    }
+    used_.insert(name->text());
+    user = "templates." + name->text();
+    if (!under.is<Setting::Table>()) {
+      reading.checker.check({}, under, user);
+      return {};
+    }
+    merged = merge(under, merged);
+    name = &under["template"];
+  }
+  return merged;
+}
+
+void Templates::take_blame(Reading& reading, std::size_t first, const std::string& key) const {
+  for (Problem& problem : std::span(reading.problems).subspan(first)) {
+    if (const auto owner = by_line_.find(problem.line); owner != by_line_.end()) {
+      problem.key.replace(0, key.size(), "templates." + owner->second);
+    }
+  }
+}
+
+void Templates::check_unused(Reading& reading) {
+  std::vector<Param> any_key = source_keys();
+  for (const auto& [name, type] : reading.registry.sources()) {
+    any_key.insert(any_key.end(), type.params.begin(), type.params.end());
+  }
+  for (Param& param : any_key) param.is_required = false;
+  for (const auto& [name, table] : templates_.table()) {
+    if (!used_.contains(name)) reading.checker.check(any_key, table, "templates." + name);
+  }
+}
+
+std::vector<SourceDraft> read_sources(Reading& reading, Templates& templates, const Setting& file) {
+  std::vector<SourceDraft> sources;
+  for (const auto& [name, given] : file["sources"].table()) {
+    const std::string key = "sources." + name;
+    reading.check_name_of(given, key, name);
+    const Setting table = templates.apply(reading, given, key);
+    if (!table.is_set()) continue;
+    const std::size_t first = reading.problems.size();
+    sources.push_back(read_source(reading, name, table, file["pipelines"]));
+    templates.take_blame(reading, first, key);
+  }
+  check_glob_names(reading, sources);
+  return sources;
+}
+
+}  // namespace penstock

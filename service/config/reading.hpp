@@ -1,0 +1,152 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "service/config/config.hpp"
+
+// The steps of `load_config`. Each goes on after a problem, and keeps quiet about what an earlier
+// problem has made unknowable.
+
+namespace penstock {
+
+/// A source's, stage's or sink's table, split into the keys that all take and its type's.
+template <class Type>
+struct TypedTable {
+  const Type* type = nullptr;  ///< Null if it is missing or unknown.
+  Setting common;
+  Setting params;
+  bool is_clean = false;
+};
+
+/// What the steps share.
+class Reading {
+ public:
+  Reading(const Registry& types, const std::string& folder, std::vector<Problem>& found)
+      : registry(types), problems(found), checker(folder, found) {}
+
+  void refuse(const Setting& where, const std::string& key, const std::string& message);
+  void check_name_of(const Setting& table, const std::string& key, const std::string& name);
+
+  /// Runs a type's `make`, and turns what it throws into a problem in `params`.
+  void try_make(const Setting& params, const std::string& key, const std::function<void()>& make);
+
+  /// `noun` is `source`, `stage` or `sink`.
+  template <class Type>
+  TypedTable<Type> check_typed(const Registry::ByName<Type>& types, const char* noun,
+                               std::span<const Param> common, const Setting& given,
+                               const std::string& key) {
+    const std::size_t before = problems.size();
+    TypedTable<Type> table;
+    if (const Setting& name = given["type"]; name.is<std::string>()) {
+      if (const auto found = types.find(name.text()); found != types.end()) {
+        table.type = &found->second;
+      } else {
+        refuse_name(name, key + ".type", concat(noun, " type"), name.text(), names_in(types));
+      }
+    }
+    const Setting checked =
+        check_both(common, table.type ? &table.type->params : nullptr, given, key);
+    table.common = members_named(common, checked);
+    if (table.type) table.params = members_named(table.type->params, checked);
+    table.is_clean = table.type && problems.size() == before;
+    return table;
+  }
+
+  /// Such as `unknown pipeline "yrad"; did you mean "yard"?`.
+  void refuse_name(const Setting& where, const std::string& key, const std::string& noun,
+                   const std::string& name, std::span<const std::string> known);
+
+  /// Of a map, or of a setting's table.
+  template <class Pairs>
+  static std::vector<std::string> names_in(const Pairs& pairs) {
+    std::vector<std::string> names;
+    names.reserve(pairs.size());
+    for (const auto& pair : pairs) names.push_back(pair.first);
+    return names;
+  }
+
+  const Registry& registry;
+  std::vector<Problem>& problems;
+  ParamChecker checker;
+
+ private:
+  /// With no `own` parameters, keys outside `common` cannot be judged and are passed over.
+  Setting check_both(std::span<const Param> common, const std::vector<Param>* own,
+                     const Setting& given, const std::string& key);
+  /// In the order declared, so that the order written plays no part in a comparison.
+  static Setting members_named(std::span<const Param> params, const Setting& table);
+};
+
+inline std::string text_or_empty(const Setting& value) {
+  return value.is<std::string>() ? value.text() : "";
+}
+
+inline std::uint32_t count_or_zero(const Setting& value) {
+  return value.is_set() ? static_cast<std::uint32_t>(value.integer()) : 0;
+}
+
+/// The checked value of the choice `name`, as the enum whose order the choices have.
+template <class Enum>
+Enum choice_of(std::span<const Param> params, const Setting& table, std::string_view name) {
+  const auto& choices = std::ranges::find(params, name, &Param::name)->choices;
+  return static_cast<Enum>(std::ranges::find(choices, table[name].text()) - choices.begin());
+}
+
+struct SourceDraft {
+  SourceConfig config;  ///< `pipeline` is empty if it is not known; `overrides` starts unchecked.
+  const SourceType* type = nullptr;
+  bool enabled = true;
+  Setting table;  ///< With its template's keys.
+};
+
+struct PipelineDraft {
+  PipelineConfig config;
+  std::optional<StageGraph> graph;  ///< Null if the stages have problems.
+  bool stages_are_known = true;     ///< Each by name and type, that is.
+};
+
+/// The file's `templates`.
+class Templates {
+ public:
+  /// `templates` must outlive this object.
+  explicit Templates(const Setting& templates);
+
+  /// `table` over its template, and that over its own. Not set if one of them is unknown.
+  Setting apply(Reading& reading, const Setting& table, const std::string& key);
+
+  /// Of the problems from index `first` on, which lie under `key`: gives those that were written in
+  /// a template that template's key, so that one mistake is one problem however many sources use
+  /// it.
+  void take_blame(Reading& reading, std::size_t first, const std::string& key) const;
+
+  /// Checks those that `apply` has not met, as far as that can be done without a source.
+  void check_unused(Reading& reading);
+
+ private:
+  void note_lines(const Setting& value, const std::string& name);
+
+  const Setting& templates_;
+  std::map<std::uint32_t, std::string> by_line_;
+  std::set<std::string> used_;
+};
+
+/// `file` is the file's checked top level.
+std::vector<SourceDraft> read_sources(Reading& reading, Templates& templates, const Setting& file);
+
+PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Setting& given,
+                            std::span<const SourceDraft> sources);
+
+/// Returns a source's `stages`, checked.
+Setting read_overrides(Reading& reading, const Setting& given, const std::string& key,
+                       const PipelineDraft& pipeline);
+
+SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
+                     std::span<const PipelineDraft> pipelines);
+
+}  // namespace penstock

@@ -1,0 +1,118 @@
+#include "service/config/toml_file.hpp"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "service/config/config.hpp"
+#include "service/small_file.hpp"
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+/// What a variable holds is not searched again. No message quotes the text, which may be a secret.
+std::string replace_variables(std::string_view text, std::vector<std::string>& complaints) {
+  std::string replaced;
+  while (!text.empty()) {
+    if (!text.starts_with("${")) {
+      replaced += text.front();
+      text.remove_prefix(text.starts_with("$$") ? 2 : 1);
+      continue;
+    }
+    const std::size_t end = text.find('}');
+    const std::string name(text.substr(2, end - 2));
+    if (end == std::string_view::npos || !is_identifier(name)) {
+      complaints.emplace_back("a variable is written ${NAME}, and a dollar sign $$");
+      break;
+    }
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing of ours changes the environment.
+    if (const char* value = std::getenv(name.c_str())) {
+      replaced += value;
+    } else {
+      complaints.push_back(concat("the environment variable ", name, " is not set"));
+    }
+    text.remove_prefix(end + 1);
+  }
+  return replaced;
+}
+
+class Converter {
+ public:
+  explicit Converter(std::vector<Problem>& problems) : problems_(problems) {}
+
+  Setting convert(const toml::node& node, const std::string& key, std::uint32_t line) {
+    Setting value = value_of(node, key, line);
+    value.line = line;
+    return value;
+  }
+
+  bool past_limit = false;
+
+ private:
+  Setting value_of(const toml::node& node, const std::string& key, std::uint32_t line) {
+    if (const auto* table = node.as_table()) return members_of(*table, key, line);
+    if (const auto* array = node.as_array()) {
+      Setting::List elements;
+      for (const toml::node& element : *array) {
+        elements.push_back(
+            convert(element, concat(key, '[', elements.size(), ']'), element.source().begin.line));
+      }
+      return elements;
+    }
+    if (const auto* text = node.as_string()) {
+      std::vector<std::string> complaints;
+      std::string replaced = replace_variables(text->get(), complaints);
+      for (const std::string& complaint : complaints) problems_.push_back({line, key, complaint});
+      if (!complaints.empty()) return text->get();
+      return replaced;
+    }
+    if (const auto* number = node.as_integer()) return number->get();
+    if (const auto* number = node.as_floating_point()) return number->get();
+    if (const auto* flag = node.as_boolean()) return flag->get();
+    if (const auto* date = node.as_date()) return concat(date->get());
+    if (const auto* time = node.as_time()) return concat(time->get());
+    return concat(node.as_date_time()->get());
+  }
+
+  Setting members_of(const toml::table& table, const std::string& key, std::uint32_t line) {
+    if (table.size() > kMaxKeys) {
+      problems_.push_back(
+          {line, key, concat("must have at most ", kMaxKeys, " keys, not ", table.size())});
+      past_limit = true;
+      return {};
+    }
+    std::vector<std::pair<const toml::key*, const toml::node*>> written;
+    for (const auto& [name, node] : table) written.emplace_back(&name, &node);
+    std::sort(written.begin(), written.end(), [](const auto& a, const auto& b) {
+      return a.first->source().begin < b.first->source().begin;
+    });
+    Setting::Table members;
+    for (const auto& [name, node] : written) {
+      const std::string member = concat(key, key.empty() ? "" : ".", name->str());
+      members.emplace_back(name->str(), convert(*node, member, name->source().begin.line));
+    }
+    return members;
+  }
+
+  std::vector<Problem>& problems_;
+};
+
+}  // namespace
+
+Setting read_toml_file(const std::string& path, std::vector<Problem>& problems) {
+  try {
+    Converter converter(problems);
+    Setting file = converter.convert(toml::parse(read_small_file(path, kMaxConfigBytes)), "", 1);
+    if (!converter.past_limit) return file;
+  } catch (const toml::parse_error& error) {
+    problems.push_back({error.source().begin.line, "", std::string(error.description())});
+  } catch (const std::runtime_error& error) {
+    problems.push_back({0, "", error.what()});
+  }
+  return {};
+}
+
+}  // namespace penstock

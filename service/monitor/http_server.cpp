@@ -1,0 +1,132 @@
+#include "service/monitor/http_server.hpp"
+
+#include <httplib.h>
+#include <strings.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "pipeline/api/log.hpp"
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+using httplib::Request;
+using httplib::Response;
+
+constexpr std::string_view kPipelines = "/v1/pipelines/";
+
+void reply(Response& response, int status, const std::string& line) {
+  response.status = status;
+  response.set_content(line + "\n", "text/plain; charset=utf-8");
+}
+
+/// Its time depends on the length of what was sent, and on nothing else.
+bool bears_token(const Request& request, const std::string& token) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string header = request.get_header_value("Authorization");
+  if (strncasecmp(header.c_str(), kScheme.data(), kScheme.size()) != 0) return false;
+  const std::string_view sent = std::string_view(header).substr(kScheme.size());
+  volatile std::size_t difference = sent.size() ^ token.size();
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    difference = difference | static_cast<unsigned char>(sent[i] ^ token[i % token.size()]);
+  }
+  return difference == 0;
+}
+
+bool has_method(const Request& request, Response& response, const std::string& method) {
+  if (request.method == method || (request.method == "HEAD" && method == "GET")) return true;
+  response.set_header("Allow", method);
+  reply(response, 405, "use " + method);
+  return false;
+}
+
+void pause_or_resume(const HttpRoutes& routes, const Request& request, Response& response) {
+  const std::string rest = request.path.substr(kPipelines.size());
+  const std::string name = rest.substr(0, rest.rfind('/'));
+  const bool paused = rest.ends_with("/pause");
+  if (routes.token.empty()) {
+    reply(response, 403, "this route needs a token: set token or token_file in [service]");
+  } else if (!bears_token(request, routes.token)) {
+    response.set_header("WWW-Authenticate", "Bearer");
+    reply(response, 401, "this route needs the header Authorization: Bearer TOKEN");
+  } else if (routes.is_stopping()) {
+    reply(response, 503, "stopping");
+  } else if (!routes.set_paused(name, paused)) {
+    reply(response, 404, "unknown pipeline " + in_quotes(name));
+  } else {
+    reply(response, 200, paused ? "paused" : "resumed");
+  }
+}
+
+void answer(const HttpRoutes& routes, const Request& request, Response& response) {
+  const std::string& path = request.path;
+  if (path == "/metrics") {
+    if (!has_method(request, response, "GET")) return;
+    response.status = 200;
+    response.set_content(routes.metrics(), "text/plain; version=0.0.4; charset=utf-8");
+  } else if (path == "/healthz" || path == "/readyz") {
+    if (!has_method(request, response, "GET")) return;
+    std::string trouble = routes.trouble();
+    if (trouble.empty() && path == "/readyz" && routes.is_stopping()) trouble = "stopping";
+    reply(response, trouble.empty() ? 200 : 503, trouble.empty() ? "ok" : trouble);
+  } else if (path.starts_with(kPipelines) &&
+             (path.ends_with("/pause") || path.ends_with("/resume"))) {
+    if (has_method(request, response, "POST")) pause_or_resume(routes, request, response);
+  } else {
+    reply(response, 404, "no such route; see /metrics, /healthz and /readyz");
+  }
+}
+
+}  // namespace
+
+HttpServer::HttpServer(Address address)
+    : address_(std::move(address)), server_(std::make_unique<httplib::Server>()) {
+  // The default is SO_REUSEPORT, with which a second service would share our port in silence.
+  server_->set_socket_options([](socket_t socket) {
+    const int yes = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  });
+  // A connection holds a thread, so none is kept open, and a silent one is soon closed.
+  constexpr std::size_t kThreads = 8;
+  server_->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
+  server_->set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_read_timeout(2);
+
+  errno = 0;
+  const int port = address_.port == 0 ? server_->bind_to_any_port(address_.host) : address_.port;
+  if (port < 0 || (address_.port != 0 && !server_->bind_to_port(address_.host, port))) {
+    const int error = errno == EADDRINUSE || errno == EACCES ? errno : EADDRNOTAVAIL;
+    throw std::runtime_error(concat("cannot listen at ", url(), ": ",
+                                    std::generic_category().message(error),
+                                    "; choose another address with --listen, or \"\" for none"));
+  }
+  address_.port = port;
+}
+
+HttpServer::~HttpServer() {
+  server_->stop();
+}
+
+std::string HttpServer::url() const {
+  const bool is_ipv6 = address_.host.find(':') != std::string::npos;
+  return concat("http://", is_ipv6 ? "[" + address_.host + "]" : address_.host, ':', address_.port);
+}
+
+void HttpServer::serve(HttpRoutes routes) {
+  // No route has a body. Ordinary handlers would wait for one after a POST with no Content-Length.
+  server_->set_pre_routing_handler(
+      [routes = std::move(routes)](const Request& request, Response& response) {
+        answer(routes, request, response);
+        return httplib::Server::HandlerResponse::Handled;
+      });
+  auto returned = std::make_shared<std::atomic<bool>>(false);
+  thread_ = std::jthread([this, returned] {
+    if (!server_->listen_after_bind()) log(LogLevel::error, "the HTTP server has failed");
+    *returned = true;
+  });
+  // A stop before the server runs would be lost.
+  while (!server_->is_running() && !*returned) std::this_thread::yield();
+}
+
+}  // namespace penstock

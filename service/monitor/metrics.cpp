@@ -1,0 +1,190 @@
+#include "service/monitor/metrics.hpp"
+
+#include <prometheus/text_serializer.h>
+
+#include <array>
+#include <limits>
+#include <set>
+
+#include "service/version.hpp"
+
+namespace penstock {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+struct Declaration {
+  std::string_view name;
+  MetricType type;
+  const char* help;
+};
+
+constexpr MetricType kCounter = MetricType::Counter;
+constexpr MetricType kGauge = MetricType::Gauge;
+constexpr MetricType kHistogram = MetricType::Histogram;
+
+constexpr auto kMetrics = std::to_array<Declaration>({
+    {"items_received_total", kCounter, "Items that a source offered to its ring."},
+    {"items_processed_total", kCounter, "Items that went through the pipeline."},
+    {"items_dropped_total", kCounter, "Items received and not processed."},
+    {"items_in_flight", kGauge, "Items in the ring or in a job."},
+    {"source_up", kGauge, "1 while the source gives items."},
+    {"source_reconnects_total", kCounter, "Times that live input was opened again."},
+    {"source_missing_total", kCounter, "Frames or samples lost before they reached the ring."},
+    {"ring_fill_ratio", kGauge, "The share of the ring's slots in which an item waits."},
+    {"source_info", kGauge, "Always 1; its labels describe the source."},
+    {"latency_seconds", kHistogram, "From an item's arrival in the ring to the sinks' queues."},
+    {"batch_size", kHistogram, "Items in a job."},
+    {"stage_seconds", kHistogram, "A stage's time for one job; sampled when jobs are many."},
+    {"stage_errors_total", kCounter, "Items for which a stage failed."},
+    {"pipeline_seconds_total", kCounter, "Time by state; a pipeline is busy when any lane is."},
+    {"lane_seconds_total", kCounter, "A lane's time by state."},
+    {"graph_launches_total", kCounter, "Launches of captured graphs."},
+    {"graph_captures_total", kCounter, "Graphs captured."},
+    {"steals_total", kCounter, "Jobs for which a lane took from another's queue."},
+    {"pipeline_paused", kGauge, "1 while the pipeline is paused."},
+    {"copied_bytes_total", kCounter, "Bytes copied to the device, from it, or on the host."},
+    {"sink_records_total", kCounter, "Records written."},
+    {"sink_dropped_total", kCounter, "Records meant for the sink and not written."},
+    {"sink_up", kGauge, "1 unless the sink's last write failed."},
+    {"memory_bytes", kGauge, "Memory that the runtime holds."},
+    {"build_info", kGauge, "Always 1, for each device in use."},
+});
+
+/// Made from a metric's name while compiling, so that a scrape searches for nothing.
+struct Metric {
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  consteval Metric(const char* name) {
+    while (kMetrics.at(index).name != name) ++index;
+  }
+
+  std::size_t index = 0;
+};
+
+class Families {
+ public:
+  Families() {
+    for (const auto& [name, type, help] : kMetrics) {
+      families_.push_back({"penstock_" + std::string(name), help, type, {}});
+    }
+  }
+
+  template <class Number>
+  void add(Metric metric, const Labels& labels, Number value) {
+    ClientMetric& series = start(metric, labels);
+    series.counter.value = series.gauge.value = static_cast<double>(value);
+  }
+
+  void add(Metric metric, const Labels& labels, const HistogramStats& stats) {
+    ClientMetric::Histogram& histogram = start(metric, labels).histogram;
+    histogram.sample_sum = stats.sum;
+    for (std::size_t i = 0; i < stats.counts.size(); ++i) {
+      histogram.sample_count += stats.counts[i];
+      histogram.bucket.push_back(
+          {histogram.sample_count,
+           i < stats.bounds.size() ? stats.bounds[i] : std::numeric_limits<double>::infinity()});
+    }
+  }
+
+  std::vector<prometheus::MetricFamily> take() && { return std::move(families_); }
+
+ private:
+  ClientMetric& start(Metric metric, const Labels& labels) {
+    ClientMetric& series = families_[metric.index].metric.emplace_back();
+    series.label = labels;
+    return series;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+Labels with(Labels labels, std::string name, std::string_view value) {
+  labels.push_back({std::move(name), std::string(value)});
+  return labels;
+}
+
+void add_source(Families& out, const WatchedSource& source) {
+  const SourceInfo& info = source.attachment->info();
+  const SourceStats stats = source.attachment->stats();
+  const Labels labels{{"pipeline", info.pipeline}, {"source", info.name}};
+  out.add("items_received_total", labels, stats.received);
+  out.add("items_processed_total", labels, stats.processed);
+  for (std::size_t i = 0; i < kDropReasons; ++i) {
+    out.add("items_dropped_total", with(labels, "reason", name_of(static_cast<DropReason>(i))),
+            stats.dropped.at(i));
+  }
+  out.add("items_in_flight", labels, stats.in_flight);
+  out.add("source_up", labels, stats.state == SourceState::up);
+  out.add("source_reconnects_total", labels, source.reconnects);
+  out.add("source_missing_total", labels, stats.missing);
+  out.add("ring_fill_ratio", labels, stats.ring_fill_ratio);
+  Labels described = with(with(labels, "type", info.type), "decoder", stats.decoder);
+  for (const auto& [name, value] : info.labels) described.push_back({name, value});
+  out.add("source_info", described, 1);
+}
+
+void add_time(Families& out, Metric metric, const Labels& labels, const TimeSplit& time) {
+  out.add(metric, with(labels, "state", "busy"), time.busy_s);
+  out.add(metric, with(labels, "state", "intra_job_gap"), time.intra_job_gap_s);
+  out.add(metric, with(labels, "state", "inter_job_gap"), time.inter_job_gap_s);
+  out.add(metric, with(labels, "state", "starved"), time.starved_s);
+}
+
+void add_pipeline(Families& out, const Pipeline& pipeline) {
+  const PipelineStats stats = pipeline.stats();
+  const Labels labels{{"pipeline", pipeline.name()}};
+  out.add("latency_seconds", labels, stats.latency_seconds);
+  out.add("batch_size", labels, stats.batch_size);
+  for (const StageStats& stage : stats.stages) {
+    out.add("stage_seconds", with(labels, "stage", stage.name), stage.seconds);
+    out.add("stage_errors_total", with(labels, "stage", stage.name), stage.errors);
+  }
+  add_time(out, "pipeline_seconds_total", labels, stats.time);
+  for (std::size_t lane = 0; lane < stats.lanes.size(); ++lane) {
+    add_time(out, "lane_seconds_total", with(labels, "lane", std::to_string(lane)),
+             stats.lanes[lane]);
+  }
+  out.add("graph_launches_total", labels, stats.graph_launches);
+  out.add("graph_captures_total", labels, stats.graph_captures);
+  out.add("steals_total", labels, stats.steals);
+  out.add("pipeline_paused", labels, stats.paused);
+  out.add("copied_bytes_total", with(labels, "direction", "upload"), stats.uploaded_bytes);
+  out.add("copied_bytes_total", with(labels, "direction", "download"), stats.downloaded_bytes);
+  out.add("copied_bytes_total", with(labels, "direction", "host"), stats.host_copied_bytes);
+}
+
+}  // namespace
+
+std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
+                                                      std::span<Pipeline* const> pipelines,
+                                                      std::span<const WatchedSource> sources) {
+  Families out;
+  for (const WatchedSource& source : sources) add_source(out, source);
+  std::set<std::string> devices;
+  for (const Pipeline* pipeline : pipelines) {
+    add_pipeline(out, *pipeline);
+    devices.insert(pipeline->device().id());
+  }
+  for (const SinkStats& sink : runtime.sink_stats()) {
+    const Labels labels{{"sink", sink.name}};
+    out.add("sink_records_total", labels, sink.written);
+    out.add("sink_dropped_total", labels, sink.dropped);
+    out.add("sink_up", labels, sink.up);
+  }
+  const MemoryStats memory = runtime.memory_stats();
+  out.add("memory_bytes", {{"kind", "pinned"}}, memory.pinned_bytes);
+  out.add("memory_bytes", {{"kind", "device"}}, memory.device_bytes);
+  for (const std::string& device : devices) {
+    out.add("build_info", {{"version", version()}, {"device", device}}, 1);
+  }
+  return std::move(out).take();
+}
+
+std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
+                         std::span<const WatchedSource> sources) {
+  return prometheus::TextSerializer().Serialize(metric_families(runtime, pipelines, sources));
+}
+
+}  // namespace penstock

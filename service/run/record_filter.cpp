@@ -1,0 +1,73 @@
+#include "service/run/record_filter.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace penstock {
+namespace {
+
+using Test = std::function<bool(const Record&)>;
+
+constexpr std::string_view kData = "data.";
+constexpr std::string_view kLabels = "labels.";
+
+bool equals(Value value, const Setting& wanted) {
+  if (wanted.is<std::string>())
+    return value.type() == ValueType::text && value.text() == wanted.text();
+  if (wanted.is<bool>())
+    return value.type() == ValueType::boolean && value.boolean() == wanted.boolean();
+  // A record shows 0.1f as 0.1, so that is what a user writes.
+  if (value.type() == ValueType::real32) return value.number() == static_cast<float>(wanted.real());
+  return value.is_number() && value.number() == wanted.real();
+}
+
+/// Empty if a record has no such field.
+Test test_of(const std::string& path, const Setting& wanted) {
+  if (path.starts_with(kData)) {
+    return [field = path.substr(kData.size()), wanted](const Record& record) {
+      return equals(record.data.find(field), wanted);
+    };
+  }
+  if (path.starts_with(kLabels)) {
+    return [name = path.substr(kLabels.size()), wanted](const Record& record) {
+      const auto label = record.source->labels.find(name);
+      return label != record.source->labels.end() && label->second == wanted.text();
+    };
+  }
+  if (path == "pipeline") {
+    return [wanted](const Record& record) { return record.source->pipeline == wanted.text(); };
+  }
+  if (path == "source") {
+    return [wanted](const Record& record) { return record.source->name == wanted.text(); };
+  }
+  if (path == "stage") {
+    return [wanted](const Record& record) { return record.stage == wanted.text(); };
+  }
+  return {};
+}
+
+bool is_not_empty(const Record& record) {
+  const Value objects = record.data["objects"];
+  return !objects || objects.begin() != objects.end();
+}
+
+}  // namespace
+
+std::string check_condition(const std::string& path, const Setting& wanted) {
+  if (!test_of(path, wanted)) return "must be pipeline, source, stage, labels.NAME or data.FIELD";
+  if (path.find('*') != std::string::npos) return "must name one field, with no *";
+  if (!path.starts_with(kData)) return wanted.is<std::string>() ? "" : "must be text";
+  return wanted.is<Setting::List>() ? "must be text, a number, or true or false" : "";
+}
+
+std::function<bool(const Record&)> record_filter(const Setting::Table& where, bool skip_empty) {
+  std::vector<Test> tests;
+  if (skip_empty) tests.emplace_back(is_not_empty);
+  for (const auto& [path, wanted] : where) tests.push_back(test_of(path, wanted));
+  if (tests.empty()) return {};
+  return [tests = std::move(tests)](const Record& record) {
+    return std::ranges::all_of(tests, [&](const Test& test) { return test(record); });
+  };
+}
+
+}  // namespace penstock

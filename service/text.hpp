@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace penstock {
+
+/// Valid UTF-8 on one line: control characters and stray bytes become `\xNN`.
+std::string printable(std::string_view text);
+
+/// `printable` in double quotes, which is also a JSON string.
+std::string in_quotes(std::string_view text);
+
+/// Such as `1 source` or `2 sources`.
+std::string counted(std::uint64_t count, std::string_view noun);
+
+std::string join(std::span<const std::string> parts, std::string_view separator);
+
+/// ASCII letters, digits and underscores, with no digit first.
+bool is_identifier(std::string_view text);
+
+bool has_wildcard(std::string_view text);
+
+/// As a shell matches a file's name, except that a name also matches itself.
+bool glob_matches(const std::string& pattern, const std::string& name);
+
+}  // namespace penstock

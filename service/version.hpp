@@ -1,0 +1,7 @@
+#pragma once
+
+namespace penstock {
+
+const char* version();
+
+}  // namespace penstock
