@@ -11,7 +11,7 @@ struct CUstream_st;
 /// Marks arithmetic that both twins use.
 #define PENSTOCK_TWIN __host__ __device__ __forceinline__
 #else
-#define PENSTOCK_TWIN inline
+#define PENSTOCK_TWIN [[gnu::always_inline]] inline
 #endif
 
 #ifdef __CUDA_ARCH__

@@ -21,7 +21,7 @@ if(PENSTOCK_RUNTIME_ONLY)
   return()
 endif()
 
-penstock_tests(kernels penstock_kernels)
+penstock_tests(kernels penstock_kernels penstock_opencv $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 
 penstock_tests(plugins test-harness penstock_plugins)
 

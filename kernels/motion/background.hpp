@@ -13,6 +13,8 @@ namespace penstock::kernels::motion {
 
 /// Fewer differing pixels than this in a cell are noise, or an edge that trembles.
 inline constexpr int kCoverPixels = 6;
+/// One pixel of each row and column of a cell. They stand for it where a sample will do.
+inline constexpr std::uint32_t kSentinels = 0b0100'0001'1000'0010;
 /// A change by the threshold in this many pixels of a cell is more than noise or a soft shadow.
 inline constexpr int kChangePixels = 12;
 /// How long a cell stays lively after a change.
@@ -82,14 +84,22 @@ PENSTOCK_TWIN Cell first_cell(const Greys& greys, const MotionEntry& entry) {
 
 /// Under an object the background follows the exposure alone, so that the object leaves no trail.
 PENSTOCK_TWIN void learn(Cell& cell, const Greys& greys, const Shift* shifts, int learning) {
-  PENSTOCK_UNROLL
-  for (int i = 0; i < kCellPixels; ++i) {
-    const int old = cell.background[i];
-    const int way = cell.is_covered != 0 ? shifts[cell.level(i) / kBandLevels].usual * 256
-                                         : greys[i] * 256 - old;
-    const int step = (way * learning + kWholeStep / 2) >> 12;
+  const auto moved = [&](int pixel, int way) {
     static_assert(kWholeStep == 1 << 12);
-    cell.background[i] = static_cast<std::uint16_t>(std::clamp(old + step, 0, 255 * 256));
+    return cell.background[pixel] + ((way * learning + kWholeStep / 2) >> 12);
+  };
+  if (cell.is_covered != 0) {
+    PENSTOCK_UNROLL
+    for (int i = 0; i < kCellPixels; ++i) {
+      const int way = shifts[cell.level(i) / kBandLevels].usual * 256;
+      cell.background[i] = static_cast<std::uint16_t>(std::clamp(moved(i, way), 0, 255 * 256));
+    }
+  } else {
+    PENSTOCK_UNROLL
+    for (int i = 0; i < kCellPixels; ++i) {
+      cell.background[i] =
+          static_cast<std::uint16_t>(moved(i, greys[i] * 256 - cell.background[i]));
+    }
   }
 }
 
@@ -130,8 +140,13 @@ PENSTOCK_TWIN bool is_brisk(int change, const Greys& greys, int threshold) {
 
 /// Exposure changes a cell's light but not its contrast, and a new estimate of exposure does the
 /// opposite. Motion changes both.
-PENSTOCK_TWIN void note_change(Cell& cell, const Greys& greys, int contrast,
+PENSTOCK_TWIN void note_change(Cell& cell, const Greys& greys, const Shift* shifts,
                                const MotionEntry& entry) {
+  int behind = 0;
+  PENSTOCK_UNROLL
+  for (int i = 0; i < kCellPixels; ++i) behind += cell.background[i];
+  const int shift = shifts[behind / (kCellPixels * 256 * kBandLevels)].usual;
+  const int contrast = greys.sum() - behind / 256 - kCellPixels * shift;
   const int of_contrast = contrast * 16 - cell.recent_contrast;
   const int of_light = greys.sum() * 16 - cell.recent_light;
   int step = entry.following / 16;
@@ -144,22 +159,30 @@ PENSTOCK_TWIN void note_change(Cell& cell, const Greys& greys, int contrast,
       static_cast<std::uint16_t>(cell.recent_light + of_light * step / (kWholeStep / 16));
 }
 
+/// Those of the pixels `kAmong` that differ from the background.
+template <std::uint32_t kAmong>
+PENSTOCK_TWIN std::uint32_t differing(const Cell& cell, const Greys& greys, const Shift* shifts,
+                                      int threshold) {
+  std::uint32_t pixels = 0;
+  PENSTOCK_UNROLL
+  for (int i = 0; i < kCellPixels; ++i) {
+    if ((kAmong >> i & 1) == 0) continue;
+    const Shift shift = shifts[cell.level(i) / kBandLevels];
+    const int difference = greys[i] - cell.level(i);
+    const int excess = std::max(difference - shift.most, shift.least - difference);
+    pixels |= static_cast<std::uint32_t>(excess > threshold) << i;
+  }
+  return pixels;
+}
+
 /// Compares a cell with its background, and brings that up to date.
 PENSTOCK_TWIN Mark advance(Cell& cell, const Greys& greys, std::uint32_t watched,
                            const Shift* shifts, const MotionEntry& entry) {
-  std::uint32_t pixels = 0;
-  int contrast = 0;
-  PENSTOCK_UNROLL
-  for (int i = 0; i < kCellPixels; ++i) {
-    const int level = cell.level(i);
-    const Shift shift = shifts[level / kBandLevels];
-    const int difference = greys[i] - level;
-    const int excess = std::max(difference - shift.most, shift.least - difference);
-    pixels |= static_cast<std::uint32_t>(excess > entry.threshold) << i;
-    contrast += difference - shift.usual;
-  }
-  note_change(cell, greys, contrast, entry);
+  // An edge cannot cover a cell without reaching a sentinel, so most cells end with those.
+  std::uint32_t pixels = differing<kSentinels>(cell, greys, shifts, entry.threshold);
+  if (pixels != 0) pixels |= differing<~kSentinels>(cell, greys, shifts, entry.threshold);
   pixels &= watched;
+  note_change(cell, greys, shifts, entry);
   const bool is_lively = entry.now_ms - cell.changed_ms < kLivelyMs;
   bool is_covered = pixels != 0 && count_bits(pixels) >= kCoverPixels;
   if (is_covered && !is_lively && entry.now_ms - cell.clear_ms > entry.history_ms) {

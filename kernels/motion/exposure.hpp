@@ -29,9 +29,8 @@ using Polls = std::array<Poll, kBands>;
 
 PENSTOCK_TWIN void vote(const Cell& cell, const Greys& greys, std::uint32_t watched, Votes& votes) {
   PENSTOCK_UNROLL
-  for (int line = 0; line < kCellSide; ++line) {
-    const int pixel = line * (kCellSide + 1);
-    if ((watched >> pixel & 1) == 0) continue;
+  for (int pixel = 0; pixel < kCellPixels; ++pixel) {
+    if (((watched & kSentinels) >> pixel & 1) == 0) continue;
     const int level = cell.level(pixel);
     atomic_add(votes[level / kBandLevels][greys[pixel] - level % kBandLevels + kBandLevels - 1],
                cell.is_covered != 0 ? 1 : int{kClearVote});

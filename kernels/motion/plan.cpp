@@ -33,7 +33,7 @@ std::vector<std::int32_t> spread_probes(const std::vector<std::uint16_t>& pixels
   for (std::size_t cell = 0; cell < pixels.size(); ++cell) {
     if (pixels[cell] != 0) cells.push_back(static_cast<std::int32_t>(cell));
   }
-  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): results must repeat.
+  std::minstd_rand random;  // With its default seed: results must repeat.
   std::vector<std::int32_t> probes(kProbes, -1);
   for (std::size_t i = 0; i < probes.size(); ++i) {
     const std::size_t from = i * cells.size() / kProbes;

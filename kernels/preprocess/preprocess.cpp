@@ -1,6 +1,7 @@
 #include "kernels/preprocess/preprocess.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <opencv2/core.hpp>
 #include <opencv2/imgproc.hpp>
@@ -13,12 +14,33 @@ using Planes = std::array<cv::Mat, 3>;
 
 /// A thread's intermediate pictures, which keep their memory from frame to frame.
 struct Workspace {
+  std::vector<std::uint16_t> column_sums;
   Planes resized;
   Planes transposed;
-  Planes extracted;
+  std::array<cv::Mat, 4> unpacked;
   cv::Mat levels;
   Planes channels;
 };
+
+/// OpenCV has vector code for halving only, and 1080p to 360p is as common.
+void average_thirds(const cv::Mat& from, cv::Mat& to, std::vector<std::uint16_t>& columns) {
+  to.create(from.rows / 3, from.cols / 3, CV_8U);
+  columns.resize(from.cols);
+  std::uint16_t* sums = columns.data();
+  const std::ptrdiff_t width = to.cols;
+  for (int y = 0; y < to.rows; ++y) {
+    const std::uint8_t* a = from.ptr(3 * y);
+    const std::uint8_t* b = from.ptr(3 * y + 1);
+    const std::uint8_t* c = from.ptr(3 * y + 2);
+    std::uint8_t* row = to.ptr(y);
+    for (int x = 0; x < 3 * width; ++x) sums[x] = static_cast<std::uint16_t>(a[x] + b[x] + c[x]);
+    for (std::ptrdiff_t x = 0; x < width; ++x) {
+      const auto sum =
+          static_cast<std::uint16_t>(sums[3 * x] + sums[3 * x + 1] + sums[3 * x + 2] + 4);
+      row[x] = static_cast<std::uint8_t>(sum / 9);
+    }
+  }
+}
 
 /// The crop of the plane that holds component `index`, resized and upright.
 cv::Mat resize_plane(const PreprocessEntry& entry, int index, Workspace& work) {
@@ -29,15 +51,18 @@ cv::Mat resize_plane(const PreprocessEntry& entry, int index, Workspace& work) {
   const std::size_t pitch = entry.pitch[component.plane];
   const std::byte* corner = entry.frame + entry.offset[component.plane] + crop.y * pitch +
                             std::size_t{component.step} * crop.x;
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): cv::Mat has no read-only form.
+  // Only read; cv::Mat has no form that says so.
   const cv::Mat stored(crop.height, crop.width, CV_8UC(component.step),
                        const_cast<std::byte*>(corner), pitch);
 
   cv::Mat& resized = work.resized[index];
-  cv::resize(stored, resized,
-             turn.transpose ? cv::Size(target.height, target.width)
-                            : cv::Size(target.width, target.height),
-             0, 0, by_area ? cv::INTER_AREA : cv::INTER_LINEAR);
+  const cv::Size size = turn.transpose ? cv::Size(target.height, target.width)
+                                       : cv::Size(target.width, target.height);
+  if (by_area && component.step == 1 && stored.size() == size * 3) {
+    average_thirds(stored, resized, work.column_sums);
+  } else {
+    cv::resize(stored, resized, size, 0, 0, by_area ? cv::INTER_AREA : cv::INTER_LINEAR);
+  }
   if (turn.flip_x) cv::flip(resized, resized, 1);
   if (turn.flip_y) cv::flip(resized, resized, 0);
   if (!turn.transpose) return resized;
@@ -48,18 +73,27 @@ cv::Mat resize_plane(const PreprocessEntry& entry, int index, Workspace& work) {
 Planes resize_components(const PreprocessEntry& entry, Workspace& work) {
   const auto& components = entry.plan->components;
   Planes planes;
-  cv::Mat plane;
   for (int i = 0; i < entry.plan->components_read; ++i) {
+    const bool is_packed = components[i].step > 1;
     if (i == 0 || components[i].plane != components[i - 1].plane) {
-      plane = resize_plane(entry, i, work);
+      planes[i] = resize_plane(entry, i, work);
+      if (is_packed) cv::split(planes[i], work.unpacked.data());
     }
-    if (plane.channels() > 1) cv::extractChannel(plane, work.extracted[i], components[i].offset);
-    planes[i] = plane.channels() > 1 ? work.extracted[i] : plane;
+    if (is_packed) planes[i] = work.unpacked[components[i].offset];
   }
   return planes;
 }
 
-void mix_three(const Planes& planes, std::array<float, 4> mix, cv::Mat& levels) {
+/// In 32nds of a level and 16 bits, which any vector unit multiplies eight or more at a time.
+void mix_three(const Planes& planes, const std::array<float, 4>& mix, cv::Mat levels) {
+  const auto fixed = [](float value) { return static_cast<std::int16_t>(std::lrint(value)); };
+  const auto times = [](std::uint8_t level, std::int16_t factor) {
+    const auto centred = static_cast<std::int16_t>(level << 8 ^ 0x8000);  // (level − 128) × 256
+    return static_cast<std::int16_t>(centred * factor >> 16);
+  };
+  const std::array factors{fixed(mix[0] * 8192), fixed(mix[1] * 8192), fixed(mix[2] * 8192)};
+  // Half a level to round, and a 32nd for what the products lose.
+  const std::int16_t offset = fixed((mix[3] + 128 * (mix[0] + mix[1] + mix[2])) * 32 + 17);
   const int width = levels.cols;
   for (int y = 0; y < levels.rows; ++y) {
     const std::uint8_t* a = planes[0].ptr(y);
@@ -67,27 +101,10 @@ void mix_three(const Planes& planes, std::array<float, 4> mix, cv::Mat& levels) 
     const std::uint8_t* c = planes[2].ptr(y);
     std::uint8_t* to = levels.ptr(y);
     for (int x = 0; x < width; ++x) {
-      const auto level = static_cast<std::int16_t>(
-          mix[3] + 0.5F + mix[0] * static_cast<float>(a[x]) + mix[1] * static_cast<float>(b[x]) +
-          mix[2] * static_cast<float>(c[x]));
-      to[x] = static_cast<std::uint8_t>(std::clamp<std::int16_t>(level, 0, 255));
+      const auto sum = static_cast<std::int16_t>(offset + times(a[x], factors[0]) +
+                                                 times(b[x], factors[1]) + times(c[x], factors[2]));
+      to[x] = static_cast<std::uint8_t>(std::clamp<std::int16_t>(sum, 0, 255 * 32) >> 5);
     }
-  }
-}
-
-/// Reads only the planes that have a part in the channel.
-void mix_channel(const Planes& planes, const std::array<float, 4>& mix, cv::Mat levels) {
-  std::array<int, 3> used{};
-  int count = 0;
-  for (int i = 0; i < 3; ++i) {
-    if (mix[i] != 0) used[count++] = i;
-  }
-  if (count == 1) {
-    planes[used[0]].convertTo(levels, CV_8U, mix[used[0]], mix[3]);
-  } else if (count == 2) {
-    cv::addWeighted(planes[used[0]], mix[used[0]], planes[used[1]], mix[used[1]], mix[3], levels);
-  } else {
-    mix_three(planes, mix, levels);
   }
 }
 
@@ -103,7 +120,12 @@ void preprocess_frame(const PreprocessArgs& args, const PreprocessEntry& entry, 
   work.levels.create(size, CV_8U);
   if (inside.size() != size) std::fill_n(work.levels.ptr(), size.area(), kPaddingLevel);
   for (int channel = 0; channel < picture.channels; ++channel) {
-    mix_channel(planes, entry.plan->mix[channel], work.levels(inside));
+    const std::array<float, 4>& mix = entry.plan->mix[channel];
+    if (entry.plan->components_read == 1) {
+      planes[0].convertTo(work.levels(inside), CV_8U, mix[0], mix[3]);
+    } else {
+      mix_three(planes, mix, work.levels(inside));
+    }
     cv::Mat in_place(size, depth,
                      entry.output + picture.index(0, 0, channel) * picture.element_bytes());
     work.levels.convertTo(interleaved ? work.channels[channel] : in_place, depth,
