@@ -115,10 +115,11 @@ ParamChecker::ParamChecker(std::string folder, std::vector<Problem>& problems)
 Setting ParamChecker::check(std::span<const Param> params, const Setting& given,
                             const std::string& key) {
   Setting checked = check_members(params, given, key);
+  const bool was_refused = given.is_set() && !given.is<Setting::Table>();
   for (const Param& param : params) {
     if (checked[param.name].is_set()) continue;
     if (param.default_value.is_set()) checked.set(param.name, param.default_value);
-    if (param.is_required && !given[param.name].is_set()) {
+    if (param.is_required && !was_refused && !given[param.name].is_set()) {
       refuse(given, join_key(key, param.name), "is required");
     }
   }
