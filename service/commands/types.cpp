@@ -50,23 +50,21 @@ std::string bounds(const Param& param) {
   return number(param.min) + " to " + number(param.max);
 }
 
-std::string values_of(const Param& param) {
+/// Such as `list of 2 numbers, 0 to 1`.
+std::string values_of(const Param& param, bool plural = false) {
   const std::string range = bounds(param);
-  const auto of_elements = [&] {
-    const Param& element = param.members.front();
-    return element.type == ParamType::any ? "" : " of (" + values_of(element) + ")";
-  };
+  const char* ending = plural ? "s" : "";
   switch (param.type) {
     case ParamType::boolean:
       return "true or false";
     case ParamType::integer:
-      return range.empty() ? "whole number" : "whole number, " + range;
     case ParamType::real:
-      return range.empty() ? "number" : "number, " + range;
+      return concat(param.type == ParamType::integer ? "whole " : "", "number", ending,
+                    range.empty() ? "" : ", ", range);
     case ParamType::text:
-      return "text";
+      return concat("text", ending);
     case ParamType::path:
-      return "path";
+      return concat("path", ending);
     case ParamType::location:
       return "URI, path or glob";
     case ParamType::time:
@@ -74,16 +72,16 @@ std::string values_of(const Param& param) {
     case ParamType::choice:
       return "`" + join(param.choices, "`, `") + "`";
     case ParamType::list:
-      return concat("list", of_elements(), range.empty() ? "" : ", length ", range,
-                    param.takes_single ? ", or one value" : "");
+      return concat("list", ending, " of ", range, range.empty() ? "" : " ",
+                    values_of(param.members.front(), true), param.takes_single ? ", or one" : "");
     case ParamType::table:
-      return "table";
+      return concat("table", ending);
     case ParamType::map:
-      return "table" + of_elements();
+      return concat("table", ending, " of ", values_of(param.members.front(), true));
     case ParamType::any:
       break;
   }
-  return "any";
+  return concat("value", ending);
 }
 
 void add_rows(const std::vector<Param>& params, const std::string& prefix, std::vector<Row>& rows) {

@@ -90,6 +90,12 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
   }
   draft.graph =
       StageGraph::build({.kind = config.takes, .block = config.block}, specs, reading.problems);
+  if (!draft.stages_are_known) {
+    // A stage is named after its type, so the name that is missed may be the misspelt type's.
+    std::erase_if(reading.problems, [&](const Problem& problem) {
+      return problem.key.starts_with(key + ".") && problem.message.starts_with("no stage is named");
+    });
+  }
   return draft;
 }
 

@@ -1,0 +1,43 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Penstock  # noqa: E402
+
+
+@pytest.fixture
+def penstock(tmp_path):
+    driver = Penstock(tmp_path)
+    yield driver
+    driver.close()
+
+
+@pytest.fixture(scope="session")
+def has_gpu(tmp_path_factory):
+    report = Penstock(tmp_path_factory.mktemp("doctor")).call("doctor").ok().out
+    return bool(re.search(r"^ +ok +cuda:0", report, re.MULTILINE))
+
+
+@pytest.fixture(scope="session")
+def gpu(has_gpu):
+    if not has_gpu:
+        if os.environ.get("PENSTOCK_REQUIRE_GPU"):
+            pytest.fail("PENSTOCK_REQUIRE_GPU is set, and there is no GPU")
+        pytest.skip("no GPU")
+    return "cuda"
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("PENSTOCK_TEST_DATA"):
+        pytest.skip("PENSTOCK_TEST_DATA is not set")
+    return Path(os.environ["PENSTOCK_TEST_DATA"]).absolute()

@@ -1,0 +1,232 @@
+"""Drives the real binary, and makes its input."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("PENSTOCK_BIN", ROOT / "build" / "penstock")).absolute()
+# Only a hang reaches it, however loaded the machine is.
+PATIENCE_S = 120
+
+
+def motion(pipeline="main", keys="", width=96, height=64):
+    """A pipeline of `preprocess` and `motion`, as TOML."""
+    return f"""
+[pipelines.{pipeline}]
+{keys}
+[[pipelines.{pipeline}.stages]]
+type = "preprocess"
+width = {width}
+height = {height}
+color = "gray"
+interpolation = "area"
+[[pipelines.{pipeline}.stages]]
+type = "motion"
+"""
+
+
+def source(name, **keys):
+    """A video source, as TOML."""
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
+    header = f"\n[sources.{json.dumps(name, ensure_ascii=False)}]"
+    return "\n".join([header, 'type = "video"', *lines, ""])
+
+
+def ball(frames=-1, live=False, fps=50):
+    """A `launch` description of a moving ball; by default it never ends."""
+    return (
+        f"videotestsrc pattern=ball num-buffers={frames} is-live={str(live).lower()}"
+        f" ! video/x-raw,format=NV12,width=160,height=120,framerate={fps}/1"
+    )
+
+
+def write_clip(path, frames=10, seed=0):
+    """A Y4M file, 160 by 120, in which two squares cross a textured, noisy background."""
+    random = np.random.default_rng(seed)
+    background = random.integers(60, 100, (120, 160))
+    squares = [(random.integers(0, 35), 3, 200), (random.integers(60, 95), -2, 20)]
+    chroma = bytes([128]) * (2 * 80 * 60)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(b"YUV4MPEG2 W160 H120 F25:1 Ip A1:1 C420\n")
+        for index in range(frames):
+            luma = background + random.integers(-3, 4, background.shape)
+            for top, speed, level in squares:
+                left = (seed * 7 + index * speed) % 136
+                luma[top : top + 24, left : left + 24] = level
+            file.write(b"FRAME\n" + luma.astype(np.uint8).tobytes() + chroma)
+    return path
+
+
+def parse_records(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def select(records, **fields):
+    return [r for r in records if all(r[key] == value for key, value in fields.items())]
+
+
+def seqs(records, **fields):
+    return [record["seq"] for record in select(records, stage="motion", **fields)]
+
+
+def states(records, name):
+    return [r["data"].get("state") for r in select(records, stage="health", source=name)]
+
+
+def wait_for(condition):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.03)
+    return value
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    log: str
+
+    @property
+    def records(self):
+        return parse_records(self.out)
+
+    def ok(self):
+        assert self.status == 0, self.log
+        return self
+
+
+class Metrics:
+    """One scrape. Names leave out `penstock_`."""
+
+    def __init__(self, text):
+        self.text = text
+        self.series = []
+        for line in text.split("\n"):
+            if line and not line.startswith("#"):
+                name, inside, value = re.fullmatch(r"penstock_(\w+)\{(.*)\} (\S+)", line).groups()
+                pairs = re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', inside)
+                assert ",".join(f"{key}={quoted}" for key, quoted in pairs) == inside
+                labels = {key: json.loads(quoted, strict=False) for key, quoted in pairs}
+                self.series.append((name, labels, float(value)))
+
+    def labels(self, name):
+        return [labels for each, labels, _ in self.series if each == name]
+
+    def __call__(self, name, **labels):
+        """The sum of the series that have these labels, of which there must be one."""
+        values = [v for n, has, v in self.series if n == name and labels.items() <= has.items()]
+        assert values, f"no {name} with {labels}"
+        return sum(values)
+
+
+class Service:
+    """A `penstock run` in progress."""
+
+    def __init__(self, command, folder, env, stdout=None):
+        self._out = folder / "stdout.jsonl"
+        self._log = folder / "stderr.log"
+        with self._out.open("wb") as out, self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=stdout or out, stderr=log, env=env
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text(encoding="utf-8")
+
+    def wait_for_log(self, pattern):
+        def found():
+            alive = self.process.poll() is None
+            match = re.search(pattern, self.log)
+            assert match or alive, self.log
+            return match
+
+        return wait_for(found)
+
+    @property
+    def url(self):
+        return self.wait_for_log(r"metrics at (http://\S+)/metrics")[1]
+
+    def request(self, path, method="GET", token=None):
+        """Returns status and body."""
+        headers = {"Authorization": f"Bearer {token}"} if token is not None else {}
+        request = urllib.request.Request(self.url + path, method=method, headers=headers)
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with direct.open(request, timeout=PATIENCE_S) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def metrics(self, until=lambda _: True):
+        """The first scrape for which `until` holds."""
+
+        def scrape():
+            status, text = self.request("/metrics")
+            assert status == 200, text
+            metrics = Metrics(text)
+            return until(metrics) and metrics
+
+        return wait_for(scrape)
+
+    def wait(self, timeout_s=PATIENCE_S):
+        status = self.process.wait(timeout_s)
+        return Result(status, self._out.read_text(encoding="utf-8"), self.log)
+
+    def stop(self, sent=signal.SIGTERM, timeout_s=PATIENCE_S):
+        self.process.send_signal(sent)
+        return self.wait(timeout_s)
+
+
+class Penstock:
+    """The binary, with a folder for its configuration. It runs in another."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = dict(os.environ)
+        self.services = []
+
+    def call(self, *arguments, stdout=subprocess.PIPE):
+        done = subprocess.run(
+            [BINARY, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            env=self.env,
+            timeout=PATIENCE_S,
+            check=False,
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def write(self, config):
+        path = self.folder / "penstock.toml"
+        path.write_bytes(config.encode() if isinstance(config, str) else config)
+        return path
+
+    def run(self, config, *options, device="cpu", **keywords):
+        path = self.write(config)
+        return self.call("run", path, "--listen", "", "--device", device, *options, **keywords)
+
+    def start(self, config, *options, device="cpu", stdout=None):
+        command = [BINARY, "run", self.write(config), "--listen", "127.0.0.1:0", "--device", device]
+        self.services.append(Service([*command, *options], self.folder, self.env, stdout))
+        return self.services[-1]
+
+    def close(self):
+        for service in self.services:
+            service.process.kill()
+            service.process.wait()

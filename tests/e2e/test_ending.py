@@ -1,0 +1,91 @@
+"""Signals, and sinks that are slow, stuck or broken."""
+
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import ball, motion, parse_records, seqs, source, states
+
+# The promise is 5 s. What is stuck in these tests would stay so for ten minutes.
+STUCK_LIMIT_S = 15
+# Records so long that a few fill a pipe.
+BULKY = f'labels.padding = "{"x" * 8000}"'
+
+
+def has_processed(count):
+    return lambda metrics: metrics("items_processed_total") >= count
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "SIGINT"])
+def test_a_signal_drains(penstock, device, sent):
+    config = source("file", launch=ball()) + source("live", launch=ball(live=True)) + motion()
+    service = penstock.start(config, device=device)
+    before = service.metrics(until=lambda m: m("items_processed_total", source="live") >= 3)
+    result = service.stop(sent).ok()
+    order = seqs(result.records, source="file")
+    assert order == list(range(len(order)))
+    assert len(order) >= before("items_received_total", source="file")
+    assert states(result.records, "file")[-1] == states(result.records, "live")[-1] == "ended"
+    assert f"; {len(result.records)} records written" in result.log
+
+
+def test_sighup_is_noted_and_ends_nothing(penstock):
+    service = penstock.start(source("a", launch=ball(live=True)) + motion())
+    service.metrics()
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for_log("SIGHUP: reloading is not supported")
+    service.metrics(until=has_processed(service.metrics()("items_processed_total") + 2))
+    service.stop().ok()
+
+
+def test_a_stuck_source_does_not_hold_up_the_exit(penstock):
+    stuck = ball() + " ! identity sleep-time=600000000"
+    config = source("stuck", launch=stuck) + source("good", launch=ball(live=True)) + motion()
+    service = penstock.start(config)
+    service.metrics(until=has_processed(10))
+    result = service.stop(timeout_s=STUCK_LIMIT_S).ok()
+    assert states(result.records, "good")[-1] == "ended"
+
+
+def test_a_stuck_sink_does_not_hold_up_the_exit(penstock):
+    config = source("a", launch=ball()) + BULKY + motion()
+    service = penstock.start(config, stdout=subprocess.PIPE)
+    service.metrics(until=has_processed(200))
+    result = service.stop(timeout_s=STUCK_LIMIT_S).ok()
+    assert "the sinks did not take every record in time" in result.log
+
+
+def test_a_slow_reader_loses_nothing(penstock):
+    config = source("a", launch=ball(200)) + BULKY + motion()
+    service = penstock.start(config, stdout=subprocess.PIPE)
+    service.metrics(until=has_processed(200))
+    time.sleep(5)  # Longer than any time limit of a shutdown.
+    assert seqs(parse_records(service.process.stdout.read().decode())) == list(range(200))
+    service.wait().ok()
+
+
+def test_a_closed_pipe_ends_the_run(penstock):
+    service = penstock.start(source("a", launch=ball()) + motion(), stdout=subprocess.PIPE)
+    assert service.process.stdout.readline()
+    service.process.stdout.close()
+    result = service.wait()
+    assert result.status == 1
+    assert "Broken pipe" in result.log
+    assert "every sink is closed" in result.log
+
+
+def test_a_full_disk_fails_its_own_sink_only(penstock):
+    sinks = '[sinks.full]\ntype = "jsonl"\npath = "/dev/full"\n[sinks.out]\ntype = "jsonl"'
+    result = penstock.run(source("a", launch=ball(20)) + motion() + sinks)
+    assert result.status == 1
+    assert "No space left on device" in result.log
+    assert f'sink "full": lost {len(result.records)} records' in result.log
+    assert seqs(result.records) == list(range(20))
+
+
+def test_a_sink_that_cannot_open_fails_the_start(penstock):
+    sink = '[sinks.out]\ntype = "jsonl"\npath = "penstock.toml/records.jsonl"'
+    result = penstock.run(source("a", launch=ball()) + motion() + sink)
+    assert result.status == 1
+    assert 'sink "out": cannot ' in result.log

@@ -1,0 +1,118 @@
+// What the built-in types cannot show through the binary: other kinds of source, and a device
+// fault.
+
+#include "service/run/service.hpp"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+/// Prints what it was told about itself, and gives one block.
+class OneBlock final : public Source {
+ public:
+  void run(Ingest& ingest, std::stop_token /*stop*/) override {
+    std::cerr << concat("block ", ingest.block(), ", channels ",
+                        join(ingest.info().channel_names, "+"), ", scales ",
+                        ingest.info().scale.size(), '\n');
+    Item item{.slot = ingest.acquire(256), .bytes = 8};
+    item.data = item.slot->memory.data();
+    ingest.commit(std::move(item), BlockFormat{.rate_hz = 1000, .channels = 2});
+  }
+};
+
+class FaultyStage final : public DeviceStage {
+ public:
+  Shape output() const override { return {}; }
+  Needs needs() const override { return {.entry_bytes = 8, .result_bytes = 8}; }
+  void prepare(Work& /*work*/) const noexcept override {}
+  void enqueue(const Launch& launch) const override {
+    launch.run_on_cpu([count = launch.count] {
+      if (*count > 0) throw DeviceError("a planted fault");
+    });
+  }
+};
+
+class StageNames final : public Sink {
+ public:
+  std::size_t write(std::span<const Record> records) override {
+    for (const Record& record : records) std::cerr << concat("record of ", record.stage, '\n');
+    return records.size();
+  }
+};
+
+class Service : public testing::Test {
+ protected:
+  Service() {
+    const auto make = [](const Setting&) { return std::make_unique<OneBlock>(); };
+    registry.add(SourceType{.name = "camera", .gives = Kind::video, .make = make});
+    registry.add(SourceType{.name = "sensor",
+                            .params = {Param::list("channel_names", "", Param::text("", "")),
+                                       Param::list("scale", "", Param::real("", "")).or_single()},
+                            .gives = Kind::samples,
+                            .make = make});
+    registry.add(StageType{.name = "faulty",
+                           .takes = {Kind::samples},
+                           .make = [](const Setting&, std::span<const Shape>) {
+                             return std::make_unique<FaultyStage>();
+                           }});
+    registry.add(SinkType{.name = "jsonl",
+                          .make = [](const Setting&) { return std::make_unique<StageNames>(); }});
+  }
+
+  std::optional<Config> load(const std::string& text) {
+    const std::string path = concat(testing::TempDir(), "/penstock-", getpid(), ".toml");
+    std::ofstream(path) << "service = { listen = '', device = 'cpu' }\n" << text;
+    auto config = load_config(path, registry, problems);
+    std::filesystem::remove(path);
+    return config;
+  }
+
+  /// It takes over the process's signals, so it is for a child.
+  void run(const std::string& text) { _exit(run_service(load(text).value(), registry, "")); }
+
+  Registry registry;
+  std::vector<Problem> problems;
+};
+
+using ServiceDeathTest = Service;
+
+TEST_F(Service, APipelineTakesOneKindOfSource) {
+  EXPECT_FALSE(load("sources.a.type = 'sensor'\nsources.b.type = 'camera'\n[pipelines.p]"));
+  ASSERT_EQ(problems.size(), 1U);
+  EXPECT_EQ(concat(problems[0].line, ": ", problems[0].key, ": ", problems[0].message),
+            R"(3: sources.b: gives video, but the pipeline "p" gets samples from "a"; )"
+            "give each kind a pipeline of its own");
+}
+
+TEST_F(Service, ConfigurationsCompareByMeaning) {
+  const auto plain =
+      load("sources.a = { type = 'sensor', scale = 2, channel_names = ['x'] }\n[pipelines.p]");
+  ASSERT_TRUE(plain);
+  const std::string rewritten =
+      "[pipelines.p]\nblock = 4096\n[templates.t]\ntype = 'sensor'\n"
+      "[sources.a]\nchannel_names = ['x']\ntemplate = 't'\n";
+  EXPECT_TRUE(load(rewritten + "scale = [2.0]").value() == plain);
+  EXPECT_FALSE(load(rewritten + "scale = [3.0]").value() == plain);
+}
+
+TEST_F(ServiceDeathTest, ASourceOfSamplesIsToldItsBlockChannelsAndScale) {
+  EXPECT_EXIT(run("sources.a = { type = 'sensor', channel_names = ['x', 'y'], scale = [1, 2] }\n"
+                  "pipelines.p.block = 512"),
+              testing::ExitedWithCode(0), "block 512, channels x\\+y, scales 2");
+}
+
+TEST_F(ServiceDeathTest, ADeviceFaultIsNamedAndTheSinksAreFlushed) {
+  EXPECT_EXIT(run("sources.a.type = 'sensor'\npipelines.p.stages = [{ type = 'faulty' }]"),
+              testing::ExitedWithCode(1), "a planted fault.*record of health");
+}
+
+}  // namespace
+}  // namespace penstock
