@@ -64,6 +64,9 @@ struct BlockFormat {
   double rate_hz = 0;
   std::uint32_t channels = 1;
   SampleFormat samples = SampleFormat::f32le;
+  /// What a raw count is worth before the source's `scale`: 1/32768 for 16-bit audio, whose full
+  /// scale is 1. A stage that gives floats has applied both.
+  double unit = 1;
 
   bool operator==(const BlockFormat&) const = default;
 };
