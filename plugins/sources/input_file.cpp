@@ -1,5 +1,6 @@
 #include "plugins/sources/input_file.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -88,6 +89,12 @@ void check_input_file(const std::string& path) {
   if (S_ISREG(status.st_mode) && status.st_size == 0) {
     throw SourceError(SourceState::failed, path + " is empty");
   }
+}
+
+OpenFile open_if_pipe(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode)) return nullptr;
+  return OpenFile(::fdopen(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "r"));
 }
 
 void check_not_truncated(const std::string& path) {

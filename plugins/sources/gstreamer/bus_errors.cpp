@@ -19,7 +19,11 @@ std::string with_cause(std::string text, const gchar* debug) {
   while (text.ends_with('.')) text.pop_back();
   const std::string_view lines = debug ? debug : "";
   const std::size_t first_break = lines.find('\n');
-  if (first_break != std::string_view::npos) text += concat(": ", lines.substr(first_break + 1));
+  if (first_break == std::string_view::npos) return text;
+  // The URL would be redacted anyway.
+  const std::string_view cause =
+      lines.substr(0, lines.find(", URL:", first_break)).substr(first_break + 1);
+  text = cause.starts_with(text) ? std::string(cause) : concat(text, ": ", cause);
   std::ranges::replace(text, '\n', ' ');
   return text;
 }
@@ -34,6 +38,28 @@ GstFlowReturn flow_of(GstMessage* message) {
 }
 
 }  // namespace
+
+void send_errors_to(GstElement* pipeline, GstElement* element) {
+  struct Routes {
+    Handle<GstBus> errors;
+    Handle<GstBus> others;
+  };
+  // It queues nothing, so it needs no descriptors to wake a reader with.
+  const Handle<GstBus> relay =
+      adopt(static_cast<GstBus*>(g_object_new(GST_TYPE_BUS, "enable-async", FALSE, nullptr)));
+  gst_bus_set_sync_handler(
+      relay.get(),
+      [](GstBus*, GstMessage* message, gpointer data) {
+        const Routes& routes = *static_cast<Routes*>(data);
+        const bool is_error = GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR;
+        gst_bus_post((is_error ? routes.errors : routes.others).get(), message);
+        return GST_BUS_DROP;
+      },
+      new Routes{Handle<GstBus>(gst_element_get_bus(pipeline)),
+                 Handle<GstBus>(gst_element_get_bus(element))},
+      [](gpointer data) { delete static_cast<Routes*>(data); });
+  gst_element_set_bus(element, relay.get());
+}
 
 std::optional<SourceError> BusErrors::read(GstMessage* message) {
   if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) return explain(message);
@@ -80,6 +106,11 @@ SourceError BusErrors::explain(GstMessage* message) const {
   }
   if (error->domain == GST_RESOURCE_ERROR) {
     return {remote_ ? SourceState::unreachable : SourceState::failed, text};
+  }
+  // All that souphttpsrc says of a refused connection.
+  if (remote_ && flow_of(message) == GST_FLOW_ERROR &&
+      GST_OBJECT_FLAG_IS_SET(message->src, GST_ELEMENT_FLAG_SOURCE)) {
+    return {SourceState::unreachable, "cannot connect to the server, or read from it"};
   }
   if (is(GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN) ||
       is(GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND)) {

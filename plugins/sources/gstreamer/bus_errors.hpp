@@ -9,6 +9,11 @@
 
 namespace penstock::gst {
 
+/// Sends the element's errors straight to the pipeline's bus. `decodebin` discards those of an
+/// element that it is still starting, so a demuxer that fails at once on a thread of its own would
+/// leave the pipeline waiting for ever. For an element that is in its bin, and not yet running.
+void send_errors_to(GstElement* pipeline, GstElement* element);
+
 /// Reads the messages of one pipeline, and says in the user's terms why it failed.
 class BusErrors {
  public:

@@ -56,7 +56,7 @@ Input::Input(const Setting& params)
 
   const std::string& location = params["uri"].text();
   if (location == "-") {
-    uri = kStandardInput;
+    uri = "fd://0";
   } else if (!is_uri(location)) {
     path = location;
     uri = converted(g_filename_to_uri(path.c_str(), nullptr, nullptr));
@@ -66,6 +66,10 @@ Input::Input(const Setting& params)
       path = converted(g_filename_from_uri(uri.c_str(), nullptr, nullptr));
     }
   }
+}
+
+bool Input::is_remote() const {
+  return !uri.empty() && path.empty() && !starts_in_any_case(uri, "fd:");
 }
 
 bool is_live_scheme(std::string_view uri) {

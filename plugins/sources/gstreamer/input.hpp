@@ -10,8 +10,6 @@
 
 namespace penstock::gst {
 
-inline constexpr std::string_view kStandardInput = "fd://0";
-
 /// `uri`, `launch`, the credentials, `transport` and `latency_ms`.
 std::vector<Param> input_params();
 
@@ -19,6 +17,9 @@ std::vector<Param> input_params();
 struct Input {
   /// From `input_params` and `timeline_params`. Throws `SettingError`.
   explicit Input(const Setting& params);
+
+  /// Whether `uri` leads beyond files and pipes.
+  bool is_remote() const;
 
   // Either `uri` or `launch` is empty.
   std::string uri;

@@ -20,7 +20,7 @@ Handle<GstElement> make_element(const char* factory);
 /// Such as `filesrc`; empty for a bin made by hand.
 std::string_view factory_of(GstElement* element);
 
-/// Whether the element's class, such as `Codec/Decoder/Video`, has all of the parts in `kind`.
+/// Whether the element is of one of the types in `kind`, and for one of its media if it has any.
 bool is_a(GstElement* element, GstElementFactoryListType kind);
 
 // Messages that name what is missing, and its package if that is known.

@@ -10,7 +10,6 @@
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
-#include "plugins/sources/input_file.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -26,12 +25,7 @@ void set_default(GstElement* element, const char* name, const std::string& text)
   g_object_get_property(G_OBJECT(element), name, &value);
   const bool untouched = g_param_value_defaults(property, &value) != 0;
   g_value_unset(&value);
-  if (!untouched) return;
-  if (G_IS_PARAM_SPEC_STRING(property)) {
-    g_object_set(element, name, text.c_str(), nullptr);  // Quotes and backslashes stay as they are.
-  } else {
-    gst_util_set_object_arg(G_OBJECT(element), name, text.c_str());
-  }
+  if (untouched) gst_util_set_object_arg(G_OBJECT(element), name, text.c_str());
 }
 
 /// Also for a source that will fail before it can say so itself, such as an unplugged camera.
@@ -146,8 +140,10 @@ bool Playback::run(GstElement* first, const std::stop_token& stop) {
 }
 
 void Playback::add_uri(GstElement* first) {
-  GstElement* decoder = add_decoder("uridecodebin", first);
-  g_object_set(decoder, "uri", input_.uri.c_str(), nullptr);
+  std::string uri = input_.uri;
+  if (!input_.path.empty()) pipe_ = open_if_pipe(input_.path);
+  if (pipe_) uri = concat("fd://", fileno(pipe_.get()));
+  g_object_set(add_decoder("uridecodebin", first), "uri", uri.c_str(), nullptr);
 }
 
 void Playback::add_launch(GstElement* first) {
@@ -180,9 +176,9 @@ GstElement* Playback::add_decoder(const char* factory, GstElement* first) {
 
 void Playback::set_up_source(GstElement* source) {
   if (is_live_source(source)) set_live();
-  if (!input_.credentials.username().empty()) {
-    set_default(source, "user-id", input_.credentials.username());
-    set_default(source, "user-pw", password_);
+  const std::string& username = input_.credentials.username();
+  if (!username.empty() && g_object_class_find_property(G_OBJECT_GET_CLASS(source), "user-pw")) {
+    g_object_set(source, "user-id", username.c_str(), "user-pw", password_.c_str(), nullptr);
   }
   if (factory_of(source) == "rtspsrc") {
     set_default(source, "latency", std::to_string(input_.latency_ms));
@@ -209,17 +205,22 @@ void Playback::set_up_element(GstElement* element) {
     connect<GstElement*>(element, "source-setup",
                          [this](GstElement* source) { set_up_source(source); });
   }
+  if (is_a(element, GST_ELEMENT_FACTORY_TYPE_DEMUXER | GST_ELEMENT_FACTORY_TYPE_PARSER)) {
+    send_errors_to(pipeline_.get(), element);
+  }
+  // Over HTTP, only the content tells a camera from a file.
+  if (factory == "multipartdemux" && input_.is_remote()) set_live();
   if (!is_a(element, media_.decoders)) return;
 
   ingest_.set_decoder(std::string(factory));
   const unsigned threads = std::min(std::thread::hardware_concurrency(), kMaxDecoderThreads);
   set_default(element, "max-threads", std::to_string(threads));
   if (is_a(element, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
-    // A video decoder that works in a slot also reads it, as a reference for later frames. One
-    // that only writes it has decoded in memory of its own, and copied the picture out.
+    // A video decoder keeps its pictures, to predict later ones from. Either it decodes in a slot
+    // and GStreamer copies that, which the allocator counts, or it copies into the slot itself.
     probe(pad_of(element, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {
       GstBuffer* buffer = gst_pad_probe_info_get_buffer(info);
-      if (was_filled_write_only(buffer)) ingest_.count_copy(gst_buffer_get_size(buffer));
+      if (is_original_slot(buffer)) ingest_.count_copy(gst_buffer_get_size(buffer));
       return GST_PAD_PROBE_OK;
     });
   }
@@ -243,16 +244,16 @@ bool Playback::play() {
     change = gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
   }
 
-  const bool remote = input_.path.empty() && input_.launch.empty() && input_.uri != kStandardInput;
   const auto timeout_ns = to_ns(input_.stall_timeout_s);
-  BusErrors errors(media_.name, remote || live_);
+  BusErrors errors(media_.name, input_.is_remote() || live_);
   while (!ending_.stop_requested()) {
     const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), timeout_ns / 10));
     if (!message) {
       if (change == GST_STATE_CHANGE_FAILURE) {
         throw SourceError(SourceState::failed, "GStreamer cannot start the input");
       }
-      if ((remote || live_) && !consuming_ && steady_ns() - last_data_ns_ > timeout_ns) {
+      if ((input_.is_remote() || live_) && !consuming_ &&
+          steady_ns() - last_data_ns_ > timeout_ns) {
         throw SourceError(SourceState::stalled,
                           concat("no data for ", input_.stall_timeout_s, " s"));
       }

@@ -14,6 +14,7 @@
 #include "plugins/sources/gstreamer/bus_errors.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
+#include "plugins/sources/input_file.hpp"
 
 namespace penstock::gst {
 
@@ -74,6 +75,7 @@ class Playback {
   const Media& media_;
   Ingest& ingest_;
   std::string password_;
+  OpenFile pipe_;
 
   std::atomic<bool> live_ = false;
   std::atomic<bool> consuming_ = false;

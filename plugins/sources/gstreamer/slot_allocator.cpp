@@ -17,7 +17,7 @@ struct SlotAllocator : GstAllocator {
 struct SlotMemory : GstMemory {
   Ref<Slot> slot;
   std::byte* start = nullptr;
-  bool write_only = false;
+  bool is_copy = false;
 };
 
 class HeldBuffer final : public Slot {
@@ -75,6 +75,7 @@ GstMemory* copy(GstMemory* memory, gssize offset, gssize size) noexcept {
   GstMemory* result = allocate(memory->allocator, from.size(), &params);
   if (gst_memory_is_type(result, kMemoryType)) {  // If not, the playback has failed.
     std::memcpy(part_of(result, 0, -1).data(), from.data(), from.size());
+    own(result).is_copy = true;
     own(memory->allocator).ingest->count_copy(from.size());
   }
   return result;
@@ -104,8 +105,7 @@ Handle<GstAllocator> make_slot_allocator(Ingest& ingest, Playback& playback) {
       sizeof(SlotAllocator), nullptr, GTypeFlags{});
   Handle<GstAllocator> allocator = adopt(static_cast<GstAllocator*>(g_object_new(type, nullptr)));
   allocator->mem_type = kMemoryType;
-  allocator->mem_map = [](GstMemory* memory, gsize, GstMapFlags access) -> gpointer {
-    if (access & GST_MAP_WRITE) own(memory).write_only = (access & GST_MAP_READ) == 0;
+  allocator->mem_map = [](GstMemory* memory, gsize, GstMapFlags) -> gpointer {
     return own(memory).start;
   };
   allocator->mem_unmap = [](GstMemory*) {};
@@ -123,8 +123,8 @@ std::span<std::byte> pinned_bytes(GstBuffer* buffer) {
   return gst_memory_is_type(memory, kMemoryType) ? part_of(memory, 0, -1) : std::span<std::byte>();
 }
 
-bool was_filled_write_only(GstBuffer* buffer) {
-  return !pinned_bytes(buffer).empty() && own(gst_buffer_peek_memory(buffer, 0)).write_only;
+bool is_original_slot(GstBuffer* buffer) {
+  return !pinned_bytes(buffer).empty() && !own(gst_buffer_peek_memory(buffer, 0)).is_copy;
 }
 
 Ref<Slot> hold(GstBuffer* buffer) {

@@ -17,8 +17,8 @@ Handle<GstAllocator> make_slot_allocator(Ingest& ingest, Playback& playback);
 /// The buffer's bytes if they lie in one slot, or else nothing. Valid while the buffer is held.
 std::span<std::byte> pinned_bytes(GstBuffer* buffer);
 
-/// Whether the buffer lies in one slot, and its last writer did not ask to read it as well.
-bool was_filled_write_only(GstBuffer* buffer);
+/// Whether the buffer lies in one slot that GStreamer did not make by copying another.
+bool is_original_slot(GstBuffer* buffer);
 
 /// Keeps `buffer` out of its pool, and so its bytes unchanged, for as long as an item needs them.
 Ref<Slot> hold(GstBuffer* buffer);
