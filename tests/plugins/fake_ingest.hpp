@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pipeline/api/source.hpp"
+
+namespace penstock {
+
+/// Stands in for a ring, and notes what a source does to it.
+class FakeIngest final : public Ingest {
+ public:
+  struct Commit {
+    Item item;  ///< Its slot is let go of, unless `keep_slots` is set.
+    Format format;
+    bool restarted = false;
+    bool was_live = false;
+    bool in_slot = false;  ///< Whether its bytes lay in memory from `acquire`.
+  };
+
+  const SourceInfo& info() const override { return info_; }
+  std::uint32_t block() const override { return 0; }
+
+  Ref<Slot> acquire(std::size_t bytes) override {
+    if (bytes > max_slot_bytes) throw SourceError(SourceState::failed, "over the memory budget");
+    return Ref<Slot>(new HeapSlot(lent, bytes));
+  }
+
+  bool commit(Item item, const Format& format) override {
+    const bool in_slot = lent->holds(item);
+    commits.push_back({std::move(item), format, std::exchange(restarted_, false), live, in_slot});
+    const bool open = !on_commit || on_commit(commits.back());
+    if (!keep_slots) commits.back().item.slot.reset();
+    return open;
+  }
+
+  void skip(std::uint64_t /*missing*/) override {}
+  void restart() override { restarted_ = true; }
+  void set_live() override { live = true; }
+  void report(SourceState /*state*/, std::string /*detail*/) override {}
+  void set_decoder(std::string name) override { decoder = std::move(name); }
+  void count_copy(std::size_t bytes) override { copied_bytes += bytes; }
+
+  /// The slots that are out. They may outlive the ingest.
+  struct Lent {
+    bool holds(const Item& item) {
+      const std::scoped_lock lock(mutex);
+      return std::ranges::any_of(slots, [&](const Slot* slot) {
+        return item.data >= slot->memory.data() &&
+               item.data + item.bytes <= slot->memory.data() + slot->memory.size();
+      });
+    }
+
+    std::mutex mutex;
+    std::vector<const Slot*> slots;
+  };
+
+  std::size_t max_slot_bytes = std::numeric_limits<std::size_t>::max();
+  bool keep_slots = false;
+  /// Returns false to close the ring.
+  std::function<bool(const Commit&)> on_commit;
+
+  std::vector<Commit> commits;
+  std::shared_ptr<Lent> lent = std::make_shared<Lent>();
+  std::atomic<bool> live = false;
+  std::atomic<std::size_t> copied_bytes = 0;
+  std::string decoder;
+
+ private:
+  class HeapSlot final : public Slot {
+   public:
+    HeapSlot(std::shared_ptr<Lent> lent, std::size_t bytes) : lent_(std::move(lent)) {
+      memory = {static_cast<std::byte*>(::operator new(bytes, kAlignment)), bytes};
+      const std::scoped_lock lock(lent_->mutex);
+      lent_->slots.push_back(this);
+    }
+
+   private:
+    static constexpr std::align_val_t kAlignment{256};
+
+    void recycle() noexcept override {
+      {
+        const std::scoped_lock lock(lent_->mutex);
+        std::erase(lent_->slots, this);
+      }
+      ::operator delete(memory.data(), kAlignment);
+      delete this;
+    }
+
+    std::shared_ptr<Lent> lent_;
+  };
+
+  SourceInfo info_;
+  bool restarted_ = false;
+};
+
+}  // namespace penstock
