@@ -164,8 +164,6 @@ class Launch {
   /// Null on the CPU device.
   virtual CUstream_st* cuda_stream() const = 0;
   virtual void run_on_cpu(std::function<void()> kernel) const = 0;
-  /// Keeps something that the kernels use, such as an FFT plan, as long as the lane.
-  virtual void keep(std::shared_ptr<void> resource) const = 0;
 
   const void* entries = nullptr;
   const std::uint32_t* count = nullptr;  ///< Of entries. It is 0 in a warm-up.
@@ -173,6 +171,7 @@ class Launch {
   std::uint32_t max_rows = 0;
   std::byte* output = nullptr;  ///< Row 0 of the job.
   std::byte* scratch = nullptr;
+  void* resource = nullptr;  ///< What `set_up` made.
 };
 
 /// Enqueues work for whole jobs. The runtime moves its memory and orders it: it sees no events.
@@ -195,7 +194,11 @@ class DeviceStage : public Stage {
   /// another thread meanwhile, so a member of `local` that changes belongs to one of the two.
   virtual void prepare(Work& work) const noexcept = 0;
 
-  /// At start-up, for each lane and size of job. It neither allocates nor synchronises.
+  /// At start-up, once for each lane and size of job: makes what its kernels need beside memory,
+  /// such as an FFT plan. That lasts as long as the lane.
+  virtual std::shared_ptr<void> set_up(const Launch& /*launch*/) const { return nullptr; }
+
+  /// At start-up, while a graph is captured, so it must neither allocate nor synchronise.
   virtual void enqueue(const Launch& launch) const = 0;
 
   /// Delivery thread, in order for each source. An exception spoils this item only.

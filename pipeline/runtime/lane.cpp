@@ -36,17 +36,23 @@ Lane::Lane(Core& core)
 }
 
 void Lane::capture_segment(std::size_t segment) {
-  const bool has_state = std::ranges::any_of(core_.graph.segments[segment].stages,
-                                             [this](int stage) { return !!events_[stage]; });
-  const Program::Target target{core_, *stream_, memory_, resources_};
+  const std::vector<int>& stages = core_.graph.segments[segment].stages;
+  const bool has_state =
+      std::ranges::any_of(stages, [this](int stage) { return !!events_[stage]; });
   auto& buckets = buckets_.emplace_back();
   for (std::uint32_t rows = 1; rows <= std::bit_ceil(core_.limits.max_rows); rows *= 2) {
     Bucket& bucket = buckets.emplace_back(
         Bucket{.layout = TableLayout(core_, segment, std::min(rows, core_.limits.max_rows))});
+    for (std::size_t place = 0; place < stages.size(); ++place) {
+      bucket.stages.emplace_back(core_.graph.node(stages[place]), stages[place], *stream_, memory_,
+                                 bucket.layout, place);
+    }
+    const Program::Target target{core_,         *stream_,      memory_,
+                                 bucket.layout, bucket.stages, segment == 0 && core_.on_gpu};
     for (const auto form : {Program::Form::plain, Program::Form::timed, Program::Form::split}) {
       if (form == Program::Form::split && !has_state) continue;
       Program& program = bucket.programs.at(static_cast<std::size_t>(form));
-      program = Program::capture(target, segment, bucket.layout, form);
+      program = Program::capture(target, form);
       warm_up(bucket, program);
     }
   }
@@ -154,18 +160,13 @@ void Lane::run(const Program& program, std::span<Lane* const> earlier) {
 }
 
 void Lane::enqueue_uncaptured(const Program::Step& step) {
-  const StageGraph::Node& node = core_.graph.node(step.stage);
-  stream_->begin_range(node.name);
   try {
-    node.on_device->enqueue(*step.launch);
-  } catch (const DeviceError&) {
-    throw;
+    step.launch->enqueue();
   } catch (const std::exception& error) {
     job_->failed_stages |= std::uint64_t{1} << step.stage;
     job_->failure = error.what();
   }
-  stream_->end_range();
-  stream_->check();
+  stream_->check();  // It may have thrown because the device has failed.
 }
 
 /// A job in one launch records no event, since most are never waited on. If one is after all, the

@@ -50,6 +50,7 @@ class Lane {
  private:
   struct Bucket {
     TableLayout layout;
+    std::vector<StageLaunch> stages;
     std::array<Program, 3> programs;  ///< By form; `split` only where there is state.
   };
 
@@ -68,10 +69,9 @@ class Lane {
   JobTable table_;
   Block inputs_;
   std::vector<Copy> copies_;
-  StageLaunch::Resources resources_;
+  std::unique_ptr<Stream> stream_;
   std::vector<std::unique_ptr<Event>> events_;  ///< By stage; for the stateful ones.
   std::vector<std::vector<Bucket>> buckets_;    ///< By segment, then by log2 of the rows.
-  std::unique_ptr<Stream> stream_;
 
   Job* job_ = nullptr;
   std::size_t segment_ = 0;

@@ -10,19 +10,18 @@ namespace {
 /// Gathers work into as few graphs as the form allows.
 class Recorder {
  public:
-  Recorder(const Program::Target& target, const TableLayout& layout, Program::Form form)
+  Recorder(const Program::Target& target, Program::Form form)
       : target_(target),
         memory_(target.memory),
         stream_(target.stream),
-        layout_(layout),
+        layout_(target.layout),
         stamps_ends_(target.core.options.timing),
         stamps_stages_(stamps_ends_ && form != Program::Form::plain),
         splits_(form == Program::Form::split) {}
 
-  Program record(std::size_t segment) && {
-    add_gather(segment == 0 && target_.core.on_gpu);
-    const auto& stages = target_.core.graph.segments[segment].stages;
-    for (std::size_t place = 0; place < stages.size(); ++place) add_stage(stages[place], place);
+  Program record() && {
+    add_gather();
+    for (const StageLaunch& launch : target_.stages) add_stage(launch);
     add_write_back();
     cut();
     return std::move(program_);
@@ -31,16 +30,17 @@ class Recorder {
  private:
   using Kind = Program::Step::Kind;
 
-  void add_gather(bool with_items) {
+  void add_gather() {
     const Gather gather{.table = {memory_.host_table.data(), memory_.table.data(), layout_.bytes},
                         .items = memory_.gather_list.as<Copy>(),
-                        .max_items = with_items ? layout_.max_items : 0,
+                        .max_items = target_.gathers_items ? layout_.max_items : 0,
                         .begin_ns = stamps_ends_ ? stamp_at(LaneMemory::kGatherStamp) : nullptr};
     pending_.emplace_back([this, gather] { stream_.gather(gather); });
     end_span(Span::Kind::upload, -1);
   }
 
-  void add_stage(int stage, std::size_t place) {
+  void add_stage(const StageLaunch& launch) {
+    const int stage = launch.stage();
     const StageGraph::Node& node = target_.core.graph.node(stage);
     const bool is_cut_out = splits_ && node.needs.state_bytes > 0;
     if (is_cut_out) {
@@ -50,33 +50,15 @@ class Recorder {
       begin_span();
     }
 
-    auto launch = std::make_unique<StageLaunch>(stream_, target_.resources);
-    launch->entries = memory_.table.data() + layout_.entry_offsets[place];
-    launch->count = &memory_.table.as<TableHeader>()->count;
-    launch->max_items = layout_.max_items;
-    launch->max_rows = layout_.max_rows;
-    launch->output = memory_.outputs[stage].data();
-    launch->scratch = memory_.scratch[stage].data();
     if (node.needs.capturable) {
-      pending_.emplace_back([this, &node, view = *launch] { enqueue(node, view); });
+      pending_.emplace_back([&launch] { launch.enqueue(); });
     } else {
-      add_step({.kind = Kind::enqueue, .stage = stage, .launch = std::move(launch)});
+      add_step({.kind = Kind::enqueue, .stage = stage, .launch = &launch});
     }
     end_span(Span::Kind::stage, stage);
 
     if (is_cut_out) add_step({.kind = Kind::record, .stage = stage});
     after_record_ = is_cut_out;
-  }
-
-  void enqueue(const StageGraph::Node& node, const Launch& launch) {
-    stream_.begin_range(node.name);
-    try {
-      node.on_device->enqueue(launch);
-    } catch (const std::exception& error) {
-      stream_.end_range();
-      throw std::runtime_error(concat("stage ", node.name, ": ", error.what()));
-    }
-    stream_.end_range();
   }
 
   void add_write_back() {
@@ -143,9 +125,32 @@ class Recorder {
 
 }  // namespace
 
-Program Program::capture(const Target& target, std::size_t segment, const TableLayout& layout,
-                         Form form) {
-  return Recorder(target, layout, form).record(segment);
+StageLaunch::StageLaunch(const StageGraph::Node& node, int stage, Stream& stream,
+                         const LaneMemory& memory, const TableLayout& layout, std::size_t place)
+    : node_(&node), stage_(stage), stream_(&stream) {
+  entries = memory.table.data() + layout.entry_offsets[place];
+  count = &memory.table.as<TableHeader>()->count;
+  max_items = layout.max_items;
+  max_rows = layout.max_rows;
+  output = memory.outputs[stage].data();
+  scratch = memory.scratch[stage].data();
+  resource_ = node.on_device->set_up(*this);
+  resource = resource_.get();
+}
+
+void StageLaunch::enqueue() const {
+  stream_->begin_range(node_->name);
+  try {
+    node_->on_device->enqueue(*this);
+  } catch (const std::exception& error) {
+    stream_->end_range();
+    throw std::runtime_error(concat("stage ", node_->name, ": ", error.what()));
+  }
+  stream_->end_range();
+}
+
+Program Program::capture(const Target& target, Form form) {
+  return Recorder(target, form).record();
 }
 
 }  // namespace penstock

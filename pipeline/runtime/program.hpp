@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "pipeline/runtime/lane_memory.hpp"
@@ -11,21 +12,25 @@ namespace penstock {
 /// A stage's view of one lane at one size of job.
 class StageLaunch final : public Launch {
  public:
-  using Resources = std::vector<std::shared_ptr<void>>;
-
-  StageLaunch(Stream& stream, Resources& resources) : stream_(&stream), resources_(&resources) {}
+  /// Has the stage set itself up.
+  StageLaunch(const StageGraph::Node& node, int stage, Stream& stream, const LaneMemory& memory,
+              const TableLayout& layout, std::size_t place);
 
   CUstream_st* cuda_stream() const override { return stream_->native(); }
   void run_on_cpu(std::function<void()> kernel) const override {
     stream_->run_on_cpu(std::move(kernel));
   }
-  void keep(std::shared_ptr<void> resource) const override {
-    resources_->push_back(std::move(resource));
-  }
+
+  /// Has the stage enqueue its kernels, under its name in a profiler.
+  void enqueue() const;
+
+  int stage() const { return stage_; }
 
  private:
+  const StageGraph::Node* node_;
+  int stage_;
   Stream* stream_;
-  Resources* resources_;
+  std::shared_ptr<void> resource_;
 };
 
 /// What a lane enqueues to run one segment at one size of job, captured at start-up.
@@ -45,7 +50,7 @@ struct Program {
     Kind kind;
     int stage = -1;
     std::unique_ptr<Graph> graph;         ///< For `launch`.
-    std::unique_ptr<StageLaunch> launch;  ///< For `enqueue`: a stage that cannot be captured.
+    const StageLaunch* launch = nullptr;  ///< For `enqueue`: a stage that cannot be captured.
   };
 
   /// A `Span`, by the places of its timestamps. The last one ends at the completion's.
@@ -60,11 +65,12 @@ struct Program {
     Core& core;
     Stream& stream;
     const LaneMemory& memory;
-    StageLaunch::Resources& resources;
+    const TableLayout& layout;
+    std::span<const StageLaunch> stages;  ///< They must outlive the program.
+    bool gathers_items;
   };
 
-  static Program capture(const Target& target, std::size_t segment, const TableLayout& layout,
-                         Form form);
+  static Program capture(const Target& target, Form form);
 
   std::vector<Step> steps;
   std::vector<SpanPlan> spans;
