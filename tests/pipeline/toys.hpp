@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "tests/pipeline/toy_kernel.hpp"
+#include "tests/support/harness.hpp"
+
+// Stages that do next to nothing, slowly, to bring the runtime's faults out.
+//
+// `toy` gives a ToyResult as a record, and has found something if the value is even. `toy_tensor`
+// leaves it on the device. Their parameters are in toys.cpp. `tally` is a host stage that sums the
+// values it reads, and gives the total once more at the end.
+
+namespace penstock::test {
+
+const Registry& toys();
+
+/// How many items have been prepared for stages that have a `when`.
+inline std::atomic<std::uint64_t> gated_items_prepared{0};
+
+inline constexpr Shape kToySamples{.kind = Kind::samples, .block = 64};
+inline constexpr Shape kToyVideo{.kind = Kind::video};
+inline constexpr BlockFormat kToyBlock{.rate_hz = 1000};
+
+/// Commits an item of `words` words whose sum is `sum`, as samples or, for video, a grey frame.
+bool feed_sum(Ingest& source, std::uint32_t sum, std::uint32_t words = 1, std::int64_t pts_ns = 0);
+
+std::uint32_t value_of(const Kept& record, std::string_view field = "value");
+std::uint64_t dropped(const SourceStats& stats);
+
+}  // namespace penstock::test
