@@ -105,27 +105,17 @@ PENSTOCK_TWIN void learn(Cell& cell, const Greys& greys, const Shift* shifts, in
 
 /// Takes what the cell shows for background, at the exposure of the rest of the background.
 PENSTOCK_TWIN void absorb(Cell& cell, const Greys& greys, const Shift* shifts) {
-  // The band whose level, once shifted, is nearest to the cell's.
-  const int sum = greys.sum();
-  int shift = 0;
-  int least_miss = 1024;
-  PENSTOCK_ROLLED
-  for (int band = 0; band < kBands; ++band) {
-    const int level = band * kBandLevels + kBandLevels / 2;
-    const int miss = std::abs(level + shifts[band].usual - sum / kCellPixels);
-    if (miss < least_miss) shift = shifts[band].usual;
-    least_miss = std::min(least_miss, miss);
-  }
   PENSTOCK_UNROLL
   for (int i = 0; i < kCellPixels; ++i) {
-    cell.background[i] = static_cast<std::uint16_t>(std::clamp(greys[i] - shift, 0, 255) << 8);
+    const int level = std::clamp(greys[i] + shifts[greys[i] / kBandLevels].undo, 0, 255);
+    cell.background[i] = static_cast<std::uint16_t>(level << 8);
   }
   cell.recent_contrast = 0;
 }
 
 /// Whether a cell's sum has left its recent value by more than noise would make it, and by more
 /// than a camera's drift would: an edge through the cell that has moved by a pixel.
-PENSTOCK_TWIN bool is_brisk(int change, const Greys& greys, int threshold) {
+PENSTOCK_TWIN bool is_brisk(int change, const Greys& greys, int contrast, int threshold) {
   const int beyond_noise = change - kChangePixels * threshold;
   if (beyond_noise <= 0) return false;
   int darkest = 255;
@@ -135,7 +125,9 @@ PENSTOCK_TWIN bool is_brisk(int change, const Greys& greys, int threshold) {
     darkest = std::min(darkest, greys[i]);
     brightest = std::max(brightest, greys[i]);
   }
-  return beyond_noise > kCellSide * (brightest - darkest);
+  // An edge that has just left the cell shows in its contrast alone.
+  const int edge = std::max(brightest - darkest, std::abs(contrast) / kCellPixels);
+  return beyond_noise > kCellSide * edge;
 }
 
 /// Exposure changes a cell's light but not its contrast, and a new estimate of exposure does the
@@ -145,12 +137,13 @@ PENSTOCK_TWIN void note_change(Cell& cell, const Greys& greys, const Shift* shif
   int behind = 0;
   PENSTOCK_UNROLL
   for (int i = 0; i < kCellPixels; ++i) behind += cell.background[i];
-  const int shift = shifts[behind / (kCellPixels * 256 * kBandLevels)].usual;
-  const int contrast = greys.sum() - behind / 256 - kCellPixels * shift;
+  const int undo = shifts[greys.sum() / (kCellPixels * kBandLevels)].undo;
+  const int contrast = greys.sum() + kCellPixels * undo - behind / 256;
   const int of_contrast = contrast * 16 - cell.recent_contrast;
   const int of_light = greys.sum() * 16 - cell.recent_light;
   int step = entry.following / 16;
-  if (is_brisk(std::min(std::abs(of_contrast), std::abs(of_light)) / 16, greys, entry.threshold)) {
+  const int change = std::min(std::abs(of_contrast), std::abs(of_light)) / 16;
+  if (is_brisk(change, greys, contrast, entry.threshold)) {
     cell.changed_ms = entry.now_ms;
     step = kWholeStep / 16;
   }

@@ -74,19 +74,42 @@ PENSTOCK_TWIN void raise_medians(const Polls& polls, int band, Exposure& exposur
   if (majority.distance > 0) atomic_max(exposure.distance, distance);
 }
 
-PENSTOCK_TWIN Shift shift_of(const Polls& polls, const Exposure& exposure, int band) {
-  // Gain moves levels by their distance from black, and gamma by that from white at most.
+/// The furthest that a band may shift. Gain moves levels by their distance from black, and gamma by
+/// that from white at most.
+PENSTOCK_TWIN int reach_of(const Exposure& exposure, int band) {
   const int twice = 2 * exposure.distance;
-  const int reach = std::min(
-      255, std::max(twice * (2 * band + 1) / (2 * exposure.band + 1),
-                    twice * (2 * (kBands - band) - 1) / (2 * (kBands - exposure.band) - 1)));
-  const auto within = [&](int shift) {
-    return static_cast<std::int16_t>(std::clamp(shift, -reach, reach));
+  const int by_gain = twice * (2 * band + 1) / (2 * exposure.band + 1);
+  const int by_gamma = twice * (2 * (kBands - band) - 1) / (2 * (kBands - exposure.band) - 1);
+  return std::min(255, std::max(by_gain, by_gamma));
+}
+
+/// The band of the background that has most likely been shifted into `band`.
+PENSTOCK_TWIN int origin_of(const Polls& polls, int band) {
+  int origin = band;
+  int best = 0;
+  PENSTOCK_ROLLED
+  for (int other = 0; other < kBands; ++other) {
+    const int miss = kBandLevels + std::abs((other - band) * kBandLevels + polls[other].usual);
+    const int likelihood = polls[other].weight * 1024 / (miss * miss);
+    if (likelihood > best) origin = other;
+    best = std::max(best, likelihood);
+  }
+  return origin;
+}
+
+PENSTOCK_TWIN Shift shift_of(const Polls& polls, const Exposure& exposure, int band) {
+  const auto within = [](int shift, int limit) {
+    return static_cast<std::int16_t>(std::clamp(shift, -limit, limit));
   };
-  const Poll& poll = polls[band];
-  if (poll.weight >= kQuorum) return {within(poll.least), within(poll.usual), within(poll.most)};
-  const int usual = polls[exposure.band].usual;
-  return {within(usual > 0 ? 0 : -reach), within(usual), within(usual < 0 ? 0 : reach)};
+  const int reach = reach_of(exposure, band);
+  Poll poll = polls[band];
+  if (poll.weight < kQuorum) {
+    const int usual = polls[exposure.band].usual;
+    poll = {.least = usual > 0 ? 0 : -reach, .usual = usual, .most = usual < 0 ? 0 : reach};
+  }
+  const int origin = origin_of(polls, band);
+  return {within(poll.least, reach), within(poll.usual, reach), within(poll.most, reach),
+          within(-polls[origin].usual, reach_of(exposure, origin))};
 }
 
 }  // namespace penstock::kernels::motion

@@ -48,6 +48,7 @@ struct alignas(8) Shift {
   std::int16_t least;
   std::int16_t usual;
   std::int16_t most;
+  std::int16_t undo;  ///< Takes a level of this band in the picture to the background's exposure.
 };
 
 /// What a cell shows in one picture.

@@ -118,6 +118,21 @@ double for_channel(const Setting& params, const char* key, int channel, int chan
                   "\" takes ", channels == 1 ? "1" : "1 or 3"));
 }
 
+/// `black` and `white` are what normalisation makes of them.
+void check_fits(Dtype dtype, double black, double white) {
+  const auto [low, high] = std::minmax(black, white);
+  if (dtype == Dtype::u8 && (low < -0.5 || high > 255.5 || high - low < 2)) {
+    throw SettingError("dtype",
+                       concat("is u8, which cannot hold the values from ", low, " to ", high,
+                              " that scale, mean and std give; set dtype = \"f32\""));
+  }
+  const double largest = std::max(-low, high);
+  if (!(largest <= (dtype == Dtype::f16 ? 65504 : 1e30))) {
+    throw SettingError(
+        "dtype", concat("cannot hold ", largest, ", which scale, mean and std make of a pixel"));
+  }
+}
+
 class Preprocess final : public DeviceStage {
  public:
   explicit Preprocess(const Setting& params)
@@ -133,12 +148,8 @@ class Preprocess final : public DeviceStage {
       const double mean = for_channel(params, "mean", channel, channels);
       const double deviation = for_channel(params, "std", channel, channels);
       const double gain = params["scale"].real() / deviation;
-      const double bias = -mean / deviation;
-      const double largest = std::max(std::abs(bias), std::abs(255 * gain + bias));
-      if (largest > (shape_.dtype == Dtype::f16 ? 65504 : 1e30)) {
-        throw SettingError("dtype", concat("cannot hold ", largest,
-                                           ", which scale, mean and std make of a pixel"));
-      }
+      const double bias = (0 - mean) / deviation;
+      check_fits(shape_.dtype, bias, 255 * gain + bias);
       args_.gain[channel] = static_cast<float>(gain);
       args_.bias[channel] = static_cast<float>(bias);
     }
@@ -222,7 +233,7 @@ std::vector<Param> preprocess_params() {
           .preset("stretch")
           .per_source(),
       Param::choice("color", "The picture's channels.", kColors).preset("rgb"),
-      Param::choice("dtype", "Type of an element; u8 is rounded and clamped.", kDtypes)
+      Param::choice("dtype", "Type of an element. Normalised values need f16 or f32.", kDtypes)
           .preset("u8"),
       Param::choice("layout", "A plane for each channel (nchw), or channels side by side (nhwc).",
                     kLayouts)
