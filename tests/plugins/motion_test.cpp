@@ -1,3 +1,5 @@
+#include "kernels/motion/motion.hpp"
+
 #include <random>
 
 #include "tests/plugins/video_stage_test.hpp"
@@ -204,6 +206,17 @@ TEST_P(Motion, RecordsDoNotDependOnLanesOrBatches) {
   EXPECT_EQ(boxes_in(expected[0][20]).size(), 1);
   EXPECT_TRUE(run(same_size, {"motion"}, clips, {.lanes = 8, .max_batch = 1}) == expected);
   EXPECT_TRUE(run(same_size, {"motion"}, clips, {.lanes = 2, .max_batch = 32}) == expected);
+}
+
+TEST(MotionGate, OpensOnlyIfThereIsAnObject) {
+  const Registry registry = builtin_registry();
+  const StageGraph graph =
+      build_graph(registry, {.kind = Kind::video}, {{"preprocess"}, {"motion"}});
+  for (const int count : {0, 1, 300}) {
+    const kernels::MotionResult result{.found = count};
+    EXPECT_EQ(graph.node(1).on_device->found(reinterpret_cast<const std::byte*>(&result)),
+              count > 0);
+  }
 }
 
 }  // namespace
