@@ -14,6 +14,9 @@ namespace penstock {
 
 class Video : public testing::Test {
  protected:
+  /// GStreamer only prints a misuse, such as dropping a pipeline that has not stopped.
+  Video() { g_log_set_fatal_mask("GStreamer", G_LOG_LEVEL_CRITICAL); }
+
   static const SourceType& type() { return builtin_types().sources().at("video"); }
 
   /// Runs a source once. Returns "", or its error as `state: message`.

@@ -8,9 +8,9 @@
 namespace penstock::gst {
 namespace {
 
-bool starts_in_any_case(std::string_view text, std::string_view start) {
-  return text.size() >= start.size() &&
-         g_ascii_strncasecmp(text.data(), start.data(), start.size()) == 0;
+bool starts_in_any_case(std::string_view text, std::string_view lower_case_start) {
+  return std::ranges::equal(text.substr(0, lower_case_start.size()), lower_case_start, {},
+                            g_ascii_tolower);
 }
 
 std::string converted(gchar* result) {

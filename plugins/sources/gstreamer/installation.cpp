@@ -17,8 +17,8 @@ constexpr const char* kUgly = "gstreamer1.0-plugins-ugly";
 constexpr const char* kLibav = "gstreamer1.0-libav";
 
 struct Part {
-  std::string_view name;  ///< Of an element, a media type or a URI scheme; always a literal.
-  const char* package;    ///< In Debian and Ubuntu.
+  const char* name;               ///< Of an element, a media type or a URI scheme.
+  const char* package;            ///< In Debian and Ubuntu.
   const char* purpose = nullptr;  ///< If set, `diagnose` looks for it.
 };
 
@@ -82,13 +82,14 @@ constexpr auto kSchemes = std::to_array<Part>({
 });
 
 std::string advice(std::span<const Part> parts, std::string_view name) {
-  const auto part = std::ranges::find(parts, name, &Part::name);
+  const auto part =
+      std::ranges::find_if(parts, [&](const Part& each) { return each.name == name; });
   return part == parts.end() ? "" : concat("; install ", part->package);
 }
 
 /// The one that would be chosen, or "".
 std::string software_decoder(const Part& media_type) {
-  const Handle<GstCaps> caps(gst_caps_new_empty_simple(media_type.name.data()));
+  const Handle<GstCaps> caps(gst_caps_new_empty_simple(media_type.name));
   GList* decoders = g_list_sort(
       gst_element_factory_list_get_elements(GST_ELEMENT_FACTORY_TYPE_DECODER, GST_RANK_MARGINAL),
       gst_plugin_feature_rank_compare_func);
@@ -156,9 +157,8 @@ std::vector<Finding> diagnose() {
   std::vector<Finding> findings{{"GStreamer", true, Handle<gchar>(gst_version_string()).get()}};
   for (const Part& part : kElements) {
     if (!part.purpose) continue;
-    const bool present =
-        Handle<GstElementFactory>(gst_element_factory_find(part.name.data())) != nullptr;
-    findings.push_back({std::string(part.name), present,
+    const bool present = Handle<GstElementFactory>(gst_element_factory_find(part.name)) != nullptr;
+    findings.push_back({part.name, present,
                         concat("for ", part.purpose, present ? "" : advice(kElements, part.name))});
   }
   for (const Part& part : kMediaTypes) {

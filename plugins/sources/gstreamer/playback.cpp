@@ -133,7 +133,10 @@ bool Playback::run(GstElement* first, const std::stop_token& stop) {
     fail();
   }
   ending_.request_stop();
-  gst_element_set_state(pipeline_.get(), GST_STATE_NULL);  // Joins GStreamer's threads.
+  // The first joins GStreamer's threads, but may get no further than READY if one of them is
+  // failing meanwhile.
+  gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
+  gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
   if (stop.stop_requested()) return false;
   if (failure_) std::rethrow_exception(failure_);
   return ended;
@@ -244,21 +247,15 @@ bool Playback::play() {
     change = gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
   }
 
-  const auto timeout_ns = to_ns(input_.stall_timeout_s);
+  const bool refused = change == GST_STATE_CHANGE_FAILURE;  // Then the reason is on the bus by now.
+  const GstClockTime wait_ns = refused ? 0 : to_ns(input_.stall_timeout_s / 10);
   BusErrors errors(media_.name, input_.is_remote() || live_);
-  while (!ending_.stop_requested()) {
-    const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), timeout_ns / 10));
-    if (!message) {
-      if (change == GST_STATE_CHANGE_FAILURE) {
-        throw SourceError(SourceState::failed, "GStreamer cannot start the input");
-      }
-      if ((input_.is_remote() || live_) && !consuming_ &&
-          steady_ns() - last_data_ns_ > timeout_ns) {
-        throw SourceError(SourceState::stalled,
-                          concat("no data for ", input_.stall_timeout_s, " s"));
-      }
-      continue;
+  for (; !ending_.stop_requested(); check_not_stalled()) {
+    const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), wait_ns));
+    if (!message && refused) {
+      throw SourceError(SourceState::failed, "GStreamer cannot start the input");
     }
+    if (!message) continue;
     const std::optional<SourceError> error = errors.read(message.get());
     if (!error && GST_MESSAGE_TYPE(message.get()) != GST_MESSAGE_EOS) continue;
     if (!input_.path.empty()) check_not_truncated(input_.path);
@@ -267,6 +264,13 @@ bool Playback::play() {
     return true;
   }
   return false;
+}
+
+void Playback::check_not_stalled() const {
+  if (consuming_ || !(live_ || input_.is_remote())) return;
+  if (to_seconds(steady_ns() - last_data_ns_) > input_.stall_timeout_s) {
+    throw SourceError(SourceState::stalled, concat("no data for ", input_.stall_timeout_s, " s"));
+  }
 }
 
 }  // namespace penstock::gst

@@ -70,6 +70,8 @@ class Playback {
   void set_live();
   /// Returns true at the end of the input.
   bool play();
+  /// Time that the consumer takes is not the input's fault.
+  void check_not_stalled() const;
 
   const Input& input_;
   const Media& media_;
