@@ -89,7 +89,7 @@ def test_pause_and_resume(penstock, device):
             m("ring_fill_ratio", source="file") == 1
             and m("items_dropped_total", source="live", reason="paused") >= 5
             and m("items_in_flight", source="live") == 0
-            and m("items_in_flight", source="file") <= 5
+            and m("items_in_flight", source="file") == 4  # Those in the ring, so none in a job.
         )
     )
     later = once_processed(held("items_processed_total", source="other") + 15, "other")
