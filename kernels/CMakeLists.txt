@@ -13,5 +13,5 @@ target_link_libraries(penstock_kernels PRIVATE penstock_opencv)
 target_compile_options(penstock_kernels PRIVATE
                        "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O3>")
 if(PENSTOCK_CUDA)
-  target_link_libraries(penstock_kernels PRIVATE CUDA::cudart_static)
+  target_link_libraries(penstock_kernels PRIVATE CUDA::cudart_static CUDA::cufft)
 endif()

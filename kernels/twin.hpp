@@ -19,8 +19,11 @@ struct CUstream_st;
 #define PENSTOCK_UNROLL _Pragma("unroll")
 /// For a loop that would take too many registers if it were unrolled.
 #define PENSTOCK_ROLLED _Pragma("unroll 1")
+/// For a loop that waits on its loads.
+#define PENSTOCK_UNROLL_SOME _Pragma("unroll 4")
 #else
 #define PENSTOCK_UNROLL
+#define PENSTOCK_UNROLL_SOME
 #define PENSTOCK_ROLLED
 #endif
 

@@ -27,6 +27,11 @@ penstock_plugin(sources/video PkgConfig::GStreamer)
 penstock_plugin(stages/image_stats penstock_kernels)
 penstock_plugin(stages/motion penstock_kernels)
 penstock_plugin(stages/preprocess penstock_kernels)
+target_sources(penstock_plugins PRIVATE stages/sample_input.cpp)
+penstock_plugin(stages/envelope penstock_kernels)
+penstock_plugin(stages/filter penstock_kernels)
+penstock_plugin(stages/signal_stats penstock_kernels)
+penstock_plugin(stages/spectrum penstock_kernels)
 
 # Sinks
 find_package(nlohmann_json REQUIRED)

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <numbers>
+
+#include "kernels/signal/row.hpp"
+#include "kernels/signal/spectrum.hpp"
+
+// A spectrum's way to the transform, and the averaging of what comes out of it.
+
+namespace penstock::kernels {
+
+/// A windowed sample, and after the transform a bin. In the last segment of an average, `re` then
+/// becomes the mean power.
+struct alignas(8) Bin {
+  float re;
+  float im;
+};
+
+PENSTOCK_TWIN Bin* segment_of(const SpectrumArgs& args, const StreamEntry& item, int channel,
+                              int segment) {
+  const std::size_t row = item.first_row + channel;
+  return reinterpret_cast<Bin*>(args.scratch) +
+         (row * args.shape.segments() + segment) * args.shape.size;
+}
+
+/// Whether a row transforms the stream so far, in case that never reaches a whole segment.
+PENSTOCK_TWIN bool is_padded(const Row<StreamEntry>& row) {
+  return row.entry->too_short && row.entry->keep >= kMinSegment && row.ends_stretch();
+}
+
+PENSTOCK_TWIN int transforms_of(const Row<StreamEntry>& row) {
+  return is_padded(row) ? 1 : row.entry->windows;
+}
+
+/// A window's weight at `at` of `size`. They add up to 1.
+PENSTOCK_TWIN float window_weight(const WindowTerms& terms, int at, int size) {
+  const double first = -std::cos(2 * std::numbers::pi * at / size);
+  double before = first;
+  double cosine = 1;
+  double weight = 0;
+  for (const double term : terms) {
+    weight += term * cosine;
+    const double next = 2 * first * cosine - before;
+    before = cosine;
+    cosine = next;
+  }
+  return static_cast<float>(weight / (terms[0] * size));
+}
+
+/// A sample that is not finite spreads through the mean to every bin, so it needs no flag.
+PENSTOCK_TWIN void cut_segment(const SpectrumArgs& args, const Row<StreamEntry>& row, int segment) {
+  if (segment >= transforms_of(row)) return;
+  const StreamEntry entry = *row.entry;
+  const auto& source = *static_cast<const SpectrumSource*>(entry.source);
+  const int size = args.shape.size;
+  const int length = entry.too_short ? entry.keep : size;
+  const int to = entry.too_short ? entry.length : entry.first_end + segment * args.shape.hop + 1;
+  const int from = to - length;
+  const double scale = row.scale();
+
+  Sample mean{};
+  read_stream(row, args.history, from, to, [&](int /*at*/, Sample sample) {
+    mean.re += sample.re;
+    mean.im += sample.im;
+  });
+  mean = {team::sum(mean.re) / length, row.is_complex() ? team::sum(mean.im) / length : 0};
+
+  Bin* bins = segment_of(args, entry, row.channel, segment);
+  const float* window = source.window;
+  read_stream(row, args.history, from, to, [&](int at, Sample sample) {
+    const float weight = entry.too_short ? 1 : load<float>(window + (at - from));
+    bins[at - from] = {static_cast<float>((sample.re - mean.re) * scale) * weight,
+                       static_cast<float>((sample.im - mean.im) * scale) * weight};
+  });
+  if (!entry.too_short) return;
+  // A thread has the places that it has just written.
+  for (int at = team::rank(); at < size; at += team::kSize) {
+    const float weight = window_weight(source.terms, at, length);
+    bins[at] = at < length ? Bin{bins[at].re * weight, bins[at].im * weight} : Bin{0, 0};
+  }
+}
+
+/// The segments of one average, up to the end of an item. Some may belong to earlier items of the
+/// job, and those of earlier jobs are summed in the state.
+class Average {
+ public:
+  /// From the item's segment `first`, which may be negative, up to `end`.
+  PENSTOCK_TWIN Average(const SpectrumArgs& args, const Row<StreamEntry>& row, int first, int end)
+      : args_(args), row_(row), oldest_(row.entry), first_(first), end_(end) {
+    while (first_ < 0 && !oldest_->starts_run) first_ += (--oldest_)->windows;
+  }
+
+  /// Puts the mean power in `re` of the bins that it returns, and sets `counted` to the number of
+  /// segments in it. With `carry`, the next job can go on with it.
+  PENSTOCK_TWIN const Bin* take(bool carry, int& counted) const {
+    const int size = args_.shape.size;
+    const double* carried = first_ < 0 ? sums(row_.entry->side) : nullptr;
+    double* onward = carry ? sums(row_.entry->side ^ 1) : nullptr;
+    counted = carried ? static_cast<int>(carried[size]) : 0;
+    for_each([&](const Bin* bins) { counted += std::isfinite(bins[0].re) ? 1 : 0; });
+    team::sync();
+    if (onward && team::rank() == 0) onward[size] = counted;
+
+    Bin* powers = segment_of(args_, *row_.entry, row_.channel, std::max(end_ - 1, 0));
+    const double share = 1.0 / counted;
+    // Real samples need one bin more than they report, as the last one's neighbour.
+    const int needed = row_.is_complex() ? size : size / 2 + 2;
+    for (int bin = team::rank(); bin < needed; bin += team::kSize) {
+      double sum = carried ? carried[bin] : 0;
+      for_each([&](const Bin* bins) {
+        const Sample value{bins[bin].re, bins[bin].im};
+        if (is_finite(value)) sum += value.re * value.re + value.im * value.im;
+      });
+      if (onward) onward[bin] = sum;
+      powers[bin].re = static_cast<float>(sum * share);
+    }
+    team::sync();
+    return powers;
+  }
+
+ private:
+  PENSTOCK_TWIN double* sums(int side) const {
+    return reinterpret_cast<double*>(row_.ring(args_.history) + args_.history.capacity) +
+           side * (args_.shape.size + 1);
+  }
+
+  template <class Use>
+  PENSTOCK_TWIN void for_each(Use use) const {
+    int segment = std::max(first_, 0);
+    for (const StreamEntry* item = oldest_; item <= row_.entry; ++item, segment = 0) {
+      const int end = item == row_.entry ? end_ : item->windows;
+      for (; segment < end; ++segment) use(segment_of(args_, *item, row_.channel, segment));
+    }
+  }
+
+  const SpectrumArgs& args_;
+  const Row<StreamEntry>& row_;
+  const StreamEntry* oldest_;
+  int first_;  ///< Among the segments of `oldest_`. Below 0, that many are in the state.
+  int end_;
+};
+
+}  // namespace penstock::kernels

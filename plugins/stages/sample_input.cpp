@@ -1,0 +1,63 @@
+#include "plugins/stages/sample_input.hpp"
+
+#include <cmath>
+#include <iomanip>
+#include <stdexcept>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+kernels::Encoding encoding_of(SampleFormat format) {
+  using enum kernels::Encoding;
+  constexpr std::array kByFormat{u8, i16le, i16be, i32le, i32be, f32le, f32be, cu8, ci16le, cf32le};
+  return kByFormat.at(static_cast<std::size_t>(format));
+}
+
+void check_length(const char* list, std::size_t length, std::size_t channels) {
+  if (length == channels) return;
+  throw std::invalid_argument(concat("the length of ", list, " is ", length,
+                                     ", but the source has ", channels,
+                                     channels == 1 ? " channel" : " channels"));
+}
+
+}  // namespace
+
+kernels::SampleLayout layout_of(BindContext& context, const Shape& input) {
+  const BlockFormat& format = context.input.block;
+  const SourceInfo& source = context.source;
+  if (source.scale.size() > 1) check_length("scale", source.scale.size(), format.channels);
+  if (!source.channel_names.empty()) {
+    check_length("channel_names", source.channel_names.size(), format.channels);
+  }
+
+  const bool raw = context.input.raw;
+  std::vector<double> scales(format.channels, format.unit);
+  for (std::size_t channel = 0; raw && !source.scale.empty() && channel < scales.size();
+       ++channel) {
+    scales[channel] *= source.scale[channel % source.scale.size()];
+  }
+  const kernels::Encoding encoding = encoding_of(format.samples);
+  const int bytes = sample_bytes(encoding);
+  const auto channels = static_cast<int>(format.channels);
+  return {.encoding = encoding,
+          .channels = channels,
+          .step_bytes = raw ? bytes * channels : bytes,
+          .channel_bytes = raw ? bytes : static_cast<int>(kernels::float_row_bytes(input.block)),
+          .scales = context.upload<double>(scales)};
+}
+
+void give_floats(BindContext& context, bool complex) {
+  context.output.raw = false;
+  context.output.block.samples = complex ? SampleFormat::cf32le : SampleFormat::f32le;
+  context.output.block.unit = 1;
+}
+
+void check_within_nyquist(const std::string& what, double hz, double rate_hz) {
+  if (std::abs(hz) <= rate_hz / 2) return;
+  throw std::invalid_argument(concat(std::setprecision(10), what, " is ", hz, ", but samples at ",
+                                     rate_hz, " Hz hold nothing beyond ", rate_hz / 2, " Hz"));
+}
+
+}  // namespace penstock

@@ -1,0 +1,169 @@
+#include "pipeline/api/registry.hpp"
+#include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/spectrum/params.hpp"
+
+namespace penstock {
+namespace {
+
+using kernels::SpectrumHead;
+
+template <class T>
+std::span<const T> values_at(const std::byte* start, std::size_t count) {
+  return {reinterpret_cast<const T*>(start), count};
+}
+
+const SpectrumHead& head_of(const std::byte* spectrum) {
+  return *reinterpret_cast<const SpectrumHead*>(spectrum);
+}
+
+class Spectrum final : public DeviceStage {
+ public:
+  Spectrum(const Setting& params, const Shape& input)
+      : input_(input),
+        shape_(spectrum_shape(params, input)),
+        spectra_(shape_.spectra()),
+        result_bytes_(shape_.result_bytes()) {}
+
+  Shape output() const override { return {.kind = Kind::values}; }
+
+  Needs needs() const override {
+    return {.entry_bytes = sizeof(kernels::StreamEntry),
+            .scratch_bytes = shape_.scratch_bytes(),
+            .result_bytes = result_bytes_,
+            .state_bytes = shape_.history().state_bytes};
+  }
+
+  std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
+    const kernels::SpectrumSource source =
+        spectrum_source(context, shape_, layout_of(context, input_));
+    auto local = std::make_unique<Local>(context);
+    local->source = upload_one(context, source);
+    local->slider = kernels::SpectrumSlider(shape_);
+    local->bin_hz = source.bin_hz;
+    local->bins = shape_.bins(is_complex(source.encoding));
+    for (const Setting& band : context.params["bands"].list()) {
+      local->band_names.push_back(band["name"].text());
+    }
+    return local;
+  }
+
+  void prepare(Work& work) const noexcept override {
+    auto& local = static_cast<Local&>(*work.local);
+    local.slider.advance(*new (work.entry) kernels::StreamEntry{
+        entry_of(work, local.source, work.result), work.state});
+  }
+
+  std::shared_ptr<void> set_up([[maybe_unused]] const Launch& launch) const override {
+#ifdef PENSTOCK_WITH_CUDA
+    if (launch.cuda_stream()) return plan_fft_cuda(shape_, launch.max_rows, launch.cuda_stream());
+#endif
+    return nullptr;
+  }
+
+  void enqueue(const Launch& launch) const override {
+    launch.run(
+        kernels::SpectrumArgs{rows_of<kernels::StreamEntry>(launch), shape_, shape_.history(),
+                              launch.scratch, static_cast<kernels::FftPlan*>(launch.resource)},
+        kernels::spectrum_cpu, PENSTOCK_CUDA(kernels::spectrum_cuda));
+  }
+
+  void report(const Result& result, Emitter& emit) const override {
+    auto& local = static_cast<Local&>(*result.local);
+    if (result.after_gap) finish(&local, emit);
+    const std::size_t bytes = shape_.spectrum_bytes();
+    for (int i = 0; i < spectra_; ++i) {
+      const std::byte* spectrum = result.data + i * bytes;
+      if (head_of(spectrum).segments == 0) return;
+      local.unfinished.clear();
+      if (head_of(spectrum).complete) {
+        write_record(local, spectrum, result_bytes_, emit.record());
+        continue;
+      }
+      for (std::size_t channel = 0; channel < local.channels.size(); ++channel) {
+        const std::byte* own = spectrum + channel * result_bytes_;
+        local.unfinished.insert(local.unfinished.end(), own, own + bytes);
+      }
+    }
+  }
+
+  void finish(SourceLocal* source_local, Emitter& emit) const override {
+    auto& local = static_cast<Local&>(*source_local);
+    if (local.unfinished.empty()) return;
+    write_record(local, local.unfinished.data(), shape_.spectrum_bytes(), emit.record());
+    local.unfinished.clear();
+  }
+
+ private:
+  struct Local : SourceLocal {
+    explicit Local(const BindContext& context) : channels(context) {}
+
+    Channels channels;
+    std::vector<std::string> band_names;
+    double bin_hz = 0;
+    int bins = 0;
+    /// The delivery thread's: each channel's spectrum of an average that may yet be completed.
+    std::vector<std::byte> unfinished;
+
+    // The dispatcher's, in a cache line of their own.
+    alignas(64) kernels::SpectrumSlider slider;
+    const kernels::SpectrumSource* source = nullptr;
+  };
+
+  /// `first` is the spectrum of channel 0.
+  void write_record(const Local& local, const std::byte* first, std::size_t channel_bytes,
+                    DataWriter& data) const {
+    data.add("bin_hz", local.bin_hz);
+    data.add("segments", head_of(first).segments);
+    if (head_of(first).padding > 0) data.add("padding", head_of(first).padding);
+    local.channels.write(data, [&](std::size_t channel) {
+      write_channel(local, first + channel * channel_bytes, data);
+    });
+  }
+
+  void write_channel(const Local& local, const std::byte* spectrum, DataWriter& data) const {
+    const SpectrumHead& head = head_of(spectrum);
+    data.open_list("peaks");
+    for (const auto& peak : values_at<kernels::Peak>(spectrum + sizeof head, head.peaks)) {
+      data.open_table();
+      data.add("hz", peak.hz);
+      data.add("amplitude", peak.amplitude);
+      data.close();
+    }
+    data.close();
+    data.open_table("bands");
+    const auto bands = values_at<float>(spectrum + shape_.bands_offset(), local.band_names.size());
+    for (std::size_t i = 0; i < bands.size(); ++i) data.add(local.band_names[i], bands[i]);
+    data.close();
+    data.add("non_finite", head.non_finite);
+    if (!shape_.psd) return;
+    data.open_list("psd");
+    for (const float bin : values_at<float>(spectrum + shape_.psd_offset(), local.bins)) {
+      data.push(bin);
+    }
+    data.close();
+  }
+
+  Shape input_;
+  kernels::SpectrumShape shape_;
+  // The shape's, which take divisions.
+  int spectra_;
+  std::size_t result_bytes_;
+};
+
+}  // namespace
+
+void add_spectrum(Registry& registry) {
+  registry.add(StageType{
+      .name = "spectrum",
+      .help = "Finds each channel's peaks, band levels and spectral density, by Welch's method.",
+      .params = spectrum_params(),
+      .takes = {Kind::samples},
+      .gives = Kind::values,
+      .data = "`bin_hz`, `segments`, `channels`: `peaks` (`hz`, `amplitude`), `bands`, "
+              "`non_finite`, `psd`; for a stream shorter than a segment, `padding`",
+      .make = [](const Setting& params, std::span<const Shape> inputs) {
+        return std::make_unique<Spectrum>(params, inputs.front());
+      }});
+}
+
+}  // namespace penstock
