@@ -30,6 +30,20 @@ inline constexpr std::size_t kDropReasons = 4;
 
 std::string_view name_of(DropReason reason);
 
+/// What can happen to a packet on its way to the ring. Those before `reordered` are discarded.
+enum class Mishap : std::uint8_t {
+  duplicate,
+  late,   ///< It came after its place had been reported as a gap.
+  stray,  ///< Its counter fits no stream.
+  wrong_size,
+  socket_overflow,  ///< The kernel had no room for it.
+  reordered,        ///< It came after a later one, and was put in its place.
+  sender_restart,   ///< It began a new stream.
+};
+inline constexpr std::size_t kMishaps = 7;
+
+std::string_view name_of(Mishap mishap);
+
 /// Why a source stopped. The message names the cause, and holds no secret.
 class SourceError : public std::runtime_error {
  public:
@@ -73,6 +87,7 @@ class Ingest {
   virtual void set_decoder(std::string name) = 0;
   /// Counts a copy made on the host on the way into a slot.
   virtual void count_copy(std::size_t bytes) = 0;
+  virtual void count_mishap(Mishap mishap, std::uint64_t packets) = 0;
 };
 
 class Source {

@@ -11,6 +11,7 @@
 #include "pipeline/api/record.hpp"
 #include "pipeline/api/setting.hpp"
 #include "pipeline/api/shape.hpp"
+#include "pipeline/api/source.hpp"
 
 struct CUstream_st;
 
@@ -78,6 +79,9 @@ class HostStage : public Stage {
 
   /// Delivery thread. An exception counts as the stage's error, and spoils this item only.
   virtual void process(const Input& input, Emitter& emit) const = 0;
+
+  /// Delivery thread, when a source goes away and may come back: ends what cannot last without it.
+  virtual void interrupt(SourceLocal* /*local*/, SourceState /*state*/, Emitter& /*emit*/) const {}
 };
 
 /// The memory that a device stage wants. A row is a frame, or one channel of a block; the rows of

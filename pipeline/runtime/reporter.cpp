@@ -129,29 +129,44 @@ std::span<const Value> Reporter::gather_inputs(const StageGraph::Node& node) {
   return inputs_;
 }
 
-/// At the end of a binding, the device stages give what they still owe and the host stages read
-/// it. Only at the end of the source do the host stages finish too.
-void Reporter::finish(SourcePort& source, bool for_good) {
+template <class Close>
+void Reporter::close_stages(SourcePort& source, Close close) {
   const auto& delivered = source.delivered;
   if (!delivered.binding) return;
   for (int stage = 0; stage < std::ssize(stages_); ++stage) {
     if (!stages_[stage].is_wanted) continue;
     const StageGraph::Node& node = core_.graph.node(stage);
     emit(source, stage, delivered.last_item, nullptr, [&](Emitter& emitter) {
-      if (node.on_device) {
-        return node.stage->finish(delivered.binding->stages[stage].local.get(), emitter);
-      }
+      if (node.on_device) return close(node, delivered.binding->stages[stage].local.get(), emitter);
       SourceLocal* local = delivered.host_locals[stage].get();
       if (const auto inputs = gather_inputs(node); !inputs.empty()) {
         node.on_host->process({delivered.last_item, inputs, local}, emitter);
       }
-      if (for_good) node.stage->finish(local, emitter);
+      close(node, local, emitter);
     });
   }
 }
 
+/// At the end of a binding, the device stages give what they still owe and the host stages read
+/// it. Only at the end of the source do the host stages finish too.
+void Reporter::finish(SourcePort& source, bool for_good) {
+  close_stages(source, [&](const StageGraph::Node& node, SourceLocal* local, Emitter& emitter) {
+    if (for_good || node.on_device) node.stage->finish(local, emitter);
+  });
+}
+
+void Reporter::interrupt(SourcePort& source, SourceState state) {
+  close_stages(source, [&](const StageGraph::Node& node, SourceLocal* local, Emitter& emitter) {
+    if (node.on_host) node.on_host->interrupt(local, state, emitter);
+  });
+}
+
 void Reporter::report_note(SourcePort& source, const Note& note) {
-  if (note.is_last) finish(source, true);
+  if (note.is_last) {
+    finish(source, true);
+  } else if (note.state != SourceState::up) {
+    interrupt(source, note.state);
+  }
   const Item at{
       .pts_ns = note.pts_ns, .time_ns = note.time_ns, .seq = note.seq, .position = note.position};
   report_gap(source, at);

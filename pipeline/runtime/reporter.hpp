@@ -37,6 +37,10 @@ class Reporter {
                      Emitter& emitter);
   std::span<const Value> gather_inputs(const StageGraph::Node& node);
   void finish(SourcePort& source, bool for_good);
+  void interrupt(SourcePort& source, SourceState state);
+  /// Calls `close` for each stage, after a host stage has read what those before it gave.
+  template <class Close>
+  void close_stages(SourcePort& source, Close close);
   void report_gap(SourcePort& source, const Item& next);
   /// Runs `make`, then routes the stage's records. False if it threw.
   template <class Make>

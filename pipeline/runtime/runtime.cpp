@@ -186,6 +186,16 @@ std::vector<SinkStats> Runtime::sink_stats() const {
   return stats;
 }
 
+std::vector<Measure> Runtime::measures(const Attachment& source) const {
+  std::vector<Measure> measures;
+  const std::lock_guard lock(parts_->mutex);
+  for (const SinkRunner& sink : parts_->sinks) sink.measure(source.info(), measures);
+  if (!measures.empty() && source.stats().state != SourceState::up) {
+    std::erase_if(measures, [](const Measure& each) { return each.kind == Measure::Kind::value; });
+  }
+  return measures;
+}
+
 MemoryStats Runtime::memory_stats() const {
   MemoryStats stats{.pinned_bytes = parts_->pinned->used_bytes,
                     .device_bytes = parts_->memory->used_bytes};

@@ -57,6 +57,9 @@ class SinkRunner {
   bool holds_back() const { return queued_bytes() >= options_.queue_bytes / 2; }
   bool is_idle() const { return queued_bytes() == 0; }
   SinkStats stats() const;
+  void measure(const SourceInfo& source, std::vector<Measure>& measures) const {
+    sink_->measure(source, measures);
+  }
 
   /// Ends the thread after its current write. What is still queued is not written.
   void stop();

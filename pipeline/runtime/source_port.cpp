@@ -107,6 +107,10 @@ void SourcePort::count_copy(std::size_t bytes) {
   core_.host_copied_bytes.fetch_add(bytes, std::memory_order_relaxed);
 }
 
+void SourcePort::count_mishap(Mishap mishap, std::uint64_t packets) {
+  mishaps_.at(static_cast<std::size_t>(mishap)).fetch_add(packets, std::memory_order_relaxed);
+}
+
 void SourcePort::detach(SourceState state, std::string detail) {
   ring.close();  // First, because a blocked commit holds the lock.
   const std::lock_guard lock(commit_mutex_);
@@ -125,6 +129,7 @@ void SourcePort::post(SourceState state, std::string detail, bool is_last) {
 
 SourceStats SourcePort::stats() const {
   SourceStats stats = ring.stats();
+  std::copy(mishaps_.begin(), mishaps_.end(), stats.mishaps.begin());
   const std::lock_guard lock(decoder_mutex_);
   stats.decoder = decoder_;
   return stats;

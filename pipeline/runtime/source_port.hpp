@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -29,6 +30,7 @@ class SourcePort final : public Attachment, public std::enable_shared_from_this<
   void report(SourceState state, std::string detail) override;
   void set_decoder(std::string name) override;
   void count_copy(std::size_t bytes) override;
+  void count_mishap(Mishap mishap, std::uint64_t packets) override;
 
   void close() override { ring.close(); }
   void detach(SourceState state, std::string detail) override;
@@ -67,6 +69,7 @@ class SourcePort final : public Attachment, public std::enable_shared_from_this<
   std::vector<Setting> params_;  ///< By stage, with this source's overrides.
   SlotPool slots_;
   std::atomic<bool> retired_{false};
+  std::array<std::atomic<std::uint64_t>, kMishaps> mishaps_{};
 
   /// Held through a commit, so that `detach` from another thread can wait for one to end.
   std::mutex commit_mutex_;

@@ -37,6 +37,7 @@ struct SourceStats {
   std::array<std::uint64_t, kDropReasons> dropped{};  ///< By `DropReason`.
   std::uint64_t in_flight = 0;
   std::uint64_t missing = 0;  ///< Frames or samples lost before they reached the ring.
+  std::array<std::uint64_t, kMishaps> mishaps{};  ///< Packets, by `Mishap`.
   double ring_fill_ratio = 0;
   SourceState state = SourceState::connecting;
   bool live = false;

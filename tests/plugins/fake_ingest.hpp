@@ -47,6 +47,7 @@ class FakeIngest final : public Ingest {
   void report(SourceState /*state*/, std::string /*detail*/) override {}
   void set_decoder(std::string name) override { decoder = std::move(name); }
   void count_copy(std::size_t bytes) override { copied_bytes += bytes; }
+  void count_mishap(Mishap /*mishap*/, std::uint64_t /*packets*/) override {}
 
   /// The slots that are out. They may outlive the ingest.
   struct Lent {
