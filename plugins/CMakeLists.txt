@@ -20,7 +20,9 @@ endfunction()
 pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL gstreamer-video-1.0>=1.22)
 penstock_sources(shared_by_sources sources/gstreamer)
 target_sources(penstock_plugins PRIVATE
-               ${shared_by_sources} sources/input_file.cpp sources/timeline.cpp)
+               ${shared_by_sources} sources/block_writer.cpp sources/input_file.cpp sources/timeline.cpp)
+penstock_plugin(sources/audio PkgConfig::GStreamer)
+penstock_plugin(sources/samples)
 penstock_plugin(sources/video PkgConfig::GStreamer)
 
 # Stages

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <gst/gst.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace penstock::gst {
+
+/// Belongs to the event.
+inline const GstCaps* caps_of(GstEvent* event) {
+  GstCaps* caps = nullptr;
+  gst_event_parse_caps(event, &caps);
+  return caps;
+}
+
+/// The buffer's running time in nanoseconds, if it has one.
+inline std::optional<std::int64_t> stamp_of(const GstBuffer* buffer, const GstSegment& segment) {
+  if (segment.format != GST_FORMAT_TIME) return std::nullopt;
+  const GstClockTime stamp = gst_segment_to_running_time(&segment, GST_FORMAT_TIME, buffer->pts);
+  if (!GST_CLOCK_TIME_IS_VALID(stamp)) return std::nullopt;
+  return static_cast<std::int64_t>(stamp);
+}
+
+}  // namespace penstock::gst

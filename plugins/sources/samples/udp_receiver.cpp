@@ -1,0 +1,259 @@
+#include "plugins/sources/samples/udp_receiver.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "plugins/sources/samples/sequencer.hpp"
+#include "plugins/sources/samples/udp_socket.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr int kMaxHeaderBytes = 4096;
+
+/// Where a datagram's header has its counter.
+struct CounterField {
+  explicit CounterField(const Setting& counter)
+      : offset(counter["offset"].integer()),
+        bytes(std::stoul(counter["format"].text().substr(1)) / 8),
+        is_little_endian(counter["format"].text().ends_with("le")),
+        counts_samples(counter["counts"].text() == "samples") {}
+
+  std::uint64_t read(const std::byte* header) const {
+    std::uint64_t value = 0;
+    for (std::size_t i = 0; i < bytes; ++i) {
+      const std::byte digit = header[offset + (is_little_endian ? bytes - 1 - i : i)];
+      value = value << 8 | std::to_integer<std::uint64_t>(digit);
+    }
+    return value;
+  }
+
+  std::size_t offset;
+  std::size_t bytes;
+  bool is_little_endian;
+  bool counts_samples;
+};
+
+struct Protocol {
+  Protocol(const Setting& params, const BlockFormat& of_samples)
+      : address(params), format(of_samples), stall_timeout_s(params["stall_timeout_s"].real()) {
+    if (params["counter"].is_set()) counter.emplace(params["counter"]);
+    const std::size_t counter_end = counter ? counter->offset + counter->bytes : 0;
+    header_bytes = params["header_bytes"].is_set() ? params["header_bytes"].integer() : counter_end;
+    if (header_bytes < counter_end) {
+      throw SettingError("header_bytes",
+                         concat("must be at least ", counter_end, " to hold the counter"));
+    }
+  }
+
+  UdpAddress address;
+  BlockFormat format;
+  double stall_timeout_s;
+  std::optional<CounterField> counter;
+  std::size_t header_bytes;
+};
+
+/// One spell of listening. Each batch is received on the guess that it continues the stream in
+/// datagrams of the last size, so that payloads land where their blocks need them. From the first
+/// datagram that proves the guess wrong, the rest of the batch is moved aside and copied back.
+class Listener final : private Sequencer::Output {
+ public:
+  Listener(const Protocol& protocol, Ingest& ingest, Timeline& timeline,
+           const std::stop_token& stop)
+      : protocol_(protocol),
+        ingest_(ingest),
+        stop_(stop),
+        waiter_(stop),
+        sample_bytes_(sample_bytes(protocol.format)),
+        socket_(protocol.address, protocol.header_bytes),
+        blocks_(ingest, timeline, protocol.format, stop) {
+    if (const auto& counter = protocol.counter) {
+      sequencer_.emplace(
+          Sequencer::Rules{static_cast<unsigned>(8 * counter->bytes), counter->counts_samples,
+                           sample_bytes_, protocol.format.rate_hz},
+          static_cast<Output&>(*this));
+    }
+    log(LogLevel::info, "source \"", ingest.info().name, "\": listening on ", socket_.describe());
+  }
+
+  void run() {
+    while (!stop_.stop_requested() && blocks_.is_open()) {
+      aim();
+      const std::size_t count = socket_.receive();
+      const std::int64_t now_ns = steady_ns();
+      take_batch(count, now_ns);
+      if (count < UdpSocket::kBatch) waiter_.wait(socket_.descriptor(), tend(now_ns) - now_ns);
+    }
+    finish();
+  }
+
+ private:
+  void aim() {
+    const bool can_guess =
+        payload_bytes_ <= blocks_.block_bytes() && (!sequencer_ || sequencer_->is_steady());
+    std::size_t bytes = can_guess ? payload_bytes_ : 0;
+    blocks_.set_slack(bytes == 0 || blocks_.block_bytes() % bytes == 0 ? 0 : bytes);
+    for (std::size_t index = 0; index < UdpSocket::kBatch; ++index) {
+      const auto place = bytes > 0 ? blocks_.place(index * bytes) : std::span<std::byte>();
+      if (place.size() < bytes) bytes = 0;
+      socket_.aim(index, place.first(bytes));
+    }
+  }
+
+  void take_batch(std::size_t count, std::int64_t now_ns) {
+    std::size_t index = 0;
+    for (; index < count && is_as_guessed(index); ++index) take(index, now_ns);
+    for (std::size_t rest = index; rest < count; ++rest) ingest_.count_copy(socket_.fetch(rest));
+    for (; index < count; ++index) take(index, now_ns);
+  }
+
+  bool is_as_guessed(std::size_t index) {
+    if (!socket_.is_on_target(index)) return false;
+    return sequencer_ ? sequencer_->is_next(packet(index)) : socket_.drops_before(index) == drops_;
+  }
+
+  Sequencer::Packet packet(std::size_t index) const {
+    return {protocol_.counter->read(socket_.header(index)), socket_.payload(index)};
+  }
+
+  void take(std::size_t index, std::int64_t now_ns) {
+    note_drops(socket_.drops_before(index));
+    const std::span<const std::byte> payload = socket_.payload(index);
+    if (payload.empty() || payload.size() % sample_bytes_ != 0) return refuse(payload.size());
+    heard_ns_ = now_ns;
+    heard_bytes_ = payload.size();
+    is_stalled_ = false;
+    if (sequencer_) return sequencer_->take(packet(index), now_ns);
+    deliver(payload);
+  }
+
+  void refuse(std::size_t payload_bytes) {
+    count(Mishap::wrong_size);
+    if (std::exchange(has_refused_, true)) return;
+    log(LogLevel::warn, "source \"", ingest_.info().name, "\": skipped a datagram with ",
+        payload_bytes, " bytes behind its header, since a sample has ", sample_bytes_,
+        "; if there are more, check header_bytes, format and channels");
+  }
+
+  /// `total` may be older than one seen before.
+  void note_drops(std::uint32_t total) {
+    const auto dropped = static_cast<std::int32_t>(total - drops_);
+    if (dropped <= 0) return;
+    drops_ = total;
+    ingest_.count_mishap(Mishap::socket_overflow, dropped);
+    if (sequencer_) return sequencer_->expect_loss(dropped);
+    skip(dropped * (payload_bytes_ / sample_bytes_));
+  }
+
+  /// With the socket empty: does what has fallen due, and returns when to come back.
+  std::int64_t tend(std::int64_t now_ns) {
+    const std::size_t samples = heard_bytes_ / sample_bytes_;
+    const std::int64_t patience_ns =
+        quiet_ns(static_cast<double>(samples) / protocol_.format.rate_hz);
+    std::int64_t next_ns = now_ns + to_ns(protocol_.stall_timeout_s);
+    const auto is_due = [&](std::int64_t time_ns) {
+      if (time_ns > now_ns) next_ns = std::min(next_ns, time_ns);
+      return time_ns <= now_ns;
+    };
+    while (sequencer_) {
+      const std::optional<std::int64_t> since_ns = sequencer_->waiting_since_ns();
+      if (!since_ns || !is_due(*since_ns + patience_ns)) break;
+      sequencer_->give_up();
+    }
+    if (is_due(heard_ns_ + patience_ns)) {
+      blocks_.flush();
+      // Otherwise the last drops of a burst would show only with the next datagram.
+      const std::uint32_t drops = socket_.drops();
+      if (drops != drops_ && !waiter_.wait(socket_.descriptor(), 0)) note_drops(drops);
+    }
+    if (!is_stalled_ && is_due(heard_ns_ + to_ns(protocol_.stall_timeout_s))) stall();
+    return next_ns;
+  }
+
+  /// The socket stays open, so that the first datagram after the silence is not missed.
+  void stall() {
+    is_stalled_ = true;
+    finish();
+    if (!sequencer_) restart();  // Nothing will tell how much is missing.
+    report_stall(ingest_, protocol_.stall_timeout_s);
+  }
+
+  void finish() {
+    if (sequencer_) sequencer_->finish();
+    blocks_.flush();
+  }
+
+  void deliver(std::span<const std::byte> payload) override {
+    payload_bytes_ = payload.size();
+    blocks_.append(payload);
+  }
+  void skip(std::uint64_t samples) override { blocks_.skip(samples); }
+  void restart() override { blocks_.restart(); }
+  void count(Mishap mishap) override { ingest_.count_mishap(mishap, 1); }
+
+  const Protocol& protocol_;
+  Ingest& ingest_;
+  std::stop_token stop_;
+  Waiter waiter_;
+  std::size_t sample_bytes_;
+  UdpSocket socket_;
+  BlockWriter blocks_;
+  std::optional<Sequencer> sequencer_;
+
+  std::size_t payload_bytes_ = 0;        ///< Of the last datagram delivered.
+  std::size_t heard_bytes_ = 0;          ///< Of the last one received...
+  std::int64_t heard_ns_ = steady_ns();  ///< ...and when.
+  std::uint32_t drops_ = 0;
+  bool is_stalled_ = false;
+  bool has_refused_ = false;
+};
+
+class UdpReceiver final : public Source {
+ public:
+  UdpReceiver(const Setting& params, const BlockFormat& format)
+      : protocol_(params, format), timeline_(params) {
+    timeline_.set_live();
+  }
+
+  void run(Ingest& ingest, std::stop_token stop) override {
+    ingest.set_live();
+    Listener(protocol_, ingest, timeline_, stop).run();
+  }
+
+ private:
+  Protocol protocol_;
+  Timeline timeline_;
+};
+
+}  // namespace
+
+std::vector<Param> udp_params() {
+  return {
+      Param::integer("header_bytes",
+                     "UDP: the bytes before a datagram's samples. By default, up to the end of "
+                     "`counter`, or none.")
+          .range(0, kMaxHeaderBytes),
+      Param::table("counter",
+                   "UDP: a counter in the header, which shows what is lost or out of order.",
+                   {Param::integer("offset", "Bytes from the start of the datagram.")
+                        .range(0, kMaxHeaderBytes - 8)
+                        .preset(0),
+                    Param::choice("format", "Its width and byte order.",
+                                  {"u8", "u16le", "u16be", "u32le", "u32be", "u64le", "u64be"})
+                        .preset("u32be"),
+                    Param::choice("counts", "Datagrams, all of one size, or samples per channel.",
+                                  {"packets", "samples"})
+                        .preset("packets")}),
+      Param::text("interface",
+                  "UDP multicast: the network interface to join the group on, such as eth1. By "
+                  "default the routing table decides."),
+  };
+}
+
+std::unique_ptr<Source> make_udp_receiver(const Setting& params, const BlockFormat& format) {
+  return std::make_unique<UdpReceiver>(params, format);
+}
+
+}  // namespace penstock
