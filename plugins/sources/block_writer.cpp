@@ -14,7 +14,6 @@ namespace {
 std::string check_names(const Setting& names) {
   std::set<std::string> seen;
   for (const Setting& name : names.list()) {
-    if (!name.is<std::string>()) continue;
     if (name.text().empty() || name.text() == "*") return "a name must be neither empty nor *";
     if (!seen.insert(name.text()).second) return concat('"', name.text(), "\" is there twice");
   }

@@ -82,6 +82,8 @@ std::optional<Mishap> Sequencer::as_straggler(const Packet& packet, std::int64_t
     if (counter != trace.counter || fingerprint(packet.payload) != trace.fingerprint) return {};
     return Mishap::duplicate;
   }
+  const auto before_first = static_cast<std::int64_t>(first_ - counter);
+  if (before_first > std::int64_t{kWindow} * steps(payload_bytes_)) return {};
   return Mishap::late;
 }
 
@@ -91,7 +93,7 @@ void Sequencer::admit(const Packet& packet, std::int64_t now_ns) {
   const auto leap_of = [this](const Kept& kept) { return distance(next_, kept.counter); };
   const std::int64_t leap = distance(next_, packet.counter);
   const auto later = std::ranges::lower_bound(held_, leap, {}, leap_of);
-  if (leap < 0 || (later != held_.end() && leap_of(*later) == leap)) {
+  if (later != held_.end() && leap_of(*later) == leap) {
     return output_.count(Mishap::duplicate);
   }
   if (later != held_.end()) output_.count(Mishap::reordered);
@@ -134,25 +136,19 @@ void Sequencer::skip_to_held() {
   release_held();
 }
 
+bool Sequencer::is_near(const Kept& kept, const Packet& packet, std::uint64_t packets) const {
+  const std::int64_t apart = distance(kept.counter, packet.counter);
+  const std::int64_t reach = static_cast<std::int64_t>(packets) * steps(kept.payload.size());
+  return has_size(packet, kept.payload.size()) && apart >= -reach && apart <= reach;
+}
+
 bool Sequencer::joins_suspects(const Packet& packet) const {
-  if (suspects_.empty()) return false;
-  const Kept& last = suspects_.back();
-  const auto apart = static_cast<double>(distance(last.counter, packet.counter));
-  const auto packet_steps = static_cast<double>(steps(last.payload.size()));
-  return has_size(packet, last.payload.size()) && apart >= -(kWindow * packet_steps) &&
-         apart <= kMaxLeap * packet_steps;
+  return !suspects_.empty() && is_near(suspects_.back(), packet, kWindow);
 }
 
 void Sequencer::suspect(const Packet& packet, std::int64_t now_ns) {
-  if (!joins_suspects(packet)) {
-    // With no stream to doubt them by, two that agree are enough.
-    if (!started_ && suspects_.size() > 1) {
-      begin_stream();
-      return take(packet, now_ns);
-    }
-    dismiss_suspects();
-  }
-  const auto is_same = [&](const Kept& kept) { return kept.counter == packet.counter; };
+  if (started_ && !joins_suspects(packet)) dismiss_suspects();
+  const auto is_same = [&](const Kept& kept) { return is_near(kept, packet, 0); };
   if (std::ranges::any_of(suspects_, is_same)) return output_.count(Mishap::duplicate);
   suspects_.push_back({packet.counter, {packet.payload.begin(), packet.payload.end()}, now_ns});
   if (suspects_.size() == kProof) begin_stream();
@@ -161,9 +157,9 @@ void Sequencer::suspect(const Packet& packet, std::int64_t now_ns) {
 void Sequencer::dismiss_suspects() {
   for (const Kept& kept : suspects_) {
     const Packet packet = kept.packet();
-    if (started_ && !has_size(packet, payload_bytes_)) {
+    if (!has_size(packet, payload_bytes_)) {
       output_.count(Mishap::wrong_size);
-    } else if (started_ && distance(next_, kept.counter) < 0) {
+    } else if (distance(next_, kept.counter) < 0) {
       output_.count(as_straggler(packet, admitted_ns_).value_or(Mishap::stray));
     } else {
       output_.count(Mishap::stray);
@@ -178,12 +174,24 @@ void Sequencer::begin_stream() {
     output_.count(Mishap::sender_restart);
     output_.restart();
   }
-  const std::vector<Kept> first = std::exchange(suspects_, {});
-  const auto place_of = [&](const Kept& kept) { return distance(first[0].counter, kept.counter); };
-  next_ = std::ranges::min_element(first, {}, place_of)->counter;
-  payload_bytes_ = first[0].payload.size();
+  // The very first packets need not agree, so the stream is that of the most.
+  const std::vector<Kept> kept = std::exchange(suspects_, {});
+  const Kept& typical = *std::ranges::max_element(kept, {}, [&](const Kept& one) {
+    return std::ranges::count_if(
+        kept, [&](const Kept& other) { return is_near(one, other.packet(), kMaxLeap); });
+  });
+  next_ = typical.counter;
+  for (const Kept& each : kept) {
+    if (is_near(typical, each.packet(), kMaxLeap) && distance(next_, each.counter) < 0) {
+      next_ = each.counter;
+    }
+  }
+  first_ = next_;
+  payload_bytes_ = typical.payload.size();
+  admitted_ns_ = kept.front().arrival_ns;
+  known_lost_ = 0;
   traces_ = {};
-  for (const Kept& kept : first) admit(kept.packet(), kept.arrival_ns);
+  for (const Kept& each : kept) take(each.packet(), each.arrival_ns);
 }
 
 std::optional<std::int64_t> Sequencer::waiting_since_ns() const {

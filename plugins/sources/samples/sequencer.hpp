@@ -16,7 +16,7 @@ namespace penstock {
 ///
 /// A packet ahead of its turn is *held* until those before it come or are given up. One that fits
 /// nowhere in the stream is a *suspect*: a few in a row that fit each other begin a new stream, and
-/// any packet of the old one dismisses them. The first stream begins in the same way.
+/// any packet of the old one dismisses them. The first few packets are all suspects.
 class Sequencer {
  public:
   /// How many later packets may overtake one before it is given up.
@@ -92,6 +92,8 @@ class Sequencer {
   bool is_believable(std::int64_t leap, std::int64_t now_ns) const;
   /// What a packet behind the stream is, unless it is of another stream.
   std::optional<Mishap> as_straggler(const Packet& packet, std::int64_t now_ns) const;
+  /// Whether the two may be of one stream, and at most so many packets apart.
+  bool is_near(const Kept& kept, const Packet& packet, std::uint64_t packets) const;
   bool joins_suspects(const Packet& packet) const;
 
   void admit(const Packet& packet, std::int64_t now_ns);
@@ -106,7 +108,8 @@ class Sequencer {
   Output& output_;
 
   bool started_ = false;
-  std::uint64_t next_ = 0;         ///< The counter that is due.
+  std::uint64_t first_ = 0;
+  std::uint64_t next_ = 0;         ///< The counter that is due; neither wraps.
   std::size_t payload_bytes_ = 0;  ///< Of the last packet delivered.
   std::int64_t admitted_ns_ = 0;
   std::uint64_t known_lost_ = 0;  ///< Since then.
