@@ -35,16 +35,6 @@ std::vector<Param> channel_params() {
   };
 }
 
-void check_channel_params(const Setting& params, std::uint32_t channels) {
-  for (const auto& [key, always_fits] : {std::pair{"scale", 1U}, std::pair{"channel_names", 0U}}) {
-    const std::size_t given = params[key].list().size();
-    if (given > always_fits && given != channels) {
-      throw SettingError(key, concat("lists ", given, ", and the source has ", channels,
-                                     channels == 1 ? " channel" : " channels"));
-    }
-  }
-}
-
 std::size_t sample_bytes(const BlockFormat& format) {
   constexpr std::array<std::size_t, 10> kByFormat{1, 2, 2, 4, 4, 4, 4, 2, 4, 8};
   return kByFormat.at(static_cast<std::size_t>(format.samples)) * format.channels;

@@ -17,9 +17,6 @@ namespace penstock {
 /// `scale` and `channel_names`.
 std::vector<Param> channel_params();
 
-/// Throws `SettingError` unless those two suit so many channels.
-void check_channel_params(const Setting& params, std::uint32_t channels);
-
 /// Of one sample of every channel.
 std::size_t sample_bytes(const BlockFormat& format);
 

@@ -30,6 +30,28 @@ std::uint64_t big_endian(std::string_view bytes) {
   return value;
 }
 
+std::uint64_t little_endian(std::string bytes) {
+  std::ranges::reverse(bytes);
+  return big_endian(bytes);
+}
+
+struct Chunk {
+  std::uint64_t body = 0;  ///< 0 if there is none.
+  std::uint64_t bytes = 0;
+};
+
+Chunk find_wav_chunk(std::istream& file, std::string_view id) {
+  constexpr int kMaxChunks = 64;
+  std::uint64_t at = 12;
+  for (int i = 0; i < kMaxChunks; ++i) {
+    const std::string header = read_at(file, at, 8);
+    const Chunk chunk{at + 8, little_endian(header.substr(4))};
+    if (header.starts_with(id)) return chunk;
+    at = chunk.body + chunk.bytes + chunk.bytes % 2;
+  }
+  return {};
+}
+
 // Each of these returns the length that the file's headers declare, or 0 if they leave it open.
 
 std::uint64_t mp4_bytes(std::istream& file, std::uint64_t file_bytes) {
@@ -62,15 +84,22 @@ std::uint64_t matroska_bytes(std::istream& file) {
   return end;
 }
 
-std::uint64_t avi_bytes(std::string length) {
-  std::ranges::reverse(length);
-  return length == "\xff\xff\xff\xff" ? 0 : 8 + big_endian(length);
+std::uint64_t avi_bytes(const std::string& length) {
+  return length == "\xff\xff\xff\xff" ? 0 : 8 + little_endian(length);
+}
+
+std::uint64_t wav_bytes(std::istream& file) {
+  // Programs that write to a pipe put a number near 2 or 4 GiB here.
+  constexpr std::uint64_t kPlaceholder = 0x7fff0000;
+  const Chunk data = find_wav_chunk(file, "data");
+  return data.bytes >= kPlaceholder ? 0 : data.body + data.bytes;
 }
 
 std::uint64_t declared_bytes(std::istream& file, std::uint64_t file_bytes) {
   const std::string start = read_at(file, 0, 12);
   if (start.substr(4, 4) == "ftyp") return mp4_bytes(file, file_bytes);
   if (start.starts_with("RIFF") && start.ends_with("AVI ")) return avi_bytes(start.substr(4, 4));
+  if (start.starts_with("RIFF") && start.ends_with("WAVE")) return wav_bytes(file);
   return matroska_bytes(file);
 }
 
@@ -106,6 +135,28 @@ void check_not_truncated(const std::string& path) {
     throw SourceError(SourceState::failed, concat(path, " is truncated: it has ", file_bytes,
                                                   " bytes of at least ", declared));
   }
+}
+
+void explain_if_wav(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  std::ifstream file(path, std::ios::binary);
+  const std::string start = read_at(file, 0, 12);
+  if (!start.ends_with("WAVE")) return;
+  const auto refuse = [&](const std::string& kind) {
+    throw SourceError(SourceState::unsupported,
+                      concat(path, " is a WAV file ", kind,
+                             ", which GStreamer cannot decode; save it as ordinary PCM or float"));
+  };
+  if (start.starts_with("RIFX")) refuse("in big-endian byte order (RIFX)");
+
+  constexpr std::uint64_t kInteger = 1;
+  constexpr std::uint64_t kExtensible = 0xfffe;
+  const std::string format = read_at(file, find_wav_chunk(file, "fmt ").body, 26);
+  const std::uint64_t tag = little_endian(format.substr(0, 2));
+  const std::uint64_t coding = tag == kExtensible ? little_endian(format.substr(24)) : tag;
+  const std::uint64_t bits = little_endian(format.substr(14, 2));
+  if (coding == kInteger && bits > 32) refuse(concat("of ", bits, "-bit integers"));
 }
 
 }  // namespace penstock

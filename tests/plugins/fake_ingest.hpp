@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -26,7 +27,7 @@ class FakeIngest final : public Ingest {
   };
 
   const SourceInfo& info() const override { return info_; }
-  std::uint32_t block() const override { return 0; }
+  std::uint32_t block() const override { return block_samples; }
 
   Ref<Slot> acquire(std::size_t bytes) override {
     if (bytes > max_slot_bytes) throw SourceError(SourceState::failed, "over the memory budget");
@@ -34,6 +35,7 @@ class FakeIngest final : public Ingest {
   }
 
   bool commit(Item item, const Format& format) override {
+    item.position = std::exchange(position_, position_ + item.length);
     const bool in_slot = lent->holds(item);
     commits.push_back({std::move(item), format, std::exchange(restarted_, false), live, in_slot});
     const bool open = !on_commit || on_commit(commits.back());
@@ -41,13 +43,15 @@ class FakeIngest final : public Ingest {
     return open;
   }
 
-  void skip(std::uint64_t /*missing*/) override {}
+  void skip(std::uint64_t missing) override { position_ += missing; }
   void restart() override { restarted_ = true; }
   void set_live() override { live = true; }
   void report(SourceState /*state*/, std::string /*detail*/) override {}
   void set_decoder(std::string name) override { decoder = std::move(name); }
   void count_copy(std::size_t bytes) override { copied_bytes += bytes; }
-  void count_mishap(Mishap /*mishap*/, std::uint64_t /*packets*/) override {}
+  void count_mishap(Mishap mishap, std::uint64_t packets) override {
+    mishaps.at(static_cast<std::size_t>(mishap)) += packets;
+  }
 
   /// The slots that are out. They may outlive the ingest.
   struct Lent {
@@ -64,6 +68,7 @@ class FakeIngest final : public Ingest {
   };
 
   std::size_t max_slot_bytes = std::numeric_limits<std::size_t>::max();
+  std::uint32_t block_samples = 0;
   bool keep_slots = false;
   /// Returns false to close the ring.
   std::function<bool(const Commit&)> on_commit;
@@ -72,6 +77,7 @@ class FakeIngest final : public Ingest {
   std::shared_ptr<Lent> lent = std::make_shared<Lent>();
   std::atomic<bool> live = false;
   std::atomic<std::size_t> copied_bytes = 0;
+  std::array<std::atomic<std::uint64_t>, kMishaps> mishaps{};
   std::string decoder;
 
  private:
@@ -99,6 +105,7 @@ class FakeIngest final : public Ingest {
   };
 
   SourceInfo info_;
+  std::uint64_t position_ = 0;
   bool restarted_ = false;
 };
 

@@ -15,10 +15,10 @@ constexpr gst::Media kAudio{
 class AudioSource final : public Source {
  public:
   explicit AudioSource(const Setting& params)
-      : params_(params), input_(params), timeline_(params) {}
+      : input_(params), timeline_(params), loop_(params["loop"].boolean()) {}
 
   void run(Ingest& ingest, std::stop_token stop) override {
-    while (play(ingest, stop) && params_["loop"].boolean()) {
+    while (play(ingest, stop) && loop_) {
     }
   }
 
@@ -26,20 +26,20 @@ class AudioSource final : public Source {
   /// True at the end of a file.
   bool play(Ingest& ingest, const std::stop_token& stop) {
     gst::Playback playback(input_, kAudio, ingest);
-    gst::BlockSink sink(playback, ingest, timeline_, params_);
+    gst::BlockSink sink(playback, ingest, timeline_);
     try {
       const bool ended = playback.run(sink.first(), stop);
-      sink.finish();
+      sink.flush();
       return ended && !playback.is_live();
     } catch (const SourceError&) {
-      sink.finish();
+      sink.flush();
       throw;
     }
   }
 
-  Setting params_;
   gst::Input input_;
   Timeline timeline_;
+  bool loop_;
 };
 
 std::vector<Param> audio_params() {

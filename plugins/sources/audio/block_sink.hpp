@@ -15,32 +15,40 @@ namespace penstock::gst {
 /// `run` has returned, and its arguments as long as itself.
 class BlockSink {
  public:
-  BlockSink(Playback& playback, Ingest& ingest, Timeline& timeline, const Setting& params);
+  BlockSink(Playback& playback, Ingest& ingest, Timeline& timeline);
   BlockSink(const BlockSink&) = delete;
   BlockSink& operator=(const BlockSink&) = delete;
 
   GstElement* first() const { return convert_; }
 
-  /// After the playback's `run`: commits the samples that are left.
-  void finish();
+  /// Commits the samples that wait for their block to fill.
+  void flush();
 
  private:
+  /// What lasts as long as a format.
+  struct Stream {
+    BlockWriter blocks;
+    GapFinder gaps;
+  };
+
+  void hide_channels(GstPadProbeInfo* info);
   void on_event(GstEvent* event);
-  void set_format(const BlockFormat& format);
   bool take(GstBuffer* buffer);
   void flush_if_quiet();
 
   Playback& playback_;
   Ingest& ingest_;
   Timeline& timeline_;
-  const Setting& params_;
   GstElement* convert_;
+
+  // The streaming thread's.
+  GstSegment segment_{};
+  int channels_ = 1;
+  BlockFormat format_;
 
   /// Held by the streaming thread as it works, and tried by the source's own.
   std::mutex mutex_;
-  GstSegment segment_{};
-  std::optional<BlockWriter> blocks_;
-  std::optional<GapFinder> gaps_;
+  std::optional<Stream> stream_;
   std::int64_t quiet_at_ns_ = 0;
 };
 

@@ -16,6 +16,7 @@ namespace {
 
 /// libav would start one for each core, for each source, and each thread holds frames.
 constexpr unsigned kMaxDecoderThreads = 4;
+constexpr double kMaxTickS = 0.25;
 
 /// Does nothing if the element lacks the property, or a `launch` description has set it.
 void set_default(GstElement* element, const char* name, const std::string& text) {
@@ -34,6 +35,13 @@ bool is_live_source(GstElement* source) {
   if (!GST_IS_URI_HANDLER(source)) return false;
   const gchar* const* schemes = gst_uri_handler_get_protocols(GST_URI_HANDLER(source));
   return schemes && *schemes && is_live_scheme(*schemes);
+}
+
+GstPadProbeReturn refuse_pull_mode(GstPadProbeInfo* info) {
+  GstQuery* query = gst_pad_probe_info_get_query(info);
+  if (GST_QUERY_TYPE(query) != GST_QUERY_SCHEDULING) return GST_PAD_PROBE_OK;
+  gst_query_add_scheduling_mode(query, GST_PAD_MODE_PUSH);
+  return GST_PAD_PROBE_HANDLED;
 }
 
 /// The elements of a bin that is not running, at any depth.
@@ -213,6 +221,10 @@ void Playback::set_up_element(GstElement* element) {
   }
   // Over HTTP, only the content tells a camera from a file.
   if (factory == "multipartdemux" && input_.is_remote()) set_live();
+  if (factory == "wavparse") {
+    // When it may seek, it finds no audio in a file whose data has an odd number of bytes.
+    probe(pad_of(element, "sink").get(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, refuse_pull_mode);
+  }
   if (!is_a(element, media_.decoders)) return;
 
   ingest_.set_decoder(std::string(factory));
@@ -248,17 +260,20 @@ bool Playback::play() {
   }
 
   const bool refused = change == GST_STATE_CHANGE_FAILURE;  // Then the reason is on the bus by now.
-  const GstClockTime wait_ns = refused ? 0 : to_ns(input_.stall_timeout_s / 10);
+  const GstClockTime wait_ns =
+      refused ? 0 : to_ns(std::min(input_.stall_timeout_s / 10, kMaxTickS));
   BusErrors errors(media_.name, input_.is_remote() || live_);
   for (; !ending_.stop_requested(); check_not_stalled()) {
     const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), wait_ns));
     if (!message && refused) {
       throw SourceError(SourceState::failed, "GStreamer cannot start the input");
     }
+    if (on_tick_) on_tick_();
     if (!message) continue;
     const std::optional<SourceError> error = errors.read(message.get());
     if (!error && GST_MESSAGE_TYPE(message.get()) != GST_MESSAGE_EOS) continue;
     if (!input_.path.empty()) check_not_truncated(input_.path);
+    if (!input_.path.empty() && !consumed_any_) explain_if_wav(input_.path);
     if (error) throw SourceError(error->state, redact(error->what(), input_.uri));
     if (!consumed_any_) throw errors.nothing_found();
     return true;

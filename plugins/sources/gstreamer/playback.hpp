@@ -43,6 +43,9 @@ class Playback {
   /// false to end the playback.
   void consume(GstPad* pad, std::function<bool(GstBuffer*)> callback);
 
+  /// Unlike the others, `callback` runs on the thread of `run`, several times a second.
+  void tick(std::function<void()> callback) { on_tick_ = std::move(callback); }
+
   /// Feeds `first` until the input ends, and returns true; or false if it was stopped. Throws
   /// `SourceError`, also if the input gave no buffer.
   bool run(GstElement* first, const std::stop_token& stop);
@@ -78,6 +81,7 @@ class Playback {
   Ingest& ingest_;
   std::string password_;
   OpenFile pipe_;
+  std::function<void()> on_tick_;
 
   std::atomic<bool> live_ = false;
   std::atomic<bool> consuming_ = false;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/sources/samples/file_reader.hpp"
 #include "plugins/sources/samples/udp_receiver.hpp"
@@ -10,6 +11,16 @@ namespace {
 /// In the order of `SampleFormat`.
 std::vector<std::string> format_names() {
   return {"u8", "i16le", "i16be", "i32le", "i32be", "f32le", "f32be", "cu8", "ci16le", "cf32le"};
+}
+
+void check_channel_params(const Setting& params, std::uint32_t channels) {
+  for (const auto& [key, always_fits] : {std::pair{"scale", 1U}, std::pair{"channel_names", 0U}}) {
+    const std::size_t given = params[key].list().size();
+    if (given > always_fits && given != channels) {
+      throw SettingError(key, concat("lists ", given, ", and the source has ", channels,
+                                     channels == 1 ? " channel" : " channels"));
+    }
+  }
 }
 
 std::unique_ptr<Source> make_samples(const Setting& params) {

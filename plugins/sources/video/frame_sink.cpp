@@ -2,22 +2,10 @@
 
 #include "pipeline/api/clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
+#include "plugins/sources/gstreamer/stamps.hpp"
 
 namespace penstock::gst {
 namespace {
-
-const GstCaps* caps_of(GstEvent* event) {
-  GstCaps* caps = nullptr;
-  gst_event_parse_caps(event, &caps);
-  return caps;
-}
-
-std::optional<std::int64_t> stamp_of(const GstBuffer* buffer, const GstSegment& segment) {
-  if (segment.format != GST_FORMAT_TIME) return std::nullopt;
-  const GstClockTime stamp = gst_segment_to_running_time(&segment, GST_FORMAT_TIME, buffer->pts);
-  if (!GST_CLOCK_TIME_IS_VALID(stamp)) return std::nullopt;
-  return static_cast<std::int64_t>(stamp);
-}
 
 std::int64_t duration_of(const GstBuffer* buffer, const GstVideoInfo& info) {
   if (GST_BUFFER_DURATION_IS_VALID(buffer)) return static_cast<std::int64_t>(buffer->duration);
