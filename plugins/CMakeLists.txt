@@ -25,6 +25,8 @@ penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/samples)
 penstock_plugin(sources/video PkgConfig::GStreamer)
 
+target_sources(penstock_plugins PRIVATE field_path.cpp)
+
 # Stages
 penstock_plugin(stages/image_stats penstock_kernels)
 penstock_plugin(stages/motion penstock_kernels)
@@ -34,10 +36,12 @@ penstock_plugin(stages/envelope penstock_kernels)
 penstock_plugin(stages/filter penstock_kernels)
 penstock_plugin(stages/signal_stats penstock_kernels)
 penstock_plugin(stages/spectrum penstock_kernels)
+penstock_plugin(stages/trigger)
 
 # Sinks
 find_package(nlohmann_json REQUIRED)
 target_sources(penstock_plugins PRIVATE sinks/record_json.cpp)
 penstock_plugin(sinks/jsonl nlohmann_json::nlohmann_json)
+penstock_plugin(sinks/prometheus)
 
 configure_file(builtin.cpp.in builtin.cpp @ONLY)

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/registry.hpp"
+#include "plugins/field_path.hpp"
+
+namespace penstock {
+namespace {
+
+/// Of values, and again of events, for one source.
+constexpr std::size_t kMaxSeries = 8192;
+/// A glob brings ever new sources. Past this, those that nobody has asked about lately are let go.
+constexpr std::size_t kMaxSources = 8192;
+
+/// What is kept of one source's records. Fields are looked up at a scrape, since records are many.
+struct Ledger {
+  /// Stage, name, event, direction and label.
+  using Event = std::array<std::string, 5>;
+  /// Stage and rule.
+  using Rule = std::array<std::string, 2>;
+
+  std::map<std::string, std::vector<std::byte>, std::less<>> latest;  ///< `data`, by stage.
+  std::map<Event, std::uint64_t> events;
+  std::map<Rule, std::set<std::string>> alarms;  ///< The paths that have started and not ended.
+  std::uint64_t last_use = 0;
+  bool has_warned = false;
+};
+
+void warn_of_limit(Ledger& ledger, const SourceInfo& source) {
+  if (std::exchange(ledger.has_warned, true)) return;
+  log(LogLevel::warn, "source \"", source.name, "\": a prometheus sink leaves out the series past ",
+      kMaxSeries);
+}
+
+void count_event(Ledger& ledger, const Record& record, std::string_view event) {
+  const auto text = [&](const char* key) { return std::string(record.data[key].text()); };
+  const std::string stage(record.stage);
+  const std::string rule = text("rule");
+  const Ledger::Event key{stage, rule + text("line") + text("zone"), std::string(event),
+                          text("direction"), text("label")};
+  if (ledger.events.size() < kMaxSeries || ledger.events.contains(key)) {
+    ++ledger.events[key];
+  } else {
+    warn_of_limit(ledger, *record.source);
+  }
+  if (!record.data["rule"]) return;
+  std::set<std::string>& paths = ledger.alarms[{stage, rule}];
+  if (event == "start") paths.insert(text("field"));
+  if (event == "end") paths.erase(text("field"));
+}
+
+class PrometheusSink final : public Sink {
+ public:
+  explicit PrometheusSink(const Setting& params) {
+    for (const Setting& field : params["fields"].list()) fields_.push_back(field.text());
+  }
+
+  std::size_t write(std::span<const Record> records) override {
+    const std::scoped_lock lock(mutex_);
+    for (const Record& record : records) {
+      Ledger& ledger = ledger_of(*record.source);
+      if (const Value event = record.data["event"]) count_event(ledger, record, event.text());
+      if (fields_.empty()) continue;
+      auto latest = ledger.latest.find(record.stage);
+      if (latest == ledger.latest.end()) {
+        latest = ledger.latest.try_emplace(std::string(record.stage)).first;
+      }
+      const std::span<const std::byte> bytes = record.data.bytes();
+      latest->second.assign(bytes.begin(), bytes.end());
+    }
+    return records.size();
+  }
+
+  void measure(const SourceInfo& source, std::vector<Measure>& measures) override {
+    const std::scoped_lock lock(mutex_);
+    if (!ledgers_.contains(source.instance)) return;
+    Ledger& ledger = ledger_of(source);
+    if (!add_values(ledger, measures)) warn_of_limit(ledger, source);
+    for (const auto& [key, count] : ledger.events) {
+      const auto& [stage, name, event, direction, label] = key;
+      measures.push_back({Measure::Kind::events_total,
+                          {{"stage", stage},
+                           {"name", name},
+                           {"event", event},
+                           {"direction", direction},
+                           {"label", label}},
+                          static_cast<double>(count)});
+    }
+    for (const auto& [rule, paths] : ledger.alarms) {
+      measures.push_back({Measure::Kind::trigger_active,
+                          {{"stage", rule[0]}, {"name", rule[1]}},
+                          paths.empty() ? 0.0 : 1.0});
+    }
+  }
+
+ private:
+  Ledger& ledger_of(const SourceInfo& source) {
+    if (ledgers_.size() == kMaxSources && !ledgers_.contains(source.instance)) {
+      ledgers_.erase(std::ranges::min_element(
+          ledgers_, {}, [](const auto& entry) { return entry.second.last_use; }));
+    }
+    Ledger& ledger = ledgers_[source.instance];
+    ledger.last_use = ++uses_;
+    return ledger;
+  }
+
+  /// False if there were too many.
+  bool add_values(const Ledger& ledger, std::vector<Measure>& measures) {
+    std::size_t found = 0;
+    for (const auto& latest : ledger.latest) {
+      const auto add = [&](const Field& field) {
+        const double value = field.value.number();
+        if (!field.value.is_number() || !std::isfinite(value) || ++found > kMaxSeries) return;
+        measures.push_back({Measure::Kind::value,
+                            {{"stage", latest.first},
+                             {"field", std::string(field.name)},
+                             {"channel", std::string(field.channel)}},
+                            value});
+      };
+      for (const std::string& path : fields_) finder_.find(Value(latest.second.data()), path, add);
+    }
+    return found <= kMaxSeries;
+  }
+
+  std::vector<std::string> fields_;
+
+  std::mutex mutex_;
+  std::unordered_map<std::uint64_t, Ledger> ledgers_;  ///< By `SourceInfo::instance`.
+  std::uint64_t uses_ = 0;
+  FieldFinder finder_;
+};
+
+}  // namespace
+
+void add_prometheus(Registry& registry) {
+  registry.add(SinkType{
+      .name = "prometheus",
+      .help = "Adds fields of records to `/metrics` as gauges, and events as counters.",
+      .params = {Param::list("fields", "Paths in the records' `data`, such as `channels.*.rms`.",
+                             Param::text("", "").check(check_field_path))
+                     .or_single()
+                     .range(0, 256)},
+      .make = [](const Setting& params) { return std::make_unique<PrometheusSink>(params); },
+  });
+}
+
+}  // namespace penstock

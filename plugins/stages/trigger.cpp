@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/registry.hpp"
+#include "plugins/field_path.hpp"
+
+namespace penstock {
+namespace {
+
+/// A rule that has found nothing in so many records is probably mistyped.
+constexpr std::uint64_t kPatienceRecords = 1000;
+
+/// A record's number, which keeps its width so that 0.1f is 0.1 to a rule and to a sink alike.
+struct Level {
+  bool exceeds(double limit, double sign) const {
+    return sign * value > sign * (is_narrow ? static_cast<float>(limit) : limit);
+  }
+
+  double value = 0;
+  bool is_narrow = false;
+};
+
+/// One rule, for one source.
+class Rule {
+ public:
+  explicit Rule(const Setting& rule)
+      : name_(rule["name"].text()),
+        field_(rule["field"].text()),
+        side_(rule["above"].is_set() ? "above" : "below"),
+        sign_(rule["above"].is_set() ? 1 : -1),
+        limit_(rule[side_].real()),
+        clear_at_(rule["clear_at"].is_set() ? rule["clear_at"].real() : limit_),
+        for_ns_(to_ns(rule["for_s"].real())) {}
+
+  void read(Value record, std::int64_t pts_ns, FieldFinder& finder, Emitter& emit) {
+    ++records_;
+    const auto visit = [&](const Field& field) { update(field, pts_ns, emit); };
+    is_found_ |= finder.find(record, field_, std::cref(visit));
+    // A field that is merely missing is in another input's records, but an element may be gone.
+    std::erase_if(alarms_, [&](const auto& entry) {
+      const auto& [path, alarm] = entry;
+      if (alarm.record == records_ || !finder.find(record, path, [](const Field&) {})) return false;
+      if (alarm.is_active) report("end", path, alarm.level, "absent", emit);
+      return true;
+    });
+  }
+
+  void end_all(std::string_view reason, Emitter& emit) {
+    for (const auto& [path, alarm] : std::exchange(alarms_, {})) {
+      if (alarm.is_active) report("end", path, alarm.level, reason, emit);
+    }
+  }
+
+  /// Once at most.
+  void warn_if_lost(const std::string& source, std::uint64_t after_records) {
+    if (records_ < after_records || std::exchange(is_found_, true)) return;
+    log(LogLevel::warn, "source \"", source, "\": rule \"", name_, "\" finds no number at ",
+        field_);
+  }
+
+ private:
+  /// Of a path that is past the limit, or has been and is not clear yet.
+  struct Alarm {
+    std::int64_t since_ns = 0;
+    std::uint64_t record = 0;  ///< The last that had the path.
+    Level level;
+    bool is_active = false;
+  };
+
+  void update(const Field& field, std::int64_t pts_ns, Emitter& emit) {
+    const Level level{field.value.number(), field.value.type() == ValueType::real32};
+    const bool is_known = field.value.is_number() && std::isfinite(level.value);
+    is_found_ |= field.value.is_number() || !field.value;
+    const bool is_past = is_known && level.exceeds(limit_, sign_);
+    auto entry = alarms_.find(field.path);
+    if (entry == alarms_.end()) {
+      if (!is_past) return;
+      entry = alarms_.emplace(field.path, Alarm{.since_ns = pts_ns}).first;
+    }
+    Alarm& alarm = entry->second;
+    alarm.record = records_;
+    if (is_known) alarm.level = level;
+
+    if (alarm.is_active) {
+      if (!is_known || level.exceeds(clear_at_, sign_)) return;
+      report("end", field.path, level, "cleared", emit);
+      alarms_.erase(entry);
+    } else if (!is_past) {
+      alarms_.erase(entry);
+    } else if (pts_ns - alarm.since_ns >= for_ns_) {
+      alarm.is_active = true;
+      report("start", field.path, level, side_, emit);
+    }
+  }
+
+  void report(std::string_view event, std::string_view path, Level level, std::string_view reason,
+              Emitter& emit) const {
+    DataWriter& data = emit.record();
+    data.add("event", event);
+    data.add("rule", name_);
+    data.add("field", path);
+    if (level.is_narrow) {
+      data.add("value", static_cast<float>(level.value));
+    } else {
+      data.add("value", level.value);
+    }
+    data.add("reason", reason);
+  }
+
+  std::string name_;
+  std::string field_;
+  std::string_view side_;
+  double sign_;
+  double limit_;
+  double clear_at_;
+  std::int64_t for_ns_;
+
+  std::map<std::string, Alarm, std::less<>> alarms_;  ///< By path.
+  std::uint64_t records_ = 0;
+  bool is_found_ = false;
+};
+
+class Trigger final : public HostStage {
+ public:
+  Shape output() const override { return {.kind = Kind::values}; }
+
+  std::unique_ptr<SourceLocal> attach(const Setting& params,
+                                      const SourceInfo& source) const override {
+    auto local = std::make_unique<Local>();
+    local->source = source.name;
+    for (const Setting& rule : params["rules"].list()) local->rules.emplace_back(rule);
+    return local;
+  }
+
+  void process(const Input& input, Emitter& emit) const override {
+    auto& local = static_cast<Local&>(*input.local);
+    for (const Value record : input.records) {
+      for (Rule& rule : local.rules) {
+        rule.read(record, input.item.pts_ns, local.finder, emit);
+        rule.warn_if_lost(local.source, kPatienceRecords);
+      }
+    }
+  }
+
+  void interrupt(SourceLocal* local, SourceState state, Emitter& emit) const override {
+    for (Rule& rule : static_cast<Local&>(*local).rules) rule.end_all(name_of(state), emit);
+  }
+
+  void finish(SourceLocal* local, Emitter& emit) const override {
+    interrupt(local, SourceState::ended, emit);
+    auto& own = static_cast<Local&>(*local);
+    for (Rule& rule : own.rules) rule.warn_if_lost(own.source, 1);
+  }
+
+ private:
+  struct Local : SourceLocal {
+    std::string source;
+    std::vector<Rule> rules;
+    FieldFinder finder;
+  };
+};
+
+std::string check_rule(const Setting& rule) {
+  const Setting& above = rule["above"];
+  const Setting& below = rule["below"];
+  const Setting& clear_at = rule["clear_at"];
+  if (above.is_set() == below.is_set()) return "needs either above or below";
+  if (!clear_at.is_set()) return "";
+  if (above.is_set()) return clear_at.real() > above.real() ? "clear_at must not exceed above" : "";
+  return clear_at.real() < below.real() ? "clear_at must not be less than below" : "";
+}
+
+std::string check_rule_names(const Setting& rules) {
+  std::set<std::string> seen;
+  for (const Setting& rule : rules.list()) {
+    const std::string& name = rule["name"].text();
+    if (!seen.insert(name).second) return concat("two rules are named \"", name, '"');
+  }
+  return "";
+}
+
+Param rule_param() {
+  return Param::table(
+             "", "",
+             {Param::text("name", "For records and metrics.").required(),
+              Param::text("field", "A path in the input's `data`, such as `channels.*.rms`.")
+                  .required()
+                  .check(check_field_path),
+              Param::real("above", "The alarm starts when the value is greater than this."),
+              Param::real("below", "Instead of `above`: when it is less than this."),
+              Param::real("clear_at",
+                          "It ends when the value is back to this. By default, the limit."),
+              Param::real("for_s", "How long the value must stay past the limit first, by `pts`.")
+                  .range(0, 1e9)
+                  .preset(0.0)})
+      .check(check_rule);
+}
+
+}  // namespace
+
+void add_trigger(Registry& registry) {
+  registry.add(StageType{
+      .name = "trigger",
+      .help = "Starts and ends alarms when numbers in other stages' records pass a limit.",
+      .params = {Param::list("rules", "Each path that a rule matches has an alarm of its own.",
+                             rule_param())
+                     .range(0, 256)
+                     .required()
+                     .per_source()
+                     .check(check_rule_names)},
+      .takes = {Kind::values, Kind::objects},
+      .max_inputs = kMaxStageInputs,
+      .gives = Kind::values,
+      .data = "`event` (`start` or `end`), `rule`, `field`, `value`, `reason`",
+      .make = [](const Setting& /*params*/, std::span<const Shape> /*inputs*/) {
+        return std::make_unique<Trigger>();
+      }});
+}
+
+}  // namespace penstock
