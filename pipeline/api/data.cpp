@@ -119,13 +119,14 @@ void DataWriter::put_text(std::string_view key, std::string_view text) {
   const auto size = static_cast<std::uint32_t>(text.size());
   std::byte* body = start(ValueType::text, key, sizeof size + size);
   std::memcpy(body, &size, sizeof size);
-  std::ranges::copy(std::as_bytes(std::span(text)), body + sizeof size);
+  text.copy(reinterpret_cast<char*>(body + sizeof size), size);
 }
 
 void DataWriter::put_copy(std::string_view key, Value value) {
   const auto whole = value.bytes();
   const auto body = whole.empty() ? whole : whole.subspan(3 + value.key().size());
-  std::ranges::copy(body, start(value.type(), key, body.size()));
+  // Not `ranges::copy`, which g++ 12 does a byte at a time.
+  std::copy(body.begin(), body.end(), start(value.type(), key, body.size()));
 }
 
 }  // namespace penstock
