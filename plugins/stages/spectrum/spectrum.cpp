@@ -1,5 +1,6 @@
 #include "pipeline/api/registry.hpp"
 #include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/spectrum/band_table.hpp"
 #include "plugins/stages/spectrum/params.hpp"
 
 namespace penstock {
@@ -41,9 +42,6 @@ class Spectrum final : public DeviceStage {
     local->slider = kernels::SpectrumSlider(shape_);
     local->bin_hz = source.bin_hz;
     local->bins = shape_.bins(is_complex(source.encoding));
-    for (const Setting& band : context.params["bands"].list()) {
-      local->band_names.push_back(band["name"].text());
-    }
     return local;
   }
 
@@ -95,10 +93,11 @@ class Spectrum final : public DeviceStage {
 
  private:
   struct Local : SourceLocal {
-    explicit Local(const BindContext& context) : channels(context) {}
+    explicit Local(const BindContext& context)
+        : channels(context), bands(context.params["bands"]) {}
 
     Channels channels;
-    std::vector<std::string> band_names;
+    BandTable bands;
     double bin_hz = 0;
     int bins = 0;
     /// The delivery thread's: each channel's spectrum of an average that may yet be completed.
@@ -110,7 +109,7 @@ class Spectrum final : public DeviceStage {
   };
 
   /// `first` is the spectrum of channel 0.
-  void write_record(const Local& local, const std::byte* first, std::size_t channel_bytes,
+  void write_record(Local& local, const std::byte* first, std::size_t channel_bytes,
                     DataWriter& data) const {
     data.add("bin_hz", local.bin_hz);
     data.add("segments", head_of(first).segments);
@@ -120,7 +119,7 @@ class Spectrum final : public DeviceStage {
     });
   }
 
-  void write_channel(const Local& local, const std::byte* spectrum, DataWriter& data) const {
+  void write_channel(Local& local, const std::byte* spectrum, DataWriter& data) const {
     const SpectrumHead& head = head_of(spectrum);
     data.open_list("peaks");
     for (const auto& peak : values_at<kernels::Peak>(spectrum + sizeof head, head.peaks)) {
@@ -130,10 +129,7 @@ class Spectrum final : public DeviceStage {
       data.close();
     }
     data.close();
-    data.open_table("bands");
-    const auto bands = values_at<float>(spectrum + shape_.bands_offset(), local.band_names.size());
-    for (std::size_t i = 0; i < bands.size(); ++i) data.add(local.band_names[i], bands[i]);
-    data.close();
+    data.add("bands", local.bands.with(spectrum + shape_.bands_offset()));
     data.add("non_finite", head.non_finite);
     if (!shape_.psd) return;
     data.open_list("psd");
