@@ -140,12 +140,12 @@ class Filter final : public DeviceStage {
 std::vector<Param> filter_params() {
   return {
       Param::real("low_hz", "The lower edge of the band that passes. Without it, a low pass.")
-          .range(0, 1e12)
+          .range(0, HUGE_VAL)
           .per_source(),
       Param::real("high_hz",
                   "The upper edge. Without it, a high pass; or with `decimate`, 40% of the "
                   "output's rate.")
-          .range(0, 1e12)
+          .range(0, HUGE_VAL)
           .per_source(),
       Param::integer("taps",
                      "The filter's length. By default it follows from the edges and the rate.")
