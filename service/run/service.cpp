@@ -24,8 +24,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTick = 100ms;
-// Together they stay within the time that `exit_soon` leaves.
-constexpr auto kSourcesStop = 1000ms;
+// With the wait in `Supervisor::stop`, they stay within the time that `exit_soon` leaves.
+constexpr auto kSourcesStop = 500ms;
 constexpr auto kDrain = 2500ms;
 
 /// An editor's byte order mark and line ending are no part of a token.

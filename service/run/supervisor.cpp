@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds kFirstBackOff = 250ms;
 constexpr std::chrono::milliseconds kLongestBackOff = 5s;
+/// For a source of samples to commit the part of a block that it has when it is stopped.
+constexpr std::chrono::milliseconds kLastBlock = 500ms;
 
 /// From half of `time` to all of it, so that cameras that fell together do not return together.
 std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
@@ -191,6 +193,7 @@ bool Supervisor::sleep(std::chrono::nanoseconds time) const {
 
 void Supervisor::stop() {
   stop_.request_stop();
+  wait(kLastBlock);
   const std::scoped_lock lock(mutex_);
   for (const WatchedSource& source : sources_) source.attachment->close();
 }

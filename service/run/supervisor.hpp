@@ -43,7 +43,7 @@ class Supervisor {
   /// `type` and `pipeline` must outlive the supervisor.
   void start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline);
 
-  /// Asks all sources to stop and closes their rings. None is attached afterwards.
+  /// Asks all sources to stop and soon closes their rings. None is attached afterwards.
   void stop();
 
   /// Whether, within `limit`, every source has retired or, after `stop`, has been detached.
