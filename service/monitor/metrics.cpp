@@ -33,6 +33,9 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"source_up", kGauge, "1 while the source gives items."},
     {"source_reconnects_total", kCounter, "Times that live input was opened again."},
     {"source_missing_total", kCounter, "Frames or samples lost before they reached the ring."},
+    {"source_discarded_total", kCounter, "Packets thrown away before they reached the ring."},
+    {"source_reordered_total", kCounter, "Packets that came out of order and were put right."},
+    {"source_restarts_total", kCounter, "Times that a sender's counter began afresh."},
     {"ring_fill_ratio", kGauge, "The share of the ring's slots in which an item waits."},
     {"source_info", kGauge, "Always 1; its labels describe the source."},
     {"latency_seconds", kHistogram, "From an item's arrival in the ring to the sinks' queues."},
@@ -49,6 +52,9 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"sink_records_total", kCounter, "Records written."},
     {"sink_dropped_total", kCounter, "Records meant for the sink and not written."},
     {"sink_up", kGauge, "1 unless the sink's last write failed."},
+    {"value", kGauge, "A field of a stage's latest record, while the source is up."},
+    {"events_total", kCounter, "Records that report an event."},
+    {"trigger_active", kGauge, "1 while any alarm of a trigger's rule has started and not ended."},
     {"memory_bytes", kGauge, "Memory that the runtime holds."},
     {"build_info", kGauge, "Always 1, for each device in use."},
 });
@@ -105,7 +111,33 @@ Labels with(Labels labels, std::string name, std::string_view value) {
   return labels;
 }
 
-void add_source(Families& out, const WatchedSource& source) {
+void add_mishaps(Families& out, const Labels& labels, const SourceStats& stats) {
+  for (std::size_t i = 0; i < kMishaps; ++i) {
+    const auto mishap = static_cast<Mishap>(i);
+    const std::uint64_t packets = stats.mishaps.at(i);
+    if (mishap == Mishap::reordered) {
+      out.add("source_reordered_total", labels, packets);
+    } else if (mishap == Mishap::sender_restart) {
+      out.add("source_restarts_total", labels, packets);
+    } else {
+      out.add("source_discarded_total", with(labels, "reason", name_of(mishap)), packets);
+    }
+  }
+}
+
+void add_measures(Families& out, const Labels& of_source, const std::vector<Measure>& measures) {
+  constexpr std::array<Metric, 3> kByKind{"value", "events_total", "trigger_active"};
+  // Two sinks, or two paths of one, may give the same series, which a scrape must have only once.
+  std::set<std::pair<Measure::Kind, decltype(Measure::labels)>> seen;
+  for (const Measure& measure : measures) {
+    if (!seen.emplace(measure.kind, measure.labels).second) continue;
+    Labels labels = of_source;
+    for (const auto& [name, value] : measure.labels) labels.push_back({name, value});
+    out.add(kByKind.at(static_cast<std::size_t>(measure.kind)), labels, measure.value);
+  }
+}
+
+void add_source(Families& out, const Runtime& runtime, const WatchedSource& source) {
   const SourceInfo& info = source.attachment->info();
   const SourceStats stats = source.attachment->stats();
   const Labels labels{{"pipeline", info.pipeline}, {"source", info.name}};
@@ -119,10 +151,12 @@ void add_source(Families& out, const WatchedSource& source) {
   out.add("source_up", labels, stats.state == SourceState::up);
   out.add("source_reconnects_total", labels, source.reconnects);
   out.add("source_missing_total", labels, stats.missing);
+  if (stats.live && source.attachment->block() > 0) add_mishaps(out, labels, stats);
   out.add("ring_fill_ratio", labels, stats.ring_fill_ratio);
   Labels described = with(with(labels, "type", info.type), "decoder", stats.decoder);
   for (const auto& [name, value] : info.labels) described.push_back({name, value});
   out.add("source_info", described, 1);
+  add_measures(out, labels, runtime.measures(*source.attachment));
 }
 
 void add_time(Families& out, Metric metric, const Labels& labels, const TimeSplit& time) {
@@ -161,7 +195,7 @@ std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
                                                       std::span<Pipeline* const> pipelines,
                                                       std::span<const WatchedSource> sources) {
   Families out;
-  for (const WatchedSource& source : sources) add_source(out, source);
+  for (const WatchedSource& source : sources) add_source(out, runtime, source);
   std::set<std::string> devices;
   for (const Pipeline* pipeline : pipelines) {
     add_pipeline(out, *pipeline);
