@@ -19,6 +19,15 @@ BINARY = Path(os.environ.get("PENSTOCK_BIN", ROOT / "build" / "penstock")).absol
 PATIENCE_S = 120
 
 
+def toml(value):
+    """An inline value. Keys must need no quotes."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value)
+
+
 def motion(pipeline="main", keys="", width=96, height=64):
     """A pipeline of `preprocess` and `motion`, as TOML."""
     return f"""
@@ -125,7 +134,7 @@ class Metrics:
     def labels(self, name):
         return [labels for each, labels, _ in self.series if each == name]
 
-    def __call__(self, name, **labels):
+    def __call__(self, name, /, **labels):
         """The sum of the series that have these labels, of which there must be one."""
         values = [v for n, has, v in self.series if n == name and labels.items() <= has.items()]
         assert values, f"no {name} with {labels}"
