@@ -41,19 +41,23 @@ void Reporter::report_run(const Job& job, const Job::Run& run) {
     finish(source, false);
     delivered.binding = run.binding;
   }
+  const auto remember = [&](const Item& item) {
+    delivered.last_item = item;
+    delivered.last_item.slot.reset();
+  };
   for (std::uint32_t index = run.first; index < run.first + run.count; ++index) {
     const Item& item = job.items[index].item;
     while (source.ring.has_notes()) {
       const auto note = source.ring.note_before(item.seq);
       if (!note) break;
+      if (index > run.first) remember(job.items[index - 1].item);
       report_note(source, *note);
     }
     report_gap(source, item);
     delivered.next_position = item.position + item.length;
     report_item(job, run, index);
   }
-  delivered.last_item = job.items[run.first + run.count - 1].item;
-  delivered.last_item.slot.reset();
+  remember(job.items[run.first + run.count - 1].item);
 }
 
 template <class Make>

@@ -64,8 +64,8 @@ class Watch {
     harness_.runtime().add_sink(
         {.name = "graphs", .inputs = {{"p", "script"}, {"p", "trigger"}}},
         make_plugin(registry_.sinks().at("prometheus"), {{"fields", fields}}));
-    harness_.add_pipeline(registry_, {.kind = Kind::samples, .block = 1},
-                          {{"script"}, {"trigger", {{"rules", std::move(rules)}}}});
+    pipeline = &harness_.add_pipeline(registry_, {.kind = Kind::samples, .block = 1},
+                                      {{"script"}, {"trigger", {{"rules", std::move(rules)}}}});
     source = harness_.attach("s");
   }
 
@@ -99,6 +99,7 @@ class Watch {
     return lines;
   }
 
+  Pipeline* pipeline = nullptr;
   std::shared_ptr<Attachment> source;
 
  private:
@@ -178,6 +179,7 @@ TEST(Trigger, StartsAndEndsAlarms) {
 
 TEST(Trigger, EndsItsAlarmsWhenALiveSourceGoesAway) {
   Watch watch(rule({{"above", 1}, {"for_s", 1}}), {{2}, {2}, {3}, {3}});
+  watch.pipeline->set_paused(true);  // So that the outage falls in the middle of a job.
   watch.feed(2);
   watch.source->report(SourceState::stalled, "");
   watch.source->report(SourceState::unreachable, "");
