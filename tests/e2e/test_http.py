@@ -8,6 +8,20 @@ import pytest
 from harness import PATIENCE_S, ROOT, ball, motion, seqs, source, write_clip
 
 TOKEN = "s3cret-t0ken"
+SENSOR = """
+[sources.tone]
+type = "audio"
+launch = "audiotestsrc is-live=true"
+pipeline = "sound"
+[pipelines.sound]
+stages = [
+  { type = "signal_stats" },
+  { type = "trigger", rules = [{ name = "on", field = "samples", above = 0 }] },
+]
+[sinks]
+stdout = { type = "jsonl" }
+graphs = { type = "prometheus", inputs = "sound.*", fields = "samples" }
+"""
 WITH_TOKEN = f'[service]\ntoken = "{TOKEN}"\n'
 LIVE = source("cam", launch=ball(live=True)) + motion()
 
@@ -119,6 +133,7 @@ def test_metrics_add_up(penstock, device):
         + source("flood", launch=ball(), overflow="drop_newest", ring_slots=1, pipeline="busy")
         + motion("finite", "lanes = 2")
         + motion("busy", "lanes = 1", width=640, height=480)
+        + SENSOR
     )
     service = penstock.start(config, device=device)
 
@@ -134,6 +149,8 @@ def test_metrics_add_up(penstock, device):
             and metrics("source_up", source=name) == 0
             and metrics("items_processed_total", source="flood") >= 20
             and metrics("pipeline_seconds_total", pipeline="finite", state="busy") > 0
+            and metrics.labels("value")
+            and metrics.labels("trigger_active")
         )
 
     metrics = service.metrics(until=settled)
@@ -145,7 +162,8 @@ def test_metrics_add_up(penstock, device):
     assert metrics("stage_seconds_sum", stage="motion", **finite) > 0
     assert metrics("stage_errors_total") == metrics("sink_dropped_total", sink="stdout") == 0
     assert metrics("sink_up", sink="stdout") == metrics("source_up", source="flood") == 1
-    assert metrics("copied_bytes_total", direction="host") == 0
+    for pipeline in ("finite", "busy"):
+        assert metrics("copied_bytes_total", direction="host", pipeline=pipeline) == 0
     if device == "cuda":
         assert metrics("copied_bytes_total", direction="upload", **finite) >= 40 * 160 * 120
     assert metrics("memory_bytes", kind="pinned") > 0

@@ -1,10 +1,8 @@
 """The signal stages against SciPy in float64. With `-s`, pytest shows the errors measured."""
 
-import json
-
 import numpy as np
 import pytest
-from harness import select
+from harness import select, toml
 from scipy import signal, stats
 
 TOLERANCE = 1e-4
@@ -24,14 +22,6 @@ DTYPES = {
     "cf32le": "<f4",
 }
 BANDS = {"low": (0, 900), "middle": (900, 2500.5), "high": (2500.5, 4000)}
-
-
-def toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    return json.dumps(value)
 
 
 def analyse(penstock, device, sources, stages, **pipeline):
