@@ -26,3 +26,5 @@ penstock_tests(kernels penstock_kernels penstock_opencv $<TARGET_NAME_IF_EXISTS:
 penstock_tests(plugins test-harness penstock_plugins PkgConfig::GStreamer)
 
 penstock_tests(service penstock_service)
+
+add_subdirectory(bench)

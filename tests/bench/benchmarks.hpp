@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tests/bench/harness/trials.hpp"
+
+// docs/performance.md says what each one runs and what its figures mean.
+
+namespace penstock::bench {
+
+Figures raw_video(const Context& context);
+Figures latency(const Context& context);
+Figures idle(const Context& context);
+
+// These need a GPU.
+Figures small_jobs(const Context& context);
+Figures preprocess(const Context& context);
+Figures priority(const Context& context);
+Figures metrics_cost(const Context& context);
+
+/// The other process of `priority`: floods the GPU when asked on standard input.
+void flood_on_request(const Context& context);
+
+}  // namespace penstock::bench

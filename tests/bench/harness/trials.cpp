@@ -1,0 +1,74 @@
+#include "tests/bench/harness/trials.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <thread>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/device/doorbell.hpp"
+#include "tests/bench/harness/inputs.hpp"
+
+namespace penstock::bench {
+
+std::map<std::string, Figures> interleave(const Context& context,
+                                          const std::map<std::string, Trial>& trials) {
+  std::map<std::string, std::map<std::string, std::vector<double>>> samples;
+  for (int repeat = 0; repeat < context.repeats; ++repeat) {
+    for (const auto& [name, trial] : trials) {
+      for (const auto& [figure, value] : trial()) samples[name][figure].push_back(value);
+    }
+  }
+  std::map<std::string, Figures> medians;
+  for (const auto& [name, figures] : samples) {
+    for (const auto& [figure, values] : figures) medians[name][figure] = quantile(values, 0.5);
+  }
+  return medians;
+}
+
+double quantile(std::vector<double> values, double share) {
+  if (values.empty()) throw std::runtime_error("nothing came through");
+  const auto rank =
+      static_cast<std::ptrdiff_t>(std::ceil(share * static_cast<double>(values.size())));
+  const auto nth = values.begin() + std::max<std::ptrdiff_t>(rank - 1, 0);
+  std::ranges::nth_element(values, nth);
+  return *nth;
+}
+
+void sleep_s(double seconds) {
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
+
+double process_cpu_s() {
+  return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+}
+
+Trial link_trial(const Context& context) {
+  constexpr std::size_t kBytes = std::size_t{512} << 20;
+  struct Link {
+    Block from;
+    Block to;
+    Doorbell unused;
+    std::unique_ptr<Stream> stream;
+  };
+  const auto link = std::make_shared<Link>();
+  link->from = allocate(context, MemoryKind::pinned, kBytes);
+  link->to = allocate(context, MemoryKind::device, kBytes);
+  link->stream = context.device->make_stream(Priority::normal, link->unused);
+  std::fill_n(link->from.data(), kBytes, std::byte{0x5a});
+  return [link]() -> Figures {
+    const auto copy = [&](int times) {
+      const Copy whole{link->from.data(), link->to.data(), kBytes};
+      for (int k = 0; k < times; ++k) link->stream->upload({&whole, 1});
+      link->stream->synchronize();
+    };
+    constexpr int kTimes = 8;
+    copy(1);
+    const std::int64_t start_ns = steady_ns();
+    copy(kTimes);
+    return {
+        {"bytes_per_s", kTimes * static_cast<double>(kBytes) / to_seconds(steady_ns() - start_ns)}};
+  };
+}
+
+}  // namespace penstock::bench

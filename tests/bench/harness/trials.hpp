@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pipeline/api/registry.hpp"
+#include "pipeline/device/device.hpp"
+
+namespace penstock::bench {
+
+struct Context {
+  std::shared_ptr<Device> device;
+  Registry registry;
+  int repeats = 5;
+  std::string npp_peer;
+};
+
+using Figures = std::map<std::string, double>;
+using Trial = std::function<Figures()>;
+
+/// Runs the trials in turn, again and again, so that whatever drifts affects all alike. Gives the
+/// median of each one's figures.
+std::map<std::string, Figures> interleave(const Context& context,
+                                          const std::map<std::string, Trial>& trials);
+
+/// By nearest rank. Throws if there are no values.
+double quantile(std::vector<double> values, double share);
+
+void sleep_s(double seconds);
+
+/// The time that all this process's threads have run.
+double process_cpu_s();
+
+/// One large copy from pinned memory: the ceiling of anything that crosses the link. Its figure is
+/// `bytes_per_s`.
+Trial link_trial(const Context& context);
+
+}  // namespace penstock::bench

@@ -1,0 +1,118 @@
+#include <CLI/CLI.hpp>
+#include <fstream>
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "service/config/keys.hpp"
+#include "service/run/devices.hpp"
+#include "tests/bench/benchmarks.hpp"
+
+namespace penstock::bench {
+namespace {
+
+struct Benchmark {
+  std::string name;
+  Figures (*run)(const Context&);
+  bool needs_gpu;
+};
+
+const std::vector<Benchmark> kBenchmarks{
+    {"raw_video", raw_video, false},
+    {"small_jobs", PENSTOCK_CUDA(small_jobs), true},
+    {"preprocess", PENSTOCK_CUDA(preprocess), true},
+    {"latency", latency, false},
+    {"priority", PENSTOCK_CUDA(priority), true},
+    {"metrics_cost", PENSTOCK_CUDA(metrics_cost), true},
+    {"idle", idle, false},
+};
+
+void print(const std::string& name, const Figures& figures, double took_s) {
+  std::cout << name << " (" << std::fixed << std::setprecision(0) << took_s << " s)\n";
+  for (const auto& [figure, value] : figures) {
+    std::cout << "  " << std::left << std::setw(48) << figure << std::right << std::setw(12)
+              << std::setprecision(value >= 1000 ? 0 : 3) << value << '\n';
+  }
+  std::cout << std::flush;
+}
+
+/// One benchmark's failure does not cost the others' results.
+int run_all(const Context& context, const std::vector<std::string>& names,
+            const std::string& json_path) {
+  std::ofstream json;
+  if (!json_path.empty()) json.open(json_path);
+  if (!json) throw std::runtime_error("cannot write " + json_path);
+  std::cout << context.device->id() << ": " << context.device->model() << '\n';
+  std::map<std::string, Figures> results;
+  int status = 0;
+  for (const Benchmark& benchmark : kBenchmarks) {
+    if (!names.empty() && std::ranges::count(names, benchmark.name) == 0) continue;
+    if (benchmark.needs_gpu && !context.device->is_gpu()) {
+      std::cout << benchmark.name << " is skipped: it needs a GPU\n";
+      continue;
+    }
+    try {
+      const std::int64_t start_ns = steady_ns();
+      const Figures figures = benchmark.run(context);
+      print(benchmark.name, results[benchmark.name] = figures, to_seconds(steady_ns() - start_ns));
+    } catch (const std::exception& error) {
+      log(LogLevel::error, benchmark.name, " failed: ", error.what());
+      status = 1;
+    }
+  }
+  json << std::setw(2) << nlohmann::json{{"device", context.device->model()}, {"results", results}}
+       << '\n';
+  return status;
+}
+
+int run(int argc, char** argv) {
+  Context context;
+  std::vector<std::string> known;
+  known.reserve(kBenchmarks.size());
+  for (const Benchmark& benchmark : kBenchmarks) known.push_back(benchmark.name);
+  std::vector<std::string> names;
+  std::string json_path;
+  std::string device = "auto";
+  bool floods = false;
+
+  CLI::App app("Measures Penstock beside its ceilings and baselines, and checks the outputs.");
+  app.add_option("names", names, "The benchmarks to run; all by default")
+      ->check(CLI::IsMember(known));
+  app.add_option("--json", json_path, "Also write the figures to this file");
+  app.add_option("--device", device, "auto, cpu, cuda or cuda:N")
+      ->check([](const std::string& name) { return check_device(name); });
+  app.add_option("--repeats", context.repeats, "How many repeats each median is of")
+      ->check(CLI::Range(1, 100))
+      ->capture_default_str();
+  app.add_option("--npp", context.npp_peer,
+                 "The NPP peer for preprocess, as scripts/gpu-bench builds it")
+      ->check(CLI::ExistingFile);
+  app.add_flag("--flood-on-request", floods)->group("");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  add_builtin_types(context.registry);
+  context.device = Devices().open(device);
+  if (!floods) return run_all(context, names, json_path);
+#ifdef PENSTOCK_WITH_CUDA
+  flood_on_request(context);
+#endif
+  return 0;
+}
+
+}  // namespace
+}  // namespace penstock::bench
+
+int main(int argc, char** argv) {
+  try {
+    return penstock::bench::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

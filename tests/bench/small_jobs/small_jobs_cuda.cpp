@@ -1,0 +1,165 @@
+// Jobs so small that scheduling is most of their cost, against every other way to schedule them.
+
+#include <algorithm>
+#include <list>
+
+#include "pipeline/api/log.hpp"
+#include "tests/bench/benchmarks.hpp"
+#include "tests/bench/small_jobs/baselines.hpp"
+
+namespace penstock::bench {
+namespace {
+
+constexpr std::array<std::uint32_t, 3> kStreamCounts{4, 8, 16};
+constexpr std::uint32_t kSources = 32;
+constexpr std::size_t kInputs = std::size_t{8} * kSources;
+constexpr double kTuningS = 0.02;
+constexpr double kTrialS = 0.06;
+constexpr double kBatchedS = 0.4;
+
+/// A contender with one choice of streams and transport.
+struct Candidate {
+  Figures choice;
+  std::function<Figures(double seconds)> rate;
+  Trial overhead;
+};
+
+Trial at_its_best(const std::vector<Candidate>& candidates) {
+  const Candidate* best = nullptr;
+  double best_rate = -1;
+  for (const Candidate& candidate : candidates) {
+    const double rate = candidate.rate(kTuningS)["items_per_s"];
+    if (getenv("TUNE")) {
+      for (auto& [k, v] : candidate.choice) printf("%s=%g ", k.c_str(), v);
+      printf("%.0f | ", rate);
+    }
+    if (rate > best_rate) best = &candidate;
+    best_rate = std::max(best_rate, rate);
+  }
+  if (getenv("TUNE")) puts("");
+  return [chosen = *best] {
+    Figures figures = chosen.rate(kTrialS);
+    if (chosen.overhead) figures.merge(chosen.overhead());
+    figures.insert(chosen.choice.begin(), chosen.choice.end());
+    return figures;
+  };
+}
+
+/// One workload, made ready for Penstock with `max_batch = 1` and for every baseline.
+class Contest {
+ public:
+  Contest(const Context& context, const Workload& workload, Lengths lengths)
+      : jobs_(context, workload, lengths, kInputs) {
+    const auto arena = [&](MemoryKind kind) {
+      return std::make_shared<Arena>(context.device, kind, std::make_shared<Budget>());
+    };
+    const auto pinned = arena(MemoryKind::pinned);
+    const auto memory = arena(MemoryKind::device);
+    for (const Transport transport : {Transport::copy_engine, Transport::kernels}) {
+      for (std::uint32_t k = 0; k < kStreamCounts.back(); ++k) {
+        by_transport_[transport].push_back(
+            &workers_.emplace_back(jobs_, transport, *pinned, *memory));
+      }
+    }
+  }
+
+  std::map<std::string, Trial> tune() {
+    std::map<std::string, Trial> trials{{"penstock", tune_penstock()}};
+    for (const Baseline& baseline : all_baselines())
+      trials[baseline.name] = tune_baseline(baseline);
+    return trials;
+  }
+
+ private:
+  Trial tune_penstock() {
+    std::vector<Candidate> candidates;
+    for (const std::uint32_t lanes : kStreamCounts) {
+      const auto solo = std::make_shared<Solo>(
+          jobs_.context(), jobs_.load(kSources, {.lanes = lanes, .max_batch = 1}));
+      candidates.push_back(
+          {{{"streams", lanes}}, [solo](double seconds) { return solo->load.run(seconds); }});
+    }
+    return at_its_best(candidates);
+  }
+
+  Trial tune_baseline(const Baseline& baseline) {
+    std::vector<Candidate> candidates;
+    for (const auto& [transport, all] : by_transport_) {
+      for (const std::uint32_t count : kStreamCounts) {
+        const auto workers = std::span(all).first(baseline.has_one_stream ? 1 : count);
+        candidates.push_back(
+            {{{"streams", static_cast<double>(workers.size())},
+              {"copy_engine", transport == Transport::copy_engine ? 1 : 0}},
+             [&baseline, workers](double seconds) {
+               return run_baseline(baseline, workers, seconds, false);
+             },
+             [&baseline, workers] { return run_baseline(baseline, workers, kTuningS, true); }});
+        if (baseline.has_one_stream) break;
+      }
+    }
+    return at_its_best(candidates);
+  }
+
+  Jobs jobs_;
+  std::list<Worker> workers_;
+  std::map<Transport, std::vector<Worker*>> by_transport_;
+};
+
+/// Adds a workload's figures, and returns Penstock's rate over the best with one submitting thread.
+double tabulate(const std::string& workload, std::map<std::string, Figures>& medians,
+                Figures& figures) {
+  double best = 0;
+  for (const Baseline& baseline : all_baselines()) {
+    if (baseline.submitting_threads == 1)
+      best = std::max(best, medians[baseline.name]["items_per_s"]);
+  }
+  for (const auto& [contender, own] : medians) {
+    for (const char* figure : {"items_per_s", "lane_overhead", "streams", "copy_engine"}) {
+      if (own.contains(figure))
+        figures[concat(workload, '.', contender, '.', figure)] = own.at(figure);
+    }
+  }
+  return figures[workload + ".vs_best_baseline"] = medians["penstock"]["items_per_s"] / best;
+}
+
+/// The first workload has the headline figures, and Penstock at its defaults beside it.
+void add_headlines(std::map<std::string, Figures>& medians, Figures& figures) {
+  const double set_rate = medians["set"]["items_per_s"];
+  Figures& batched = medians["batched"];
+  figures["unbatched_vs_set"] = medians["penstock"]["items_per_s"] / set_rate;
+  figures["unbatched_lane_overhead"] = medians["penstock"]["lane_overhead"];
+  figures["set_lane_overhead"] = medians["set"]["lane_overhead"];
+  figures["items_per_s"] = batched["items_per_s"];
+  figures["batch"] = batched["batch"];
+  figures["vs_set"] = batched["items_per_s"] / set_rate;
+  figures["overhead"] = batched["overhead"];
+}
+
+}  // namespace
+
+Figures small_jobs(const Context& context) {
+  Figures figures;
+  std::vector<double> ratios;
+  for (const Workload& workload : all_workloads()) {
+    for (const Lengths lengths : {Lengths::equal, Lengths::uneven}) {
+      Contest contest(context, workload, lengths);
+      std::map<std::string, Trial> trials = contest.tune();
+      std::map<std::string, Figures> medians;
+      if (ratios.empty()) {
+        const Jobs many(context, workload, lengths, kBatchedInputs);
+        Solo batched(many.context(), many.load(kBatchedSources, {}));
+        trials["batched"] = [&] { return batched.load.run(kBatchedS); };
+        medians = interleave(context, trials);
+        add_headlines(medians, figures);
+      } else {
+        medians = interleave(context, trials);
+      }
+      ratios.push_back(
+          tabulate(workload.name + (lengths == Lengths::equal ? "" : "_uneven"), medians, figures));
+    }
+  }
+  figures["worst_vs_best_baseline"] = std::ranges::min(ratios);
+  return figures;
+}
+
+}  // namespace penstock::bench
