@@ -52,8 +52,10 @@ class Stream {
   /// The CPU device's kernel launch.
   virtual void run_on_cpu(std::function<void()> kernel) = 0;
 
-  /// By the copy engine, from pinned memory. It cannot be captured.
+  // By the copy engines, from and to pinned memory. Uploads cannot be captured.
   virtual void upload(std::span<const Copy> copies) = 0;
+  virtual void download(const Copy& piece) = 0;
+
   virtual void gather(const Gather& gather) = 0;
   virtual void write_back(const WriteBack& write_back) = 0;
   /// Writes the device's clock, in nanoseconds, to pinned memory.

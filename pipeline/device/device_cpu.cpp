@@ -77,9 +77,11 @@ class CpuStream final : public Stream {
     for (const Copy& piece : copies) run_on_cpu([piece] { copy(piece); });
   }
 
+  void download(const Copy& piece) override { upload({&piece, 1}); }
+
   void gather(const Gather& gather) override {
     run_on_cpu([gather] {
-      if (gather.begin_ns) *gather.begin_ns = steady_ns();
+      if (gather.timed) gather.timed->begin_ns = steady_ns();
       copy(gather.table);
       std::for_each_n(gather.items, gather.max_items, copy);
     });
@@ -88,6 +90,7 @@ class CpuStream final : public Stream {
   void write_back(const WriteBack& back) override {
     run_on_cpu([this, back] {
       std::for_each_n(back.results, back.count, copy);
+      back.completion->begin_ns = back.state->begin_ns;
       back.completion->end_ns = steady_ns();
       std::atomic_ref(back.completion->ticket).store(*back.ticket, std::memory_order_release);
       on_write_back_.ring();

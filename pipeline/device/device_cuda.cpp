@@ -45,13 +45,18 @@ class CudaStream final : public Stream {
   void upload(std::span<const Copy> copies) override {
 #if CUDART_VERSION >= 13000
     // One call for many copies closes the pauses between them on the copy engine.
-    if (copies.size() > 1 && !getenv("NOBATCH")) return upload_together(copies);
+    if (copies.size() > 1) return upload_together(copies);
 #endif
     for (const Copy& piece : copies) {
       check_cuda(
           cudaMemcpyAsync(piece.to, piece.from, piece.bytes, cudaMemcpyHostToDevice, native()),
           "uploading");
     }
+  }
+
+  void download(const Copy& piece) override {
+    check_cuda(cudaMemcpyAsync(piece.to, piece.from, piece.bytes, cudaMemcpyDeviceToHost, native()),
+               "downloading");
   }
 
   void gather(const Gather& gather) override { launch_gather(gather, native()); }

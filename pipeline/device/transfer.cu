@@ -12,6 +12,7 @@ constexpr std::size_t kBlockBytes = kThreads * kWordsInFlight * sizeof(uint4);
 constexpr std::size_t kMaxWriteBlocks = 64;
 
 static_assert(sizeof(uint4) == kTransferAlign);
+static_assert(offsetof(Completion, begin_ns) == 0 && offsetof(Completion, end_ns) == 8);
 
 unsigned blocks_for(std::size_t bytes) {
   return static_cast<unsigned>(std::max<std::size_t>(1, (bytes + kBlockBytes - 1) / kBlockBytes));
@@ -44,8 +45,8 @@ __device__ void copy_part(const Copy& piece, unsigned part, unsigned parts) {
 
 /// A block for each item, then the table's blocks.
 __global__ void __launch_bounds__(kThreads) gather_kernel(Gather gather) {
-  if (gather.begin_ns && blockIdx.x == 0 && threadIdx.x == kThreads - 1) {
-    *gather.begin_ns = device_ns();
+  if (gather.timed && blockIdx.x == 0 && threadIdx.x == kThreads - 1) {
+    gather.timed->begin_ns = device_ns();
   }
   if (blockIdx.x >= gather.max_items) {
     copy_part(gather.table, blockIdx.x - gather.max_items, gridDim.x - gather.max_items);
@@ -64,6 +65,7 @@ __global__ void __launch_bounds__(kThreads) gather_kernel(Gather gather) {
 
 __global__ void __launch_bounds__(kThreads) write_back_kernel(WriteBack back) {
   const std::uint32_t ticket = *back.ticket;
+  const std::int64_t begin_ns = back.state->begin_ns;
   for (std::uint32_t k = 0; k < back.count; ++k) {
     const Copy piece = back.results[k];
     copy_part(piece, blockIdx.x, gridDim.x);
@@ -74,9 +76,9 @@ __global__ void __launch_bounds__(kThreads) write_back_kernel(WriteBack back) {
   // after the barrier covers the whole block. The counter wraps to zero at the last block.
   if (gridDim.x > 1) {
     __threadfence_system();
-    if (atomicInc(back.blocks_done, gridDim.x - 1) != gridDim.x - 1) return;
+    if (atomicInc(&back.state->blocks_done, gridDim.x - 1) != gridDim.x - 1) return;
   }
-  back.completion->end_ns = device_ns();
+  *reinterpret_cast<longlong2*>(back.completion) = {begin_ns, device_ns()};
   __threadfence_system();
   *static_cast<volatile std::uint32_t*>(&back.completion->ticket) = ticket;
 }

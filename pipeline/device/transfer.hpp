@@ -21,16 +21,24 @@ struct alignas(32) Copy {
   std::size_t bytes = 0;
 };
 
+/// What a lane's two kernels keep on the device. It starts as zeros.
+struct TransferState {
+  /// Not in pinned memory, because a kernel that writes across the link ends later.
+  std::int64_t begin_ns = 0;
+  std::uint32_t blocks_done = 0;
+};
+
 /// Brings a job's table and its small items from pinned memory.
 struct Gather {
   Copy table;
   const Copy* items = nullptr;  ///< Pinned. Unused ones have no bytes.
   std::uint32_t max_items = 0;
-  std::int64_t* begin_ns = nullptr;  ///< Pinned, or null: gets the device's clock.
+  TransferState* timed = nullptr;  ///< Gets the clock, unless null.
 };
 
 /// How a lane learns that its work is done. Pinned, and on a cache line of its own.
 struct alignas(64) Completion {
+  std::int64_t begin_ns = 0;
   std::int64_t end_ns = 0;
   std::uint32_t ticket = 0;  ///< Written last, with release order.
 };
@@ -41,7 +49,7 @@ struct WriteBack {
   std::uint32_t count = 0;
   std::size_t max_bytes = 0;
   const std::uint32_t* ticket = nullptr;
-  std::uint32_t* blocks_done = nullptr;  ///< On the device, and zero between launches.
+  TransferState* state = nullptr;
   Completion* completion = nullptr;
 };
 

@@ -72,6 +72,15 @@ Core::Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts
     job.rows.assign(graph.segments.size(), std::vector<std::uint32_t>(limits.max_batch));
     job.results = pinned->take(result_offsets.back());
     job.spans.reserve(2 * (graph.nodes.size() + graph.segments.size()));
+    const auto* items = reinterpret_cast<const std::byte*>(job.items.data());
+    job.first_lines = {items,
+                       items + 64,
+                       items + sizeof(Job::Member) - 1,
+                       job.runs.data(),
+                       job.rows.data(),
+                       job.rows[0].data(),
+                       job.spans.data(),
+                       &job};
     free_jobs.push(&job);
   }
 }

@@ -71,7 +71,7 @@ bool Delivery::receive() {
     timeline_.add(*job);
     batch_size_.observe(static_cast<double>(job->items.size()));
     if (!router_.wants_frames()) {
-      for (const Job::Member& member : job->items) __builtin_prefetch(member.item.slot.get(), 1);
+      for (const Job::Member& member : job->items) claim_lines(member.item.slot.get());
       for (Job::Member& member : job->items) member.item.slot.reset();
     }
     pending_.insert(std::ranges::upper_bound(pending_, job->serial, {}, &Job::serial), job);

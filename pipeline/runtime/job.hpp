@@ -39,6 +39,9 @@ struct Job {
     bool delivered = false;
   };
 
+  /// Where the vectors below start. It never changes, so it can be read before they are fetched.
+  alignas(64) std::array<const void*, 8> first_lines{};
+
   std::vector<Member> items;
   std::vector<Run> runs;
   /// By segment, then by item: its first row among those that the segment ran over, or `kSkipped`.

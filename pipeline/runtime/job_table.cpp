@@ -7,7 +7,9 @@ namespace penstock {
 JobTable::JobTable(Core& core, const LaneMemory& memory)
     : core_(core),
       memory_(memory),
-      lengths_(core.graph.nodes.size(), std::vector<std::uint32_t>(core.limits.max_batch)) {}
+      lengths_(core.graph.nodes.size(), std::vector<std::uint32_t>(core.limits.max_batch)) {
+  downloads_.reserve(core.graph.nodes.size());
+}
 
 JobTable::Chosen JobTable::choose(Job& job, std::size_t segment) const {
   Chosen chosen;
@@ -44,16 +46,18 @@ void JobTable::write(const Job& job, std::size_t segment, Chosen chosen, const T
   auto* header = memory_.host_table.as<TableHeader>();
   *header = {.count = chosen.items, .ticket = ticket};
   auto* result = reinterpret_cast<Copy*>(header + 1);
+  downloads_.clear();
   const auto& stages = core_.graph.segments[segment].stages;
   for (std::size_t place = 0; place < stages.size(); ++place) {
     const int stage = stages[place];
     write_entries(job, stage, memory_.host_table.data() + layout.entry_offsets[place]);
-    const std::size_t per_row = core_.graph.node(stage).needs.result_bytes;
-    if (per_row == 0) continue;
+    const Needs& needs = core_.graph.node(stage).needs;
+    if (needs.result_bytes == 0) continue;
     const std::size_t offset = core_.result_offsets[stage];
-    *result++ = {memory_.results.data() + offset, job.results.data() + offset,
-                 per_row * chosen.rows};
-    if (core_.on_gpu) core_.downloaded_bytes.add(per_row * chosen.rows);
+    Copy& copy = layout.copies_results(needs) ? downloads_.emplace_back() : *result++;
+    copy = {memory_.results.data() + offset, job.results.data() + offset,
+            needs.result_bytes * chosen.rows};
+    if (core_.on_gpu) core_.downloaded_bytes.add(copy.bytes);
   }
 }
 

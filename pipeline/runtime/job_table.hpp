@@ -24,12 +24,16 @@ class JobTable {
   void write(const Job& job, std::size_t segment, Chosen chosen, const TableLayout& layout,
              std::uint32_t ticket);
 
+  /// The results of the segment written last that are too large for the write-back.
+  std::span<const Copy> downloads() const { return downloads_; }
+
  private:
   bool passes(const Job& job, const StageGraph::Segment& segment, std::uint32_t index) const;
   void write_entries(const Job& job, int stage, std::byte* entry);
 
   Core& core_;
   const LaneMemory& memory_;
+  std::vector<Copy> downloads_;
   /// By stage, then by item: the samples per channel in its output.
   std::vector<std::vector<std::uint32_t>> lengths_;
 };

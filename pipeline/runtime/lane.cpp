@@ -155,6 +155,9 @@ void Lane::run(const Program& program, std::span<Lane* const> earlier) {
       case Program::Step::Kind::record:
         event_after(step.stage);
         break;
+      case Program::Step::Kind::download:
+        for (const Copy& piece : table_.downloads()) stream_->download(piece);
+        break;
     }
   }
 }
@@ -180,13 +183,16 @@ Event& Lane::event_after(int stage) {
 
 void Lane::read_spans() {
   const auto* stamps = memory_.stamps.as<const std::int64_t>();
+  const bool began_with_copies = segment_ == 0 && !copies_.empty();
+  const std::int64_t begin_ns =
+      began_with_copies ? stamps[LaneMemory::kUploadStamp] : completion_.begin_ns;
   for (const Program::SpanPlan& plan : program_->spans) {
-    const bool after_copies = job_->spans.empty() && !copies_.empty();
     const bool is_last = &plan == &program_->spans.back();
-    job_->spans.push_back({.begin_ns = stamps[after_copies ? LaneMemory::kUploadStamp : plan.begin],
-                           .end_ns = is_last ? completion_.end_ns : stamps[plan.end],
-                           .kind = plan.kind,
-                           .stage = plan.stage});
+    job_->spans.push_back(
+        {.begin_ns = plan.begin == LaneMemory::kGatherStamp ? begin_ns : stamps[plan.begin],
+         .end_ns = is_last ? completion_.end_ns : stamps[plan.end],
+         .kind = plan.kind,
+         .stage = plan.stage});
   }
 }
 

@@ -16,9 +16,10 @@ TableLayout::TableLayout(const Core& core, std::size_t segment, std::uint32_t ro
     : max_rows(rows), max_items(std::min(rows, core.limits.max_batch)) {
   const auto& stages = core.graph.segments[segment].stages;
   for (const int stage : stages) {
-    const std::size_t per_row = core.graph.node(stage).needs.result_bytes;
-    result_count += per_row > 0 ? 1 : 0;
-    result_bytes += per_row * rows;
+    const Needs& needs = core.graph.node(stage).needs;
+    if (needs.result_bytes == 0 || copies_results(needs)) continue;
+    ++result_count;
+    result_bytes += needs.result_bytes * rows;
   }
   bytes = sizeof(TableHeader) + result_count * sizeof(Copy);
   for (const int stage : stages) {
@@ -31,7 +32,9 @@ LaneMemory::LaneMemory(const Core& core) {
   const std::uint32_t rows = core.limits.max_rows;
   std::size_t table_bytes = 0;
   for (std::size_t segment = 0; segment < core.graph.segments.size(); ++segment) {
-    table_bytes = std::max(table_bytes, TableLayout(core, segment, rows).bytes);
+    // Smaller jobs may have more results in the list.
+    const std::size_t list_bytes = core.graph.nodes.size() * sizeof(Copy);
+    table_bytes = std::max(table_bytes, TableLayout(core, segment, rows).bytes + list_bytes);
   }
   const std::size_t stamp_count = 2 * core.graph.nodes.size() + 4;
   host_table = zeroed(core.pinned->take(table_bytes));
@@ -41,8 +44,8 @@ LaneMemory::LaneMemory(const Core& core) {
 
   table = core.memory->take(table_bytes);
   results = core.memory->take(core.result_offsets.back());
-  blocks_done = core.memory->take(sizeof(std::uint32_t));
-  core.device->write(blocks_done.data(), std::array<std::byte, sizeof(std::uint32_t)>{});
+  transfer_state = core.memory->take(sizeof(TransferState));
+  core.device->write(transfer_state.data(), std::array<std::byte, sizeof(TransferState)>{});
   for (const auto& node : core.graph.nodes) {
     outputs.push_back(core.memory->take(node.needs.output_bytes * rows));
     scratch.push_back(core.memory->take(node.needs.scratch_bytes * rows));

@@ -1,5 +1,6 @@
 #include "pipeline/runtime/program.hpp"
 
+#include <algorithm>
 #include <functional>
 
 #include "pipeline/api/log.hpp"
@@ -31,10 +32,11 @@ class Recorder {
   using Kind = Program::Step::Kind;
 
   void add_gather() {
-    const Gather gather{.table = {memory_.host_table.data(), memory_.table.data(), layout_.bytes},
-                        .items = memory_.gather_list.as<Copy>(),
-                        .max_items = target_.gathers_items ? layout_.max_items : 0,
-                        .begin_ns = stamps_ends_ ? stamp_at(LaneMemory::kGatherStamp) : nullptr};
+    const Gather gather{
+        .table = {memory_.host_table.data(), memory_.table.data(), layout_.bytes},
+        .items = memory_.gather_list.as<Copy>(),
+        .max_items = target_.gathers_items ? layout_.max_items : 0,
+        .timed = stamps_ends_ ? memory_.transfer_state.as<TransferState>() : nullptr};
     pending_.emplace_back([this, gather] { stream_.gather(gather); });
     end_span(Span::Kind::upload, -1);
   }
@@ -63,12 +65,17 @@ class Recorder {
 
   void add_write_back() {
     if (after_record_) begin_span();
+    if (std::ranges::any_of(target_.stages, [this](const StageLaunch& launch) {
+          return layout_.copies_results(target_.core.graph.node(launch.stage()).needs);
+        })) {
+      add_step({.kind = Kind::download});
+    }
     auto* header = memory_.table.as<TableHeader>();
     const WriteBack back{.results = reinterpret_cast<const Copy*>(header + 1),
                          .count = layout_.result_count,
                          .max_bytes = layout_.result_bytes,
                          .ticket = &header->ticket,
-                         .blocks_done = memory_.blocks_done.as<std::uint32_t>(),
+                         .state = memory_.transfer_state.as<TransferState>(),
                          .completion = memory_.completion.as<Completion>()};
     pending_.emplace_back([this, back] { stream_.write_back(back); });
     if (!stamps_ends_) return;

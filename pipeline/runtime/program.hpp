@@ -45,7 +45,7 @@ struct Program {
   };
 
   struct Step {
-    enum class Kind : std::uint8_t { launch, enqueue, wait, record };
+    enum class Kind : std::uint8_t { launch, enqueue, wait, record, download };
 
     Kind kind;
     int stage = -1;

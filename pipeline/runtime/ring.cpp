@@ -113,6 +113,7 @@ Ring::Taken Ring::take(SourcePort& source, std::uint32_t share, Room& room, Job&
   }
   if (taken.items > 0) job.runs.back().count = taken.items;
   taken_ += taken.items;
+  likely_head_ = head_;
   taken.still_listed = listed_ = size_ > 0;
   // Waking a thread is a system call, so let it fill half the ring for each.
   if (producer_waits_ && size_ <= entries_.size() / 2) {

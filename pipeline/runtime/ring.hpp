@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "pipeline/api/source.hpp"
+#include "pipeline/device/thread.hpp"
 #include "pipeline/runtime/binding.hpp"
 #include "pipeline/runtime/job.hpp"
 #include "pipeline/runtime/options.hpp"
@@ -62,6 +63,11 @@ class Ring {
   // The dispatcher's side.
   /// Moves items of one binding into a new run of `job`, as far as `room` allows.
   Taken take(SourcePort& source, std::uint32_t share, Room& room, Job& job);
+  /// A hint that `take` comes soon.
+  void expect_take() const {
+    claim_lines(&mutex_, 128);
+    claim_lines(&entries_[likely_head_], sizeof(Entry) + 63);
+  }
   /// When it was last listed.
   std::int64_t listed_ns() const { return listed_ns_; }
 
@@ -117,6 +123,8 @@ class Ring {
   std::optional<std::string> detail_;  ///< Of the last note, if there was one.
   std::deque<Note> notes_;
   std::condition_variable has_room_;
+
+  alignas(64) std::uint32_t likely_head_ = 0;  ///< The dispatcher's, so it needs no lock.
 
   alignas(64) Counter<> processed_;
   Counter<> lost_;

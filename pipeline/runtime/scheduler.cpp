@@ -14,6 +14,8 @@ constexpr std::uint32_t kMinShare = 8;
 constexpr std::size_t kYieldingJobBytes = std::size_t{4} << 20;
 /// Timestamps between stages cost a kernel each, so only this often does a job carry them.
 constexpr std::int64_t kTimeStagesEveryNs = 2'000'000;
+/// After a pause this long, the threads behind the device are woken while its next job still runs.
+constexpr std::int64_t kDeepSleepNs = 5'000'000;
 constexpr std::int64_t kSuspectAfterNs = 20'000'000;
 constexpr std::int64_t kMaxUnsettledNs = kNsPerSecond;
 
@@ -70,12 +72,22 @@ bool Scheduler::dispatch(bool yield_link) {
   if (ready_sources_ == 0) waiting_since_ns_.reset();
   if (job.items.empty()) return true;
 
-  next_job_ = nullptr;
   job.serial = ++serial_;
   job.lane = choice.lane;
   job.stolen = choice.lane != choice.queue;
+  look_ahead();
   launch(job);
   return true;
+}
+
+/// A launch takes some 3 µs, in which what the next job needs can arrive from the other cores.
+void Scheduler::look_ahead() {
+  next_job_ = core_.free_jobs.pop();
+  if (next_job_) {
+    claim_lines(&next_job_->items, sizeof(Job) - sizeof(Job::first_lines));
+    for (const void* line : next_job_->first_lines) claim_lines(line);
+  }
+  if (ready_sources_ > 0) places_[choose().queue].ready.front().ring.expect_take();
 }
 
 /// Takes in the sources that have become ready, and keeps `waiting_since_ns_`.
@@ -212,6 +224,11 @@ void Scheduler::launch(Job& job) {
   ++busy_lanes_;
   place.lane->start(job, earlier_);
   if (place.lane->uses_copy_engine()) last_copy_ns_ = job.launched_ns;
+  if (job.launched_ns - std::exchange(last_launch_ns_, job.launched_ns) >= kDeepSleepNs &&
+      core_.on_gpu) {
+    core_.delivery_bell.forewarn();
+    for (SinkRunner* sink : core_.sinks) sink->forewarn();
+  }
 }
 
 void Scheduler::hand_over(Job& job) {

@@ -58,6 +58,7 @@ class Scheduler {
   bool a_sink_is_full() const;
   Choice choose() const;
   void fill(Job& job, SourceQueue& queue, std::size_t max_bytes);
+  void look_ahead();
   void link(Job& job);
   void launch(Job& job);
   void hand_over(Job& job);
@@ -74,6 +75,7 @@ class Scheduler {
   Job* next_job_ = nullptr;
   std::vector<Lane*> earlier_;
   std::uint64_t serial_ = 0;
+  std::int64_t last_launch_ns_ = 0;
   std::int64_t last_timed_ns_ = 0;
   std::int64_t last_copy_ns_ = 0;
   bool abandoned_ = false;

@@ -52,9 +52,9 @@ void SinkRunner::stop() {
 
 void SinkRunner::submit(RecordBatch& batch) {
   if (batch.empty()) return;
-  queued_bytes_ += batch.bytes();
   {
     const std::lock_guard lock(mutex_);
+    set_queued_bytes(queued_bytes() + batch.bytes());
     if (queue_.empty()) {
       std::swap(queue_, batch);
     } else {
@@ -65,6 +65,12 @@ void SinkRunner::submit(RecordBatch& batch) {
   }
   batch.clear();
   bell_.ring();
+}
+
+void SinkRunner::set_queued_bytes(std::size_t bytes) {
+  queued_bytes_.store(bytes, std::memory_order_release);
+  const bool is_half_full = bytes >= options_.queue_bytes / 2;
+  if (is_half_full != holds_back()) is_half_full_ = is_half_full;
 }
 
 SinkStats SinkRunner::stats() const {
@@ -93,7 +99,8 @@ void SinkRunner::run(const std::stop_token& stop) {
     write(writing_.records, stop);
     const std::size_t bytes = writing_.bytes();
     writing_.clear();
-    queued_bytes_ -= bytes;
+    const std::lock_guard lock(mutex_);
+    set_queued_bytes(queued_bytes() - bytes);
   }
 }
 

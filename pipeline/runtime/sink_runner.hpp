@@ -54,7 +54,8 @@ class SinkRunner {
   void submit(RecordBatch& batch);
 
   // Any thread.
-  bool holds_back() const { return queued_bytes() >= options_.queue_bytes / 2; }
+  bool holds_back() const { return is_half_full_.load(std::memory_order_relaxed); }
+  void forewarn() { bell_.forewarn(); }
   bool is_idle() const { return queued_bytes() == 0; }
   SinkStats stats() const;
   void measure(const SourceInfo& source, std::vector<Measure>& measures) const {
@@ -66,6 +67,8 @@ class SinkRunner {
 
  private:
   std::size_t queued_bytes() const { return queued_bytes_.load(std::memory_order_acquire); }
+  /// With the lock held.
+  void set_queued_bytes(std::size_t bytes);
   void run(const std::stop_token& stop);
   void write(std::span<const Record> records, const std::stop_token& stop);
   /// Returns whether the records are worth another try.
@@ -75,7 +78,10 @@ class SinkRunner {
   FramePool frames_;
   std::unique_ptr<Sink> sink_;
 
-  std::mutex mutex_;
+  /// On a line that seldom changes, since a dispatcher reads it for every job.
+  alignas(64) std::atomic<bool> is_half_full_{false};
+
+  alignas(64) std::mutex mutex_;
   RecordBatch queue_;
   alignas(64) std::atomic<std::size_t> queued_bytes_{0};  ///< With those being written.
   std::atomic<std::uint64_t> dropped_{0};

@@ -1,6 +1,7 @@
 #include "pipeline/timeline/gap_meter.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "pipeline/api/clock.hpp"
 
@@ -17,7 +18,7 @@ GapMeter::GapMeter(std::int64_t start_ns) : settled_ns_(start_ns) {
 
 void GapMeter::add(std::int64_t ready_ns, std::span<const Span> spans) {
   // Behind one very long job, edges would pile up. Settling early costs only that job's start.
-  if (edges_.size() + 2 * spans.size() + 4 > kMaxEdges) settle(spans.front().begin_ns);
+  if (edges_.size() + 2 * spans.size() + 16 > kMaxEdges) settle(spans.front().begin_ns);
 
   mark(kWaiting, ready_ns, spans.front().begin_ns);
   std::int64_t busy_from_ns = spans.front().begin_ns;
@@ -37,12 +38,25 @@ void GapMeter::add(std::int64_t ready_ns, std::span<const Span> spans) {
 void GapMeter::mark(State state, std::int64_t begin_ns, std::int64_t end_ns) {
   begin_ns = std::max(begin_ns, settled_ns_);
   if (end_ns <= begin_ns) return;
-  edges_.push_back({begin_ns, state, 1});
-  edges_.push_back({end_ns, state, -1});
+  Stretch& open = open_[state];
+  if (open.end_ns > 0 && begin_ns <= open.end_ns && end_ns >= open.begin_ns) {
+    open = {std::min(begin_ns, open.begin_ns), std::max(end_ns, open.end_ns)};
+    return;
+  }
+  close(state);
+  open = {begin_ns, end_ns};
+}
+
+void GapMeter::close(State state) {
+  const Stretch open = std::exchange(open_[state], {});
+  if (open.end_ns <= open.begin_ns) return;
+  edges_.push_back({open.begin_ns, state, 1});
+  edges_.push_back({open.end_ns, state, -1});
 }
 
 void GapMeter::settle(std::int64_t until_ns) {
   if (until_ns <= settled_ns_) return;
+  for (const State state : {kBusy, kPartWay, kWaiting}) close(state);
   std::ranges::sort(edges_, {}, &Edge::time_ns);
   auto edge = edges_.begin();
   for (; edge != edges_.end() && edge->time_ns <= until_ns; ++edge) {

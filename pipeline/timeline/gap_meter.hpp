@@ -34,9 +34,18 @@ class GapMeter {
     std::int8_t change;
   };
 
+  struct Stretch {
+    std::int64_t begin_ns = 0;
+    std::int64_t end_ns = 0;
+  };
+
   void mark(State state, std::int64_t begin_ns, std::int64_t end_ns);
+  void close(State state);
   void count_until(std::int64_t time_ns);
 
+  /// By state, the latest stretch. Under load most jobs only lengthen it, which leaves little to
+  /// sort.
+  std::array<Stretch, kStates> open_;
   std::vector<Edge> edges_;
   std::array<int, kStates> depth_{0, 0, 0, 1};
   std::int64_t settled_ns_;

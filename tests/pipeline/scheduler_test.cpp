@@ -164,6 +164,29 @@ TEST_P(Scheduling, MovesItemsOfEverySizeWhole) {
   EXPECT_EQ(pipeline.stats().host_copied_bytes, 0);
 }
 
+TEST_P(Scheduling, BringsResultsOfEverySizeBack) {
+  Harness harness(device);
+  // By the write-back kernel, by the copy engine, and by either according to the size of the job.
+  Pipeline& pipeline = harness.add_pipeline(
+      toys(), kToyVideo,
+      {{"toy", {}, "a"}, {"toy", {{"padding", 300'000}}, "b"}, {"toy", {{"padding", 70'000}}, "c"}},
+      {.lanes = 1, .max_batch = 8});
+  const auto source = harness.attach("a", {.ring_slots = 8});
+  std::uint32_t fed = 0;
+  for (const std::uint32_t batch : {1, 3, 8, 2}) {
+    pipeline.set_paused(true);
+    for (std::uint32_t k = 0; k < batch; ++k) feed_sum(*source, 10 * fed++);
+    pipeline.set_paused(false);
+    ASSERT_TRUE(eventually([&] { return source->stats().processed == fed; }));
+  }
+  harness.drain();
+  const auto records = harness.records("");
+  ASSERT_EQ(records.size(), 3 * fed + 2);
+  for (const Kept& record : std::span(records).subspan(1, 3 * std::size_t{fed})) {
+    EXPECT_EQ(value_of(record), 10 * record.seq + (record.stage[0] - 'a') + 1);
+  }
+}
+
 TEST_P(Scheduling, BatchesWhatIsReadyInTurnAcrossSources) {
   Harness harness(device);
   Pipeline& pipeline =

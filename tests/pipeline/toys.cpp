@@ -37,11 +37,13 @@ class Toy final : public DeviceStage {
 
   Needs needs() const override {
     const bool stays = !gives_records(output_.kind);
-    return {.entry_bytes = sizeof(ToyEntry),
-            .output_bytes = stays ? sizeof(ToyResult) : 0,
-            .result_bytes = stays ? 0 : sizeof(ToyResult),
-            .state_bytes = params_["state"].boolean() ? sizeof(std::uint32_t) : 0,
-            .capturable = params_["capturable"].boolean()};
+    return {
+        .entry_bytes = sizeof(ToyEntry),
+        .output_bytes = stays ? sizeof(ToyResult) : 0,
+        .result_bytes =
+            stays ? 0 : sizeof(ToyResult) + static_cast<std::size_t>(params_["padding"].integer()),
+        .state_bytes = params_["state"].boolean() ? sizeof(std::uint32_t) : 0,
+        .capturable = params_["capturable"].boolean()};
   }
 
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
@@ -135,6 +137,8 @@ StageType toy_type(std::string name, Kind gives) {
   for (const char* number : {"delay_us", "jitter_us", "seed", "stall_us"}) {
     params.push_back(Param::integer(number, "").preset(0));
   }
+  // Bytes behind the result.
+  params.push_back(Param::integer("padding", "").preset(0));
   // The `seq` at which the kernel faults, and at which `report` throws.
   for (const char* seq : {"faults_at", "throws_at"}) {
     params.push_back(Param::integer(seq, "").preset(-1));

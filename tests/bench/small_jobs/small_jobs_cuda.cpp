@@ -13,8 +13,8 @@ namespace {
 constexpr std::array<std::uint32_t, 3> kStreamCounts{4, 8, 16};
 constexpr std::uint32_t kSources = 32;
 constexpr std::size_t kInputs = std::size_t{8} * kSources;
-constexpr double kTuningS = 0.02;
-constexpr double kTrialS = 0.06;
+constexpr double kTuningS = 0.03;
+constexpr double kTrialS = 0.1;
 constexpr double kBatchedS = 0.4;
 
 /// A contender with one choice of streams and transport.
@@ -29,14 +29,9 @@ Trial at_its_best(const std::vector<Candidate>& candidates) {
   double best_rate = -1;
   for (const Candidate& candidate : candidates) {
     const double rate = candidate.rate(kTuningS)["items_per_s"];
-    if (getenv("TUNE")) {
-      for (auto& [k, v] : candidate.choice) printf("%s=%g ", k.c_str(), v);
-      printf("%.0f | ", rate);
-    }
     if (rate > best_rate) best = &candidate;
     best_rate = std::max(best_rate, rate);
   }
-  if (getenv("TUNE")) puts("");
   return [chosen = *best] {
     Figures figures = chosen.rate(kTrialS);
     if (chosen.overhead) figures.merge(chosen.overhead());

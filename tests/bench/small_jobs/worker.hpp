@@ -52,7 +52,6 @@ class alignas(64) Worker {
     Table table;
     Copy item;
     Completion completion;
-    std::int64_t begin_ns = 0;
   };
 
   void enqueue();
@@ -66,7 +65,7 @@ class alignas(64) Worker {
   Pinned& pinned_;
   Block output_;
   Block table_;
-  Block blocks_done_;
+  Block transfer_state_;
   std::vector<Block> buffers_;
   std::unique_ptr<Graph> graph_;
   bool stamps_ = false;

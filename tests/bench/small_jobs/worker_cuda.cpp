@@ -12,7 +12,7 @@ Worker::Worker(const Jobs& jobs, Transport transport, Arena& pinned, Arena& memo
       pinned_(*new(pinned_block_.data()) Pinned),
       output_(pinned.take(jobs.workload().output_bytes())),
       table_(memory.take(sizeof(Table))),
-      blocks_done_(memory.take(sizeof(std::uint32_t))) {
+      transfer_state_(memory.take(sizeof(TransferState))) {
   cudaEvent_t event = nullptr;
   check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
   done_.reset(event);
@@ -33,7 +33,7 @@ Worker::Worker(const Jobs& jobs, Transport transport, Arena& pinned, Arena& memo
                           workload.output_bytes()};
   Device& device = *jobs.context().device;
   device.write(table_.data(), std::as_bytes(std::span(&pinned_.table, 1)));
-  device.write(blocks_done_.data(), std::array<std::byte, sizeof(std::uint32_t)>{});
+  device.write(transfer_state_.data(), std::array<std::byte, sizeof(TransferState)>{});
   graph_ = stream_->capture([this] { enqueue(); });
   submit(0, true);
   stream_->synchronize();
@@ -55,7 +55,7 @@ void Worker::enqueue() {
         {.table = {reinterpret_cast<std::byte*>(&pinned_.table), table_.data(), sizeof(Table)},
          .items = &pinned_.item,
          .max_items = 1,
-         .begin_ns = &pinned_.begin_ns});
+         .timed = transfer_state_.as<TransferState>()});
   }
   for (std::size_t stage = 0; stage < workload.stages.size(); ++stage) {
     workload.launch_stage(stage, table->entries.data() + stage, &table->count, 1,
@@ -67,12 +67,10 @@ void Worker::enqueue() {
                          .count = 1,
                          .max_bytes = result.bytes,
                          .ticket = &table->ticket,
-                         .blocks_done = blocks_done_.as<std::uint32_t>(),
+                         .state = transfer_state_.as<TransferState>(),
                          .completion = &pinned_.completion});
   } else {
-    check_cuda(cudaMemcpyAsync(result.to, result.from, result.bytes, cudaMemcpyDeviceToHost,
-                               stream_->native()),
-               "downloading");
+    stream_->download(result);
   }
 }
 
@@ -81,7 +79,7 @@ void Worker::submit(std::uint64_t job, bool as_graph) {
   is_busy_ = true;
   pinned_.item.from = jobs_.inputs().at(job % jobs_.inputs().count());
   ++pinned_.table.ticket;
-  if (stamps_) stream_->stamp(&pinned_.begin_ns);
+  if (stamps_) stream_->stamp(&pinned_.completion.begin_ns);
   if (transport_ == Transport::copy_engine) stream_->upload({&pinned_.item, 1});
   as_graph ? stream_->launch(*graph_) : enqueue();
   if (stamps_) stream_->stamp(&pinned_.completion.end_ns);
@@ -107,7 +105,7 @@ void Worker::finish() {
   const std::size_t inputs = jobs_.inputs().count();
   if (!jobs_.is_right(job_ % inputs, output_.as<float>(), job_ / inputs)) ++wrong;
   ++finished;
-  busy_ns += pinned_.completion.end_ns - pinned_.begin_ns;
+  busy_ns += pinned_.completion.end_ns - pinned_.completion.begin_ns;
   is_busy_ = false;
 }
 
