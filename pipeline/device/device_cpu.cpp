@@ -197,7 +197,7 @@ class CpuDevice final : public Device {
   }
   void free(MemoryKind /*kind*/, std::byte* memory) noexcept override { std::free(memory); }
   void write(std::byte* to, std::span<const std::byte> from) override {
-    std::ranges::copy(from, to);
+    copy({from.data(), to, from.size()});
   }
 
   std::unique_ptr<Stream> make_stream(Priority priority, Doorbell& on_write_back) override {

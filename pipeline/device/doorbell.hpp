@@ -40,7 +40,7 @@ class alignas(64) Doorbell {
  private:
   enum class State : std::uint8_t { quiet, rung, asleep, warned };
 
-  static constexpr std::int64_t kPollNs = 400'000;
+  static constexpr std::int64_t kPollNs = 500'000;
 
   void wake() {
     // Taking the lock makes sure that the sleeper has got as far as waiting.

@@ -73,7 +73,9 @@ std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
     if (chunk_bytes > budget_->limit_bytes - used) return nullptr;
   } while (!budget_->used_bytes.compare_exchange_weak(used, used + chunk_bytes));
 
-  std::byte* chunk = device_->allocate(kind_, chunk_bytes);  // Slow, so outside the lock.
+  // Slow, so outside the lock. The spare end keeps two chunks' blocks from being adjacent: one copy
+  // may span blocks that are, but it must not span two allocations.
+  std::byte* chunk = device_->allocate(kind_, chunk_bytes + kMemoryAlign);
   if (!chunk) {
     budget_->used_bytes -= chunk_bytes;
     return nullptr;
@@ -101,7 +103,6 @@ void Arena::give_back(std::byte* memory, std::size_t bytes) {
   const auto join_next = [this](Ranges::iterator range) {
     const auto next = std::next(range);
     if (next == free_.end() || range->first + range->second != next->first) return;
-    if (chunks_.contains(next->first)) return;
     range->second += next->second;
     free_.erase(next);
   };

@@ -82,7 +82,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   std::atomic<std::size_t> lent_bytes_{0};
   std::mutex mutex_;
   Ranges chunks_;
-  Ranges free_;  ///< None spans two chunks.
+  Ranges free_;
 };
 
 }  // namespace penstock

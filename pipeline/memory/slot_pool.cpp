@@ -1,5 +1,6 @@
 #include "pipeline/memory/slot_pool.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -13,15 +14,15 @@ struct alignas(64) SlotPool::Returned {
 
 class SlotPool::Pooled final : public Slot {
  public:
-  Pooled(Block own, std::shared_ptr<Returned> home)
-      : block(std::move(own)), home_(std::move(home)) {}
+  Pooled(std::shared_ptr<Block> slab, std::span<std::byte> part, std::shared_ptr<Returned> home)
+      : room(part), slab_(std::move(slab)), home_(std::move(home)) {}
 
   static void delete_list(Pooled* slot) {
     while (slot) delete std::exchange(slot, slot->next);
   }
 
   Pooled* next = nullptr;
-  Block block;
+  std::span<std::byte> room;
 
  private:
   void recycle() noexcept override {
@@ -37,6 +38,7 @@ class SlotPool::Pooled final : public Slot {
                                              std::memory_order_relaxed));
   }
 
+  std::shared_ptr<Block> slab_;
   std::shared_ptr<Returned> home_;
 };
 
@@ -49,19 +51,38 @@ SlotPool::~SlotPool() {
 
 Ref<Slot> SlotPool::acquire(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  Pooled* slot = nullptr;
-  while (!slot && !closed_) {
-    if (!idle_) {
-      idle_ = static_cast<Pooled*>(returned_->top.exchange(nullptr, std::memory_order_acquire));
+  while (true) {
+    if (!idle_ && !closed_) take_returned();
+    if (!idle_) add_slab(bytes);
+    Pooled* slot = std::exchange(idle_, idle_->next);
+    if (slot->room.size() >= bytes && slot->room.size() <= 2 * bytes + kMemoryAlign) {
+      slot->memory = slot->room.first(bytes);
+      return Ref<Slot>(slot);
     }
-    if (!idle_) break;
-    slot = std::exchange(idle_, idle_->next);
-    const std::size_t size = slot->block.size();
-    if (size < bytes || size > 2 * bytes + kMemoryAlign) delete std::exchange(slot, nullptr);
+    delete slot;
   }
-  if (!slot) slot = new Pooled(arena_->take(bytes), returned_);
-  slot->memory = {slot->block.data(), bytes};
-  return Ref<Slot>(slot);
+}
+
+/// The stack has the latest on top, so this restores the order in which they came back.
+void SlotPool::take_returned() {
+  auto* slot = static_cast<Pooled*>(returned_->top.exchange(nullptr, std::memory_order_acquire));
+  while (slot) {
+    Pooled* below = std::exchange(slot->next, idle_);
+    idle_ = std::exchange(slot, below);
+  }
+}
+
+void SlotPool::add_slab(std::size_t bytes) {
+  constexpr std::size_t kSlabBytes = std::size_t{512} << 10;
+  constexpr std::size_t kMaxSlabSlots = 64;
+  const std::size_t stride = round_up(std::max<std::size_t>(bytes, 1), kMemoryAlign);
+  const std::size_t count =
+      closed_ ? 1 : std::clamp<std::size_t>(kSlabBytes / stride, 1, kMaxSlabSlots);
+  const auto slab = std::make_shared<Block>(arena_->take(count * stride));
+  for (std::size_t place = count; place-- > 0;) {
+    auto* slot = new Pooled(slab, {slab->data() + place * stride, stride}, returned_);
+    slot->next = std::exchange(idle_, slot);
+  }
 }
 
 void SlotPool::close() {

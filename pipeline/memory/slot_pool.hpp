@@ -10,7 +10,8 @@
 namespace penstock {
 
 /// One source's pinned slots. Any thread may acquire, and slots come back from any thread, in any
-/// order and without a lock. They may outlive the pool.
+/// order and without a lock. They may outlive the pool. Small ones are cut from slabs and go
+/// round in order, so that consecutive items are mostly adjacent and can be uploaded together.
 class SlotPool {
  public:
   explicit SlotPool(std::shared_ptr<Arena> arena);
@@ -27,6 +28,9 @@ class SlotPool {
  private:
   class Pooled;
   struct Returned;
+
+  void take_returned();
+  void add_slab(std::size_t bytes);
 
   std::shared_ptr<Arena> arena_;
   std::shared_ptr<Returned> returned_;

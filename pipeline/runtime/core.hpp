@@ -62,6 +62,9 @@ struct Core : DeviceParts {
   /// At the end of a drain: neither a pause nor a full sink holds anything back.
   std::atomic<bool> flushing{false};
 
+  /// When a job was last launched, to within a few milliseconds.
+  std::atomic<std::int64_t> active_ns{0};
+
   // Sources to the dispatcher.
   Doorbell& dispatcher_bell;
   alignas(64) std::atomic<SourcePort*> newly_listed{nullptr};  ///< A stack, emptied whole.

@@ -14,6 +14,10 @@ using namespace std::chrono_literals;
 constexpr std::int64_t kTendEveryNs = 1'000'000;
 /// Polling on for about as long as waking takes costs little, and spares a busy stream that delay.
 constexpr std::int64_t kLingerNs = 50'000;
+/// While input keeps coming, it only naps. A core that is left to sleep for longer goes cold, and
+/// then waking and launching take 140 µs instead of 30. The naps cost about 2% of a core.
+constexpr std::int64_t kStayWarmNs = 200'000'000;
+constexpr auto kNap = 100us;
 /// A pipeline counts as using the copy engine for this long after its last upload.
 constexpr std::int64_t kLinkClaimNs = kNsPerSecond;
 constexpr std::int64_t kSilentAfterS = 30;
@@ -62,6 +66,8 @@ void Dispatcher::run(const std::stop_token& stop) {
       } else if (polls && (now_ns - worked_ns < kLingerNs ||
                            std::ranges::any_of(schedulers_, &Scheduler::has_jobs_in_flight))) {
         relax();
+      } else if (polls && now_ns - worked_ns < kStayWarmNs) {
+        bell_.wait(kNap);
       } else {
         bell_.wait(std::ranges::any_of(schedulers_, &Scheduler::holds_sources) ? 2ms : 100ms);
       }

@@ -15,6 +15,15 @@ const Program& pick(const std::array<Program, 3>& programs, Program::Form form) 
   return programs.at(static_cast<std::size_t>(form));
 }
 
+/// How many of the first items lie one after another in memory, as they will on the device.
+std::size_t count_adjacent(std::span<const Job::Member> items) {
+  const auto last =
+      std::ranges::adjacent_find(items, [](const Job::Member& a, const Job::Member& b) {
+        return b.item.data != a.item.data + upload_bytes(a.item) || b.item.on_device;
+      });
+  return std::min(static_cast<std::size_t>(last - items.begin()) + 1, items.size());
+}
+
 }  // namespace
 
 Lane::Lane(Core& core)
@@ -99,25 +108,28 @@ void Lane::place_inputs(std::uint32_t max_items) {
   Copy* gathered = memory_.gather_list.as<Copy>();
   Copy* const gather_end = gathered + max_items;
   std::byte* to = inputs_.data();
-  std::size_t moved_bytes = 0;
-  for (Job::Member& member : job_->items) {
-    const Item& item = member.item;
-    if (!to || item.on_device) {
-      member.input = item.data;
+  for (std::span<Job::Member> rest = job_->items; !rest.empty();) {
+    if (!to || rest.front().item.on_device) {
+      rest.front().input = rest.front().item.data;
+      rest = rest.subspan(1);
       continue;
     }
-    const bool aligned = reinterpret_cast<std::uintptr_t>(item.data) % kTransferAlign == 0;
-    if (item.bytes <= kMaxGatherBytes && aligned) {
-      *gathered++ = {item.data, to, item.bytes};
-    } else {
-      copies_.push_back({item.data, to, item.bytes});
+    const auto stretch = rest.first(count_adjacent(rest));
+    rest = rest.subspan(stretch.size());
+    const std::byte* from = stretch.front().item.data;
+    const Item& last = stretch.back().item;
+    const Copy whole{from, to, static_cast<std::size_t>(last.data - from) + last.bytes};
+    const bool is_gathered = whole.bytes <= kMaxGatherBytes &&
+                             reinterpret_cast<std::uintptr_t>(from) % kTransferAlign == 0;
+    if (!is_gathered) copies_.push_back(whole);
+    core_.uploaded_bytes.add(whole.bytes);
+    for (Job::Member& member : stretch) {
+      if (is_gathered) *gathered++ = {member.item.data, to, member.item.bytes};
+      member.input = to;
+      to += upload_bytes(member.item);
     }
-    member.input = to;
-    to += upload_bytes(item);
-    moved_bytes += item.bytes;
   }
   std::fill(gathered, gather_end, Copy{});
-  core_.uploaded_bytes.add(moved_bytes);
 }
 
 bool Lane::advance() {

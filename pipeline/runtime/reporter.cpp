@@ -115,6 +115,11 @@ void Reporter::report_result(const Job& job, const Job::Run& run, std::uint32_t 
   if (row == Job::kSkipped) return repeat_as_stale(own.last_records, emitter);
 
   const Job::Member& member = job.items[index];
+  // Results are fresh from the link, and in no cache.
+  if (constexpr std::uint32_t kAhead = 4; row + kAhead < core_.limits.max_rows) {
+    claim_lines(core_.result_of(job, stage, row + kAhead),
+                std::min<std::size_t>(node.needs.result_bytes, 512));
+  }
   node.on_device->report(
       {member.item, core_.result_of(job, stage, row), own.local.get(), member.after_gap}, emitter);
   if (node.segment == 0) return;

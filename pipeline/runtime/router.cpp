@@ -1,10 +1,23 @@
 #include "pipeline/runtime/router.hpp"
 
+#include <algorithm>
+
+#include "pipeline/device/thread.hpp"
+
 namespace penstock {
 namespace {
 
 std::string_view stage_name(const StageGraph& graph, int stage) {
   return stage == Router::kHealth ? kHealthStage : std::string_view(graph.node(stage).name);
+}
+
+/// Fetches the `bytes` that will be appended a few records from now.
+template <class T>
+void claim_ahead(const std::vector<T>& buffer, std::size_t bytes) {
+  constexpr std::size_t kAheadBytes = 2048;
+  if ((buffer.capacity() - buffer.size()) * sizeof(T) < 2 * kAheadBytes) return;
+  claim_lines(reinterpret_cast<const std::byte*>(buffer.data() + buffer.size()) + kAheadBytes,
+              std::min(bytes, kAheadBytes));
 }
 
 }  // namespace
@@ -44,6 +57,9 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
     if (format) staged.records.back().frame = sink.frames().lend(item, *format);
     const auto bytes = data.bytes();
     staged.data.insert(staged.data.end(), bytes.begin(), bytes.end());
+    // The sink's thread read these buffers last.
+    claim_ahead(staged.records, sizeof(Record));
+    claim_ahead(staged.data, bytes.size());
   }
 }
 

@@ -9,13 +9,12 @@
 namespace penstock {
 namespace {
 
-/// A source gives at least this many of its queued items to a job, to spread the cost of a visit.
+/// A source may give this many of its queued items to a job, or an eighth of a job if that is more.
+/// That spreads the cost of a visit, and lets adjacent slots go up in one copy.
 constexpr std::uint32_t kMinShare = 8;
 constexpr std::size_t kYieldingJobBytes = std::size_t{4} << 20;
 /// Timestamps between stages cost a kernel each, so only this often does a job carry them.
 constexpr std::int64_t kTimeStagesEveryNs = 2'000'000;
-/// After a pause this long, the threads behind the device are woken while its next job still runs.
-constexpr std::int64_t kDeepSleepNs = 5'000'000;
 constexpr std::int64_t kSuspectAfterNs = 20'000'000;
 constexpr std::int64_t kMaxUnsettledNs = kNsPerSecond;
 
@@ -159,7 +158,8 @@ void Scheduler::fill(Job& job, SourceQueue& queue, std::size_t max_bytes) {
       held_.push(source);
       continue;
     }
-    const std::uint32_t share = std::max(kMinShare, (room.items + left - 1) / left);
+    const std::uint32_t share =
+        std::max({kMinShare, core_.limits.max_batch / 8, (room.items + left - 1) / left});
     // A source that comes back neither listed nor with items may be gone the next moment.
     const Ring::Taken taken = source.ring.take(source, share, room, job);
     if (taken.job_is_full && taken.items == 0) {
@@ -218,17 +218,15 @@ void Scheduler::launch(Job& job) {
   }
   link(job);
   job.times_stages = core_.options.on_job || job.launched_ns - last_timed_ns_ >= kTimeStagesEveryNs;
-  if (job.times_stages) last_timed_ns_ = job.launched_ns;
+  if (job.times_stages) {
+    last_timed_ns_ = job.launched_ns;
+    core_.active_ns.store(job.launched_ns, std::memory_order_relaxed);
+  }
   place.launched_before_ns = std::exchange(place.launched_ns, job.launched_ns);
   if (job.stolen) core_.steals.add();
   ++busy_lanes_;
   place.lane->start(job, earlier_);
   if (place.lane->uses_copy_engine()) last_copy_ns_ = job.launched_ns;
-  if (job.launched_ns - std::exchange(last_launch_ns_, job.launched_ns) >= kDeepSleepNs &&
-      core_.on_gpu) {
-    core_.delivery_bell.forewarn();
-    for (SinkRunner* sink : core_.sinks) sink->forewarn();
-  }
 }
 
 void Scheduler::hand_over(Job& job) {

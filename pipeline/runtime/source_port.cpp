@@ -4,6 +4,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "pipeline/runtime/sink_runner.hpp"
 
 namespace penstock {
 namespace {
@@ -35,6 +36,16 @@ void check_limits(const Format& format, const Core& core) {
   if (channels == 0 || channels > most) {
     refuse(concat("it has ", channels, " channels, and the limit at this block size is ", most));
   }
+}
+
+/// After a quiet spell the threads behind the GPU are in deep sleep, and waking one after another
+/// would take longer than the job. So the source's thread wakes them while the job runs.
+void forewarn_after_quiet(Core& core) {
+  constexpr std::int64_t kQuietNs = 8'000'000;
+  if (!core.on_gpu || core.paused) return;
+  if (steady_ns() - core.active_ns.load(std::memory_order_relaxed) < kQuietNs) return;
+  core.delivery_bell.forewarn();
+  for (SinkRunner* sink : core.sinks) sink->forewarn();
 }
 
 }  // namespace
@@ -80,6 +91,7 @@ bool SourcePort::commit(Item item, const Format& format) {
         scheduled.next, this, std::memory_order_release, std::memory_order_relaxed)) {
     }
     core_.dispatcher_bell.ring();
+    forewarn_after_quiet(core_);
   }
   return pushed != Ring::Pushed::refused;
 }

@@ -30,8 +30,9 @@ struct JobTrace {
   std::uint32_t lane = 0;
   std::uint32_t items = 0;
   bool stolen = false;
-  std::int64_t ready_ns = 0;    ///< Since when an item had been waiting.
-  std::span<const Span> spans;  ///< In order, and never empty.
+  std::int64_t ready_ns = 0;     ///< Since when an item had been waiting.
+  std::int64_t launched_ns = 0;  ///< When the dispatcher began to enqueue it.
+  std::span<const Span> spans;   ///< In order, and never empty.
 };
 
 }  // namespace penstock

@@ -35,6 +35,7 @@ void Timeline::add(Job& job) {
                           .items = static_cast<std::uint32_t>(job.items.size()),
                           .stolen = job.stolen,
                           .ready_ns = job.ready_ns,
+                          .launched_ns = job.launched_ns,
                           .spans = job.spans});
   }
 }

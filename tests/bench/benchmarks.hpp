@@ -8,6 +8,8 @@ namespace penstock::bench {
 
 Figures raw_video(const Context& context);
 Figures latency(const Context& context);
+Figures spectrum(const Context& context);
+Figures udp(const Context& context);
 Figures idle(const Context& context);
 
 // These need a GPU.

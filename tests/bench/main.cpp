@@ -26,6 +26,8 @@ const std::vector<Benchmark> kBenchmarks{
     {"latency", latency, false},
     {"priority", PENSTOCK_CUDA(priority), true},
     {"metrics_cost", PENSTOCK_CUDA(metrics_cost), true},
+    {"spectrum", spectrum, false},
+    {"udp", udp, false},
     {"idle", idle, false},
 };
 

@@ -85,23 +85,30 @@ Figures raw_video(const Context& context) {
 /// One repeat has too few frames for a 99th percentile, so the repeats are pooled.
 Figures latency(const Context& context) {
   const Inputs scene = make_scene(context, MemoryKind::pinned, 1);
+  std::vector<double> wake_us;
   std::vector<double> before_us;
   std::vector<double> upload_us;
   std::vector<double> on_device_us;
   const auto keep = [&](const JobTrace& job) {
     const auto us = [](std::int64_t ns) { return static_cast<double>(ns) / 1000; };
-    before_us.push_back(us(job.spans.front().begin_ns - job.ready_ns));
+    wake_us.push_back(us(job.launched_ns - job.ready_ns));
+    before_us.push_back(us(job.spans.front().begin_ns - job.launched_ns));
     upload_us.push_back(us(job.spans.front().end_ns - job.spans.front().begin_ns));
     on_device_us.push_back(us(job.spans.back().end_ns - job.spans.front().begin_ns));
   };
   Solo solo(context, motion_load(scene, {.on_job = keep}));
   solo.load.run(0.1, 30);  // The first frame binds the source, which allocates.
+  const double cpu_before_s = process_cpu_s();
+  const std::int64_t start_ns = steady_ns();
   Figures figures = solo.load.run(2.5 * context.repeats, 30);
+  const double cores = (process_cpu_s() - cpu_before_s) / to_seconds(steady_ns() - start_ns);
   const std::vector<double>& latencies_us = solo.load.latencies_us();
   return {{"frames", static_cast<double>(latencies_us.size())},
           {"p50_us", quantile(latencies_us, 0.5)},
           {"p99_us", quantile(latencies_us, 0.99)},
-          {"ring_to_device_us", quantile(before_us, 0.5)},
+          {"cores", cores},
+          {"wake_us", quantile(wake_us, 0.5)},
+          {"launch_us", quantile(before_us, 0.5)},
           {"on_device_us", quantile(on_device_us, 0.5)},
           {"upload_us", quantile(upload_us, 0.5)},
           {"preprocess_us", figures["preprocess_us"]},

@@ -143,20 +143,22 @@ TEST(Arena, KeepsBlocksApartAndWithinTheBudgetAndJoinsThemAgain) {
   EXPECT_EQ(arena->take(budget->limit_bytes).size(), budget->limit_bytes);
 }
 
-TEST(SlotPool, ReusesSlotsWhichMayOutliveIt) {
+TEST(SlotPool, LendsSlotsInTurnWhichMayOutliveIt) {
   const auto arena =
       std::make_shared<Arena>(open_cpu_device(), MemoryKind::pinned, std::make_shared<Budget>());
+  constexpr std::size_t kLarge = std::size_t{1} << 20;
   Ref<Slot> kept;
   {
     SlotPool pool(arena);
-    const Slot* first = pool.acquire(1024).get();
-    kept = pool.acquire(1000);
-    EXPECT_EQ(kept.get(), first);
-    pool.acquire(1024);
-    pool.acquire(4096);
-    EXPECT_EQ(arena->lent_bytes(), 1024 + 4096) << "a slot of the old size goes to the arena";
+    const std::byte* first = pool.acquire(1024)->memory.data();
+    for (std::size_t turn = 1; turn < 200; ++turn) {
+      ASSERT_EQ(pool.acquire(1000)->memory.data(), first + turn % 64 * 1024);
+    }
+    kept = pool.acquire(kLarge);
+    pool.acquire(kLarge);
+    EXPECT_EQ(arena->lent_bytes(), 2 * kLarge) << "slots of the old size go to the arena";
   }
-  EXPECT_EQ(arena->lent_bytes(), 1024);
+  EXPECT_EQ(arena->lent_bytes(), kLarge);
   kept.reset();
   EXPECT_EQ(arena->lent_bytes(), 0);
 }

@@ -160,8 +160,29 @@ TEST_P(Scheduling, MovesItemsOfEverySizeWhole) {
   const auto records = harness.records("toy");
   ASSERT_EQ(records.size(), sizes.size());
   for (std::size_t k = 0; k < sizes.size(); ++k) EXPECT_EQ(value_of(records[k]), sizes[k] * 7 + 1);
-  EXPECT_EQ(pipeline.stats().uploaded_bytes, device->is_gpu() ? bytes : 0);
+  // Between adjacent items, the padding goes up too.
+  EXPECT_NEAR(static_cast<double>(pipeline.stats().uploaded_bytes),
+              device->is_gpu() ? static_cast<double>(bytes) : 0, 8 * kMemoryAlign);
   EXPECT_EQ(pipeline.stats().host_copied_bytes, 0);
+}
+
+TEST_P(Scheduling, UploadsStretchesOfAdjacentItems) {
+  Harness harness(device);
+  Pipeline& pipeline =
+      harness.add_pipeline(toys(), kToyVideo, {{"toy"}}, {.lanes = 2, .max_batch = 64});
+  pipeline.set_paused(true);
+  // Long and short stretches, with padding between the items of one.
+  const std::vector<std::uint32_t> counts{70, 3, 20};
+  for (const std::uint32_t count : counts) {
+    const auto source = harness.attach(std::to_string(count), {.ring_slots = count});
+    for (std::uint32_t seq = 0; seq < count; ++seq) feed_sum(*source, count * seq, 4093);
+  }
+  harness.drain();
+  for (const std::uint32_t count : counts) {
+    const auto records = harness.records("toy", std::to_string(count));
+    ASSERT_EQ(records.size(), count);
+    for (const Kept& record : records) ASSERT_EQ(value_of(record), count * record.seq + 1);
+  }
 }
 
 TEST_P(Scheduling, BringsResultsOfEverySizeBack) {

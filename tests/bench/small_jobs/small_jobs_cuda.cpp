@@ -14,7 +14,7 @@ constexpr std::array<std::uint32_t, 3> kStreamCounts{4, 8, 16};
 constexpr std::uint32_t kSources = 32;
 constexpr std::size_t kInputs = std::size_t{8} * kSources;
 constexpr double kTuningS = 0.03;
-constexpr double kTrialS = 0.1;
+constexpr double kTrialS = 0.08;
 constexpr double kBatchedS = 0.4;
 
 /// A contender with one choice of streams and transport.

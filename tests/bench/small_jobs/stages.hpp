@@ -28,7 +28,7 @@ std::vector<Workload> all_workloads();
 enum class Lengths : std::uint8_t { equal, uneven };
 
 inline constexpr std::uint32_t kBatchedSources = 256;
-inline constexpr std::size_t kBatchedInputs = std::size_t{32} * kBatchedSources;
+inline constexpr std::size_t kBatchedInputs = std::size_t{64} * kBatchedSources;
 
 /// A workload with its inputs and their right answers.
 class Jobs {
