@@ -208,6 +208,47 @@ TEST_P(Scheduling, BringsResultsOfEverySizeBack) {
   }
 }
 
+TEST_P(Scheduling, WorksAtEachStatedLimit) {
+  struct Case {
+    std::size_t stages = 1;
+    std::uint32_t lanes = 2;
+    std::uint32_t max_batch = 1;
+    std::uint32_t block = 1;
+    std::uint32_t channels = 1;
+    std::uint32_t items = 8;
+  };
+  for (const Case& each : {Case{.stages = kMaxStages, .block = kMaxBlock},
+                           Case{.lanes = kMaxLanes, .items = 4 * kMaxLanes},
+                           Case{.max_batch = kMaxBatch, .items = 2 * kMaxBatch + 1},
+                           Case{.max_batch = kMaxBatch, .channels = kMaxChannels}}) {
+    SCOPED_TRACE(concat(each.stages, " stages, ", each.lanes, " lanes, ", each.items, " items"));
+    std::vector<StageEntry> stages;
+    stages.reserve(each.stages);
+    for (std::size_t k = 1; k <= each.stages; ++k) {
+      stages.push_back({"toy", {{"state", true}, {"jitter_us", 100}}, std::to_string(k)});
+    }
+    Harness harness(device);
+    Pipeline& pipeline =
+        harness.add_pipeline(toys(), {.kind = Kind::samples, .block = each.block}, stages,
+                             {.lanes = each.lanes, .max_batch = each.max_batch});
+    pipeline.set_paused(true);
+    const auto source = harness.attach("a", {.ring_slots = each.items});
+    const std::vector<std::uint32_t> ones(std::size_t{each.block} * each.channels, 1);
+    const auto value = static_cast<std::uint32_t>(ones.size() + each.stages);
+    std::uint32_t hash = 0;
+    for (std::uint32_t k = 0; k < each.items; ++k) {
+      Harness::feed(*source, std::as_bytes(std::span(ones)),
+                    BlockFormat{.rate_hz = 1000, .channels = each.channels},
+                    {.length = each.block});
+      hash = toy_hash(hash, value);
+    }
+    harness.drain();
+    const auto records = harness.records(stages.back().name);
+    ASSERT_EQ(records.size(), each.items);
+    EXPECT_EQ(value_of(records.back(), "hash"), hash);
+  }
+}
+
 TEST_P(Scheduling, BatchesWhatIsReadyInTurnAcrossSources) {
   Harness harness(device);
   Pipeline& pipeline =
