@@ -37,27 +37,31 @@ Reporter::Reporter(const Core& core, Router& router, Timeline& timeline)
 void Reporter::report_run(const Job& job, const Job::Run& run) {
   SourcePort& source = *run.source;
   auto& delivered = source.delivered;
-  if (delivered.binding != run.binding) {
-    finish(source, false);
-    delivered.binding = run.binding;
-  }
   const auto remember = [&](const Item& item) {
     delivered.last_item = item;
     delivered.last_item.slot.reset();
   };
+  // Notes first, as they would have been had the run come later.
+  if (source.ring.has_notes()) report_notes_before(source, job.items[run.first].item);
+  if (delivered.binding != run.binding) {
+    finish(source, false);
+    delivered.binding = run.binding;
+  }
   for (std::uint32_t index = run.first; index < run.first + run.count; ++index) {
     const Item& item = job.items[index].item;
-    while (source.ring.has_notes()) {
-      const auto note = source.ring.note_before(item.seq);
-      if (!note) break;
-      if (index > run.first) remember(job.items[index - 1].item);
-      report_note(source, *note);
+    if (index > run.first && source.ring.has_notes()) {
+      remember(job.items[index - 1].item);
+      report_notes_before(source, item);
     }
     report_gap(source, item);
     delivered.next_position = item.position + item.length;
     report_item(job, run, index);
   }
   remember(job.items[run.first + run.count - 1].item);
+}
+
+void Reporter::report_notes_before(SourcePort& source, const Item& item) {
+  while (const auto note = source.ring.note_before(item.seq)) report_note(source, *note);
 }
 
 template <class Make>
@@ -175,6 +179,11 @@ void Reporter::report_note(SourcePort& source, const Note& note) {
     finish(source, true);
   } else if (note.state != SourceState::up) {
     interrupt(source, note.state);
+  }
+  // Dropped items have moved the time on, and what the stages still owe will come after this note.
+  if (Item& last = source.delivered.last_item; note.pts_ns > last.pts_ns) {
+    last.pts_ns = note.pts_ns;
+    last.time_ns = note.time_ns;
   }
   const Item at{
       .pts_ns = note.pts_ns, .time_ns = note.time_ns, .seq = note.seq, .position = note.position};

@@ -32,6 +32,7 @@ class Reporter {
     Counter<> errors;
   };
 
+  void report_notes_before(SourcePort& source, const Item& item);
   void report_item(const Job& job, const Job::Run& run, std::uint32_t index);
   void report_result(const Job& job, const Job::Run& run, std::uint32_t index, int stage,
                      Emitter& emitter);

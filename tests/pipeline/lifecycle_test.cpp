@@ -1,5 +1,6 @@
 // Gates, sources that come and go, and faults.
 
+#include <algorithm>
 #include <thread>
 
 #include "pipeline/api/clock.hpp"
@@ -24,6 +25,8 @@ std::string story(const Harness& harness, std::string_view source) {
       text += data["state"].text();
     } else if (data["event"]) {
       text += concat("gap@", data["at"].integer(), '+', data["missing"].integer());
+    } else if (data["owed"]) {
+      text += "owed";
     } else {
       text += concat(record.seq);
     }
@@ -117,6 +120,71 @@ TEST_P(Lifecycle, HealthAndGapsTravelInOrderWithTheItems) {
   EXPECT_EQ(story(harness, "a"), "connecting up 0 1 gap@2+3 2 unreachable up 3 gap@7+2 failed");
   EXPECT_EQ(value_of(harness.records("toy").back(), "hash"), 2) << "a restart resets the state";
   EXPECT_EQ(source->stats().missing, 5);
+}
+
+TEST_P(Lifecycle, AnOutageGivesTheSameRecordsHoweverLongItLasts) {
+  for (const bool lasts : {true, false}) {
+    Harness harness(device);
+    Pipeline& pipeline = harness.add_pipeline(toys(), kToyVideo, {{"toy", {{"owes", true}}}});
+    pipeline.set_paused(!lasts);
+    const auto source = harness.attach("a");
+    feed_sum(*source, 1);
+    source->report(SourceState::unreachable, "refused");
+    if (lasts) {
+      EXPECT_TRUE(eventually([&] { return story(harness, "a") == "up 0 unreachable"; }));
+    }
+    source->restart();
+    feed_sum(*source, 1);
+    harness.drain();
+    EXPECT_EQ(story(harness, "a"), "up 0 unreachable up owed 1 owed ended") << lasts;
+  }
+}
+
+TEST_P(Lifecycle, WhatIsOwedAfterDropsAndAnOutageDoesNotGoBackInTime) {
+  Harness harness(device);
+  Pipeline& pipeline = harness.add_pipeline(toys(), kToyVideo, {{"toy", {{"owes", true}}}});
+  const auto source = harness.attach("a");
+  source->set_live();
+  feed_sum(*source, 1, 1, 10);
+  EXPECT_TRUE(eventually([&] { return source->stats().processed == 1; }));
+  pipeline.set_paused(true);
+  feed_sum(*source, 1, 1, 20);
+  source->report(SourceState::stalled, "");
+  harness.drain();
+  EXPECT_EQ(story(harness, "a"), "up 0 gap@1+1 stalled owed ended");
+  EXPECT_TRUE(std::ranges::is_sorted(harness.records(""), {}, &Kept::pts_ns));
+}
+
+TEST_P(Lifecycle, APipelineThatCannotBeMadeLeavesNothingBehind) {
+  Harness harness(device);
+  harness.add_pipeline(toys(), kToySamples, {{"toy"}});
+  const std::size_t lent_bytes = harness.runtime().memory_stats().lent_bytes;
+  EXPECT_THROW(harness.add_pipeline(
+                   toys(), kToySamples,
+                   {{"toy", {}, "gate"}, {"toy", {{"when", "gate"}, {"enqueue_throws", true}}}},
+                   {.name = "broken"}),
+               std::runtime_error);
+  EXPECT_EQ(harness.runtime().memory_stats().lent_bytes, lent_bytes);
+  feed_sum(*harness.attach("a"), 1);
+  harness.drain();
+  EXPECT_EQ(story(harness, "a"), "up 0 ended");
+}
+
+TEST_P(Lifecycle, ARuntimeMayEndWithJobsInFlightAndItsSourcesOutliveIt) {
+  std::shared_ptr<Attachment> source;
+  {
+    Harness harness(device);
+    harness.add_pipeline(toys(), kToySamples,
+                         {{"toy", {{"state", true}, {"delay_us", 5000}}}, {"tally"}},
+                         {.lanes = 4, .max_batch = 1});
+    source = harness.attach("a");
+    for (int k = 0; k < 60; ++k) feed_sum(*source, 1);
+    EXPECT_TRUE(eventually([&] { return source->stats().processed > 0; }));
+  }
+  const SourceStats stats = source->stats();
+  EXPECT_EQ(stats.state, SourceState::ended);
+  EXPECT_EQ(stats.ring_fill_ratio, 0);
+  EXPECT_EQ(stats.processed + dropped(stats) + stats.in_flight, 60);
 }
 
 TEST_P(Lifecycle, APipelineWithNoStagesWatchesHealth) {

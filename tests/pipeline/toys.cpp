@@ -92,6 +92,10 @@ class Toy final : public DeviceStage {
     data.add("after_gap", result.after_gap);
   }
 
+  void finish(SourceLocal* /*local*/, Emitter& emit) const override {
+    if (params_["owes"].boolean()) emit.record().add("owed", true);
+  }
+
   bool found(const std::byte* result) const noexcept override {
     return reinterpret_cast<const ToyResult*>(result)->value % 2 == 0;
   }
@@ -129,7 +133,7 @@ class Tally final : public HostStage {
 
 StageType toy_type(std::string name, Kind gives) {
   std::vector<Param> params = gate_params();
-  for (const char* flag : {"state", "refuses", "enqueue_throws"}) {
+  for (const char* flag : {"state", "refuses", "enqueue_throws", "owes"}) {
     params.push_back(Param::boolean(flag, "").preset(false));
   }
   params.push_back(Param::boolean("capturable", "").preset(true));
