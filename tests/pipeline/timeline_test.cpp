@@ -123,6 +123,19 @@ TEST_P(Gaps, APauseIsStarvation) {
   EXPECT_EQ(source->stats().in_flight, 1);
 }
 
+TEST_P(Gaps, WaitingForTheDeliveryThreadIsAGapBetweenJobs) {
+  Harness harness(device);
+  const auto dawdle = [](const JobTrace&) { std::this_thread::sleep_for(10ms); };
+  Pipeline& pipeline = harness.add_pipeline(toys(), kToySamples, {{"toy"}},
+                                            {.lanes = 1, .max_batch = 1, .on_job = dawdle});
+  pipeline.set_paused(true);
+  const auto source = harness.attach("a");
+  // Far more than there are jobs, so the last waits until most of the others have been delivered.
+  for (int k = 0; k < 40; ++k) feed_sum(*source, 1);
+  harness.drain();
+  EXPECT_TRUE(eventually([&] { return pipeline.stats().time.inter_job_gap_s > 0.25; }));
+}
+
 /// On a GPU these are its own timestamps, and the upload is a megabyte through the copy engine.
 TEST_P(Gaps, OneJobsUploadOverlapsAnothersKernelsAndStateWaitsItsTurn) {
   std::vector<std::vector<Span>> jobs(4);
