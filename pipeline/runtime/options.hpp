@@ -50,7 +50,8 @@ struct SinkOptions {
   std::set<std::pair<std::string, std::string>> inputs;
   /// Optional: which of those records it wants. Called on every pipeline's delivery thread.
   std::function<bool(const Record&)> accept;
-  /// Half full, the queue holds back sources that block; full, it drops the others' records.
+  /// Half full, the queue holds back sources that block. Full, it drops the others' records, once
+  /// those have had their half.
   std::size_t queue_bytes = std::size_t{16} << 20;
   /// How long a failing sink keeps its records, and so holds sources back, before it drops them.
   std::chrono::milliseconds patience{3000};

@@ -49,7 +49,8 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
     SinkRunner& sink = *route->sink;
     if (sink.options().accept && !sink.options().accept(record)) continue;
     RecordBatch& staged = route->staged;
-    if (!source.ring.blocks() && !sink.has_room(staged)) {
+    const bool may_drop = !source.ring.blocks();
+    if (may_drop && !sink.has_room(staged)) {
       sink.count_drop();
       continue;
     }
@@ -57,6 +58,7 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
     if (format) staged.records.back().frame = sink.frames().lend(item, *format);
     const auto bytes = data.bytes();
     staged.data.insert(staged.data.end(), bytes.begin(), bytes.end());
+    if (may_drop) staged.droppable_bytes += sizeof(Record) + bytes.size();
     // The sink's thread read these buffers last.
     claim_ahead(staged.records, sizeof(Record));
     claim_ahead(staged.data, bytes.size());

@@ -27,6 +27,7 @@ void RecordBatch::clear() {
   records.clear();
   data.clear();
   sources.clear();
+  droppable_bytes = 0;
 }
 
 SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink)
@@ -54,20 +55,22 @@ void SinkRunner::submit(RecordBatch& batch) {
   if (batch.empty()) return;
   {
     const std::lock_guard lock(mutex_);
-    set_queued_bytes(queued_bytes() + batch.bytes());
+    set_queued_bytes(queued_bytes() + batch.bytes(), droppable_bytes() + batch.droppable_bytes);
     if (queue_.empty()) {
       std::swap(queue_, batch);
     } else {
       move_to_end(batch.records, queue_.records);
       move_to_end(batch.data, queue_.data);
       move_to_end(batch.sources, queue_.sources);
+      queue_.droppable_bytes += batch.droppable_bytes;
     }
   }
   batch.clear();
   bell_.ring();
 }
 
-void SinkRunner::set_queued_bytes(std::size_t bytes) {
+void SinkRunner::set_queued_bytes(std::size_t bytes, std::size_t droppable) {
+  droppable_bytes_.store(droppable, std::memory_order_relaxed);
   queued_bytes_.store(bytes, std::memory_order_release);
   const bool is_half_full = bytes >= options_.queue_bytes / 2;
   if (is_half_full != holds_back()) is_half_full_ = is_half_full;
@@ -98,9 +101,10 @@ void SinkRunner::run(const std::stop_token& stop) {
     for (Record& record : writing_.records) record.data = *data++;
     write(writing_.records, stop);
     const std::size_t bytes = writing_.bytes();
+    const std::size_t droppable = writing_.droppable_bytes;
     writing_.clear();
     const std::lock_guard lock(mutex_);
-    set_queued_bytes(queued_bytes() - bytes);
+    set_queued_bytes(queued_bytes() - bytes, droppable_bytes() - droppable);
   }
 }
 

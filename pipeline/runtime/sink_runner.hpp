@@ -31,6 +31,7 @@ struct RecordBatch {
   std::vector<std::byte> data;  ///< ...and lies here meanwhile, one after another.
   /// Retired sources, kept until the records that point at them are written.
   std::vector<std::shared_ptr<const void>> sources;
+  std::size_t droppable_bytes = 0;  ///< Of `bytes`, those of sources that do not block.
 };
 
 /// A sink with its queue and its thread. Nothing here ever makes a delivery thread wait for it.
@@ -45,9 +46,11 @@ class SinkRunner {
   FramePool& frames() { return frames_; }
 
   // Delivery threads.
-  /// For records that may be dropped. The others are bounded by `holds_back`.
+  /// For records that may be dropped. The others are bounded by `holds_back`, but their jobs in
+  /// flight may overfill the queue, and that must not cost these their half of it.
   bool has_room(const RecordBatch& staged) const {
-    return queued_bytes() + staged.bytes() < options_.queue_bytes;
+    return queued_bytes() + staged.bytes() < options_.queue_bytes ||
+           droppable_bytes() + staged.droppable_bytes < options_.queue_bytes / 2;
   }
   void count_drop() { dropped_.fetch_add(1, std::memory_order_relaxed); }
   /// Leaves `batch` empty.
@@ -67,8 +70,9 @@ class SinkRunner {
 
  private:
   std::size_t queued_bytes() const { return queued_bytes_.load(std::memory_order_acquire); }
+  std::size_t droppable_bytes() const { return droppable_bytes_.load(std::memory_order_relaxed); }
   /// With the lock held.
-  void set_queued_bytes(std::size_t bytes);
+  void set_queued_bytes(std::size_t bytes, std::size_t droppable);
   void run(const std::stop_token& stop);
   void write(std::span<const Record> records, const std::stop_token& stop);
   /// Returns whether the records are worth another try.
@@ -84,6 +88,7 @@ class SinkRunner {
   alignas(64) std::mutex mutex_;
   RecordBatch queue_;
   alignas(64) std::atomic<std::size_t> queued_bytes_{0};  ///< With those being written.
+  std::atomic<std::size_t> droppable_bytes_{0};
   std::atomic<std::uint64_t> dropped_{0};
   Doorbell bell_;
 

@@ -48,6 +48,32 @@ TEST_P(Sinks, AStuckSinkHoldsBackFilesAndDropsForLiveInput) {
   EXPECT_EQ(stats.failed, 0);
 }
 
+TEST_P(Sinks, AFileThatOverfillsTheQueueLeavesLiveInputItsHalf) {
+  constexpr std::uint64_t kItems = 200;
+  std::atomic<bool> is_stuck{true};
+  Harness harness(device);
+  SinkOptions options = reading_toy();
+  options.queue_bytes = 8192;
+  harness.runtime().add_sink(
+      options, std::make_unique<LambdaSink>([&](const Record&) { is_stuck.wait(true); }));
+  Pipeline& pipeline = harness.add_pipeline(toys(), kToySamples, {{"toy"}}, {.max_batch = kItems});
+  const auto file = harness.attach("file", {.ring_slots = kItems});
+  const auto live = harness.attach("live", {.ring_slots = kItems});
+  live->set_live();
+  const auto drops_after = [&](Attachment& source, std::uint64_t items) {
+    for (std::uint64_t k = 0; k < items; ++k) feed_sum(source, 0);
+    pipeline.set_paused(false);
+    EXPECT_TRUE(eventually([&] { return source.stats().in_flight == 0; }));
+    return harness.runtime().sink_stats().front().dropped;
+  };
+  pipeline.set_paused(true);  // So that one job takes all of the file, before the sink holds it.
+  EXPECT_EQ(drops_after(*file, kItems), 0);
+  EXPECT_EQ(drops_after(*live, 10), 0);
+  EXPECT_GT(drops_after(*live, kItems), kItems / 2);
+  is_stuck = false;
+  is_stuck.notify_all();
+}
+
 TEST_P(Sinks, AFailingSinkIsRetriedThenGivenUpOn) {
   enum class Failure : std::uint8_t { twice, always, for_good };
   for (const Failure failure : {Failure::twice, Failure::always, Failure::for_good}) {
