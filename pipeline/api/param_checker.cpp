@@ -89,6 +89,26 @@ std::optional<std::int64_t> parse_time(std::string text) {
   return seconds * kNsPerSecond + fraction_ns;
 }
 
+/// `known` must not be empty.
+const std::string& nearest(std::string_view unknown, std::span<const std::string> known) {
+  const auto distance = [&](const std::string& name) { return edit_distance(unknown, name); };
+  return *std::ranges::min_element(known, {}, distance);
+}
+
+std::vector<std::string> names_of(std::span<const Param> params) {
+  std::vector<std::string> names(params.size());
+  std::ranges::transform(params, names.begin(), &Param::name);
+  return names;
+}
+
+/// Whether `given` has the key `name`, or an unknown one for which that is suggested.
+bool is_meant(const std::string& name, std::span<const Param> params, const Setting& given) {
+  if (given[name].is_set()) return true;
+  const std::vector<std::string> known = names_of(params);
+  return std::ranges::any_of(
+      given.table(), [&](const auto& member) { return nearest(member.first, known) == name; });
+}
+
 std::string join_key(const std::string& table, const std::string& member) {
   return table.empty() ? member : table + "." + member;
 }
@@ -105,8 +125,7 @@ bool is_uri(std::string_view location) {
 
 std::string suggest(std::string_view unknown, std::span<const std::string> known) {
   if (known.empty()) return "";
-  const auto distance = [&](const std::string& name) { return edit_distance(unknown, name); };
-  return concat("; did you mean \"", *std::ranges::min_element(known, {}, distance), "\"?");
+  return concat("; did you mean \"", nearest(unknown, known), "\"?");
 }
 
 ParamChecker::ParamChecker(std::string folder, std::vector<Problem>& problems)
@@ -119,7 +138,7 @@ Setting ParamChecker::check(std::span<const Param> params, const Setting& given,
   for (const Param& param : params) {
     if (checked[param.name].is_set()) continue;
     if (param.default_value.is_set()) checked.set(param.name, param.default_value);
-    if (param.is_required && !was_refused && !given[param.name].is_set()) {
+    if (param.is_required && !was_refused && !is_meant(param.name, params, given)) {
       refuse(given, join_key(key, param.name), "is required");
     }
   }
@@ -153,9 +172,7 @@ Setting ParamChecker::check_members(std::span<const Param> params, const Setting
   for (const auto& [name, value] : given.table()) {
     const auto param = std::ranges::find(params, name, &Param::name);
     if (param == params.end()) {
-      std::vector<std::string> known;
-      for (const Param& each : params) known.push_back(each.name);
-      refuse(value, join_key(key, name), "unknown key" + suggest(name, known));
+      refuse(value, join_key(key, name), "unknown key" + suggest(name, names_of(params)));
     } else if (Setting good = check_value(*param, value, join_key(key, name)); good.is_set()) {
       checked.set(name, std::move(good));
     }
