@@ -68,25 +68,15 @@ Config read_config(Reading& reading, const Setting& given) {
   return config;
 }
 
-/// Sorts, and leaves out repeats and what only follows from another problem. The first
-/// `of_variables` are about values whose text is not known.
+/// Sorts, and leaves out repeats. The first `of_variables` are about values whose text is not
+/// known, so nothing more is said of those.
 void tidy(std::vector<Problem>& problems, std::size_t of_variables) {
   std::set<std::string> unknown_values;
-  std::set<std::string> misspelt;
-  for (std::size_t i = 0; i < problems.size(); ++i) {
-    const auto& [line, key, message] = problems[i];
-    if (i < of_variables) unknown_values.insert(key);
-    if (message.starts_with("unknown key; did you mean \"")) {
-      const std::size_t begin = message.find('"') + 1;
-      misspelt.insert(key.substr(0, key.rfind('.') + 1) +
-                      message.substr(begin, message.rfind('"') - begin));
-    }
-  }
+  for (std::size_t i = 0; i < of_variables; ++i) unknown_values.insert(problems[i].key);
   std::set<std::tuple<std::uint32_t, std::string, std::string>> kept;
   for (std::size_t i = 0; i < problems.size(); ++i) {
     const auto& [line, key, message] = problems[i];
     if (i >= of_variables && unknown_values.contains(key)) continue;
-    if (message == "is required" && misspelt.contains(key)) continue;
     kept.emplace(line, key, message);
   }
   problems.clear();

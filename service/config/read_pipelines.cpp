@@ -30,6 +30,7 @@ Kind source_kind(Reading& reading, const PipelineConfig& pipeline,
 
 StageSpec read_stage(Reading& reading, const Setting& given, const std::string& key,
                      PipelineDraft& pipeline) {
+  const std::size_t problems_before = reading.problems.size();
   const auto checked =
       reading.check_typed(reading.registry.stages(), "stage", stage_keys(), given, key);
   StageConfig stage{.name = text_or_empty(checked.common["name"]),
@@ -41,11 +42,23 @@ StageSpec read_stage(Reading& reading, const Setting& given, const std::string& 
   if (!checked.type) pipeline.stages_are_known = false;
   pipeline.config.stages.push_back(stage);
   return {.name = stage.name.empty() ? key : stage.name,
-          .type = checked.is_clean ? checked.type : nullptr,
+          .type = reading.problems.size() == problems_before ? checked.type : nullptr,
           .params = stage.params,
           .inputs = stage.inputs,
           .key = key,
           .inputs_line = checked.common["inputs"].line};
+}
+
+/// A stage is named after its type, so an input that names none may mean the one whose type is
+/// misspelt. The stages that have such an input are left unchecked.
+void pass_over_unknown_inputs(std::vector<StageSpec>& specs) {
+  for (StageSpec& spec : specs) {
+    for (std::string& input : spec.inputs) {
+      if (input == "source" || std::ranges::count(specs, input, &StageSpec::name) > 0) continue;
+      input = "source";
+      spec.type = nullptr;
+    }
+  }
 }
 
 /// A source's values must also work together with the pipeline's.
@@ -88,14 +101,9 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
     reading.refuse(table["block"], key + ".block",
                    concat("is for samples, and this pipeline gets ", name_of(config.takes)));
   }
+  if (!draft.stages_are_known) pass_over_unknown_inputs(specs);
   draft.graph =
       StageGraph::build({.kind = config.takes, .block = config.block}, specs, reading.problems);
-  if (!draft.stages_are_known) {
-    // A stage is named after its type, so the name that is missed may be the misspelt type's.
-    std::erase_if(reading.problems, [&](const Problem& problem) {
-      return problem.key.starts_with(key + ".") && problem.message.starts_with("no stage is named");
-    });
-  }
   return draft;
 }
 
