@@ -81,7 +81,7 @@ SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& g
   reading.check_name_of(given, key, name);
   const auto checked =
       reading.check_typed(reading.registry.sinks(), "sink", sink_keys(), given, key);
-  if (checked.is_clean) {
+  if (checked.can_make) {
     reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
   }
   SinkConfig sink{.name = name,

@@ -35,7 +35,7 @@ SourceDraft read_source(Reading& reading, const std::string& name, const Setting
   const std::string key = "sources." + name;
   const auto checked =
       reading.check_typed(reading.registry.sources(), "source", source_keys(), table, key);
-  if (checked.is_clean) {
+  if (checked.can_make) {
     reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
   }
   const Setting& common = checked.common;

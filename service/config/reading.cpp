@@ -33,15 +33,18 @@ void Reading::try_make(const Setting& params, const std::string& key,
   }
 }
 
-Setting Reading::check_both(std::span<const Param> common, const std::vector<Param>* own,
-                            const Setting& given, const std::string& key) {
-  if (!own) {
-    const bool is_table = given.is<Setting::Table>();
-    return checker.check(common, is_table ? members_named(common, given) : given, key);
-  }
-  std::vector<Param> all = *own;
-  all.insert(all.end(), common.begin(), common.end());
-  return checker.check(all, given, key);
+Setting Reading::check_common(std::span<const Param> common, const Setting& given,
+                              const std::string& key) {
+  const bool is_table = given.is<Setting::Table>();
+  return checker.check(common, is_table ? members_named(common, given) : given, key);
+}
+
+Setting Reading::check_own(std::span<const Param> own, std::span<const Param> common,
+                           const Setting& given, const std::string& key) {
+  // An unknown key may be nearest to a common one, so their names stay, and take any value.
+  std::vector<Param> all(own.begin(), own.end());
+  for (const Param& param : common) all.push_back(Param::any(param.name, ""));
+  return members_named(own, checker.check(all, given, key));
 }
 
 Setting Reading::members_named(std::span<const Param> params, const Setting& table) {

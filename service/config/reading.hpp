@@ -21,7 +21,7 @@ struct TypedTable {
   const Type* type = nullptr;  ///< Null if it is missing or unknown.
   Setting common;
   Setting params;
-  bool is_clean = false;
+  bool can_make = false;  ///< Whether `type` is known, and `params` had no problem.
 };
 
 /// What the steps share.
@@ -41,7 +41,6 @@ class Reading {
   TypedTable<Type> check_typed(const Registry::ByName<Type>& types, const char* noun,
                                std::span<const Param> common, const Setting& given,
                                const std::string& key) {
-    const std::size_t before = problems.size();
     TypedTable<Type> table;
     if (const Setting& name = given["type"]; name.is<std::string>()) {
       if (const auto found = types.find(name.text()); found != types.end()) {
@@ -50,11 +49,11 @@ class Reading {
         refuse_name(name, key + ".type", concat(noun, " type"), name.text(), names_in(types));
       }
     }
-    const Setting checked =
-        check_both(common, table.type ? &table.type->params : nullptr, given, key);
-    table.common = members_named(common, checked);
-    if (table.type) table.params = members_named(table.type->params, checked);
-    table.is_clean = table.type && problems.size() == before;
+    table.common = check_common(common, given, key);
+    if (!table.type) return table;
+    const std::size_t before = problems.size();
+    table.params = check_own(table.type->params, common, given, key);
+    table.can_make = problems.size() == before;
     return table;
   }
 
@@ -76,9 +75,10 @@ class Reading {
   ParamChecker checker;
 
  private:
-  /// With no `own` parameters, keys outside `common` cannot be judged and are passed over.
-  Setting check_both(std::span<const Param> common, const std::vector<Param>* own,
-                     const Setting& given, const std::string& key);
+  Setting check_common(std::span<const Param> common, const Setting& given, const std::string& key);
+  /// Of the keys in the table `given` that are not `common`.
+  Setting check_own(std::span<const Param> own, std::span<const Param> common, const Setting& given,
+                    const std::string& key);
   /// In the order declared, so that the order written plays no part in a comparison.
   static Setting members_named(std::span<const Param> params, const Setting& table);
 };

@@ -27,6 +27,11 @@ AFTER_BASE = {
         'launch = "videotestsrc"',
         "6: sources.gate.launch: cannot be set together with uri",
     ),
+    "the type's own test, beside a key that all take": (
+        'ring_slots = 0\nlaunch = "videotestsrc"',
+        "6: sources.gate.ring_slots: must be from 1 to 65536, not 0",
+        "7: sources.gate.launch: cannot be set together with uri",
+    ),
     "date with no time": (
         "start_time = 2026-03-01",
         "6: sources.gate.start_time: must be a date and time from 1970 to 2200, such as "
