@@ -35,11 +35,6 @@ std::string check_labels(const Setting& labels) {
   return join(complaints, "; ");
 }
 
-std::string check_token(const std::string& token) {
-  if (token.empty()) return "must not be empty";
-  return printable(token) == token ? "" : "must be one line of text";
-}
-
 }  // namespace
 
 std::optional<Address> parse_address(std::string_view text) {
@@ -80,6 +75,13 @@ std::string check_name(const std::string& name) {
   return name.find('\0') == std::string::npos ? "" : "a name must not hold a NUL character";
 }
 
+// HTTP drops the spaces around a header's value, and the server decodes what follows a %.
+std::string check_token(const std::string& token) {
+  if (token.empty() || printable(token) != token) return "must hold one line of text";
+  const bool is_altered = token.find('%') != std::string::npos || token.ends_with(' ');
+  return is_altered ? "must neither hold a % nor end in a space" : "";
+}
+
 const std::vector<Param>& service_keys() {
   static const std::vector<Param> keys{
       Param::text("listen", "`HOST:PORT` for HTTP, or `\"\"` for none. Port 0 picks a free one.")
@@ -88,7 +90,7 @@ const std::vector<Param>& service_keys() {
       Param::text("device", "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.")
           .preset("auto")
           .check(of_text(check_device)),
-      Param::text("token", "The bearer token that pause and resume need.")
+      Param::text("token", "The bearer token that pause and resume need. It may not hold a `%`.")
           .secret()
           .check(of_text(check_token)),
       Param::path("token_file", "A file that holds the token, read at start-up."),

@@ -32,5 +32,6 @@ std::optional<int> parse_gpu_index(std::string_view device);
 std::string check_listen(const std::string& text);
 std::string check_device(const std::string& text);
 std::string check_name(const std::string& name);
+std::string check_token(const std::string& token);
 
 }  // namespace penstock

@@ -37,8 +37,8 @@ std::string token_of(const ServiceConfig& config) {
     std::string token = read_small_file(config.token_file, kMaxTokenBytes);
     if (token.starts_with(kByteOrderMark)) token.erase(0, kByteOrderMark.size());
     token.erase(token.find_last_not_of(" \t\r\n") + 1);
-    if (token.empty() || printable(token) != token) {
-      throw std::runtime_error("must hold one line of text");
+    if (const std::string complaint = check_token(token); !complaint.empty()) {
+      throw std::runtime_error(complaint);
     }
     return token;
   } catch (const std::runtime_error& error) {

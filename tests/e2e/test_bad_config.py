@@ -139,6 +139,10 @@ AFTER_BASE = {
         '[service]\ntoken = "a"\ntoken_file = "b"',
         "8: service.token_file: give token or token_file, not both",
     ),
+    "token that no request could match": (
+        '[service]\ntoken = "a%41"',
+        "7: service.token: must neither hold a % nor end in a space",
+    ),
     "unknown section": ("[sink.out]", '6: sink: unknown key; did you mean "sinks"?'),
     "line break in a key": (
         '"lo\\nop" = true',

@@ -72,10 +72,16 @@ def test_pause_needs_the_token(penstock):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("none", "cannot be read: No such file"), ("empty", "must hold one line")]
+    ("name", "cause"),
+    [
+        ("none", "cannot be read: No such file"),
+        ("empty", "must hold one line"),
+        ("percent", "must neither hold a %"),
+    ],
 )
 def test_a_bad_token_file_fails_the_start(penstock, name, cause):
     (penstock.folder / "empty").write_text("\n")
+    (penstock.folder / "percent").write_text("a%41\n")
     result = penstock.run(f'[service]\ntoken_file = "{name}"' + LIVE)
     assert result.status == 1
     assert f"token_file {penstock.folder / name}: {cause}" in result.log
