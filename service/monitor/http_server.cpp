@@ -42,8 +42,9 @@ bool has_method(const Request& request, Response& response, const std::string& m
   return false;
 }
 
-void pause_or_resume(const HttpRoutes& routes, const Request& request, Response& response) {
-  const std::string rest = request.path.substr(kPipelines.size());
+/// `rest` is `NAME/pause` or `NAME/resume`.
+void pause_or_resume(const HttpRoutes& routes, const std::string& rest, const Request& request,
+                     Response& response) {
   const std::string name = rest.substr(0, rest.rfind('/'));
   const bool paused = rest.ends_with("/pause");
   if (routes.token.empty()) {
@@ -62,6 +63,7 @@ void pause_or_resume(const HttpRoutes& routes, const Request& request, Response&
 
 void answer(const HttpRoutes& routes, const Request& request, Response& response) {
   const std::string& path = request.path;
+  const std::string rest = path.starts_with(kPipelines) ? path.substr(kPipelines.size()) : "";
   if (path == "/metrics") {
     if (!has_method(request, response, "GET")) return;
     response.status = 200;
@@ -71,9 +73,8 @@ void answer(const HttpRoutes& routes, const Request& request, Response& response
     std::string trouble = routes.trouble();
     if (trouble.empty() && path == "/readyz" && routes.is_stopping()) trouble = "stopping";
     reply(response, trouble.empty() ? 200 : 503, trouble.empty() ? "ok" : trouble);
-  } else if (path.starts_with(kPipelines) &&
-             (path.ends_with("/pause") || path.ends_with("/resume"))) {
-    if (has_method(request, response, "POST")) pause_or_resume(routes, request, response);
+  } else if (rest.ends_with("/pause") || rest.ends_with("/resume")) {
+    if (has_method(request, response, "POST")) pause_or_resume(routes, rest, request, response);
   } else {
     reply(response, 404, "no such route; see /metrics, /healthz and /readyz");
   }

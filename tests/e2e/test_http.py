@@ -30,6 +30,7 @@ def test_probes_and_unknown_routes(penstock):
     service = penstock.start(LIVE)
     assert service.request("/healthz") == service.request("/readyz") == (200, "ok\n")
     assert service.request("/nothing")[0] == 404
+    assert service.request("/v1/pipelines/pause", "POST")[0] == 404
     assert service.request("/metrics", "POST") == (405, "use GET\n")
     status, text = service.request("/v1/pipelines/main/pause", "POST", token="")
     assert (status, text) == (
