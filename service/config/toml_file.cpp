@@ -39,6 +39,21 @@ std::string replace_variables(std::string_view text, std::vector<std::string>& c
   return replaced;
 }
 
+/// The parser quotes what it cannot read, which may be a password that lacks its quotes. One
+/// character tells nothing, and is often the whole point.
+std::string without_values(std::string_view description) {
+  constexpr std::size_t kLongestCharacter = 3;
+  std::string text(description);
+  for (const std::string_view before : {"saw '", ": '"}) {
+    const std::size_t found = text.find(before);
+    if (found == std::string::npos) continue;
+    const std::size_t start = found + before.size();
+    const std::size_t length = text.rfind('\'') - start;
+    if (length > kLongestCharacter) text.replace(start, length, "***");
+  }
+  return text;
+}
+
 class Converter {
  public:
   explicit Converter(std::vector<Problem>& problems) : problems_(problems) {}
@@ -108,7 +123,7 @@ Setting read_toml_file(const std::string& path, std::vector<Problem>& problems) 
     Setting file = converter.convert(toml::parse(read_small_file(path, kMaxConfigBytes)), "", 1);
     if (!converter.past_limit) return file;
   } catch (const toml::parse_error& error) {
-    problems.push_back({error.source().begin.line, "", std::string(error.description())});
+    problems.push_back({error.source().begin.line, "", without_values(error.description())});
   } catch (const std::runtime_error& error) {
     problems.push_back({0, "", error.what()});
   }

@@ -273,13 +273,25 @@ def test_the_cases_start_from_valid_files_whose_input_need_not_exist(penstock, t
     assert result.out.endswith("is valid: 1 source, 1 pipeline, 1 sink\n")
 
 
-@pytest.mark.parametrize("command", ["validate", "run", "graph"])
-def test_bad_syntax(penstock, command):
-    path = penstock.write(BASE + "password = hunter2\n")
+@pytest.mark.parametrize("start", [" rtsp://", "rtsp:/", "rtsp//", ""])
+def test_a_mistyped_uri_is_refused_without_its_password(penstock, start):
+    path = penstock.write(BASE.replace("gate.mp4", f"{start}me:hunter2@127.0.0.1/a"))
+    result = penstock.call("validate", path)
+    message = "is neither a file nor a URI of the form SCHEME://HOST/PATH"
+    assert (result.status, result.log) == (2, f"{path}:5: sources.gate.uri: {message}\n")
+    (penstock.folder / start / "me:hunter2@127.0.0.1").mkdir(parents=True)
+    penstock.call("validate", path).ok()
+
+
+@pytest.mark.parametrize(
+    ("command", "secret"), [("validate", "hunter2"), ("run", "trustno1"), ("graph", "73" * 12)]
+)
+def test_bad_syntax(penstock, command, secret):
+    path = penstock.write(BASE + f"password = {secret}\n")
     result = penstock.call(command, path)
     assert (result.status, result.out) == (2, "")
     assert result.log.startswith(f"{path}:6: ")
-    assert "hunter" not in result.log
+    assert secret[:4] not in result.log.removeprefix(str(path))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "plugins/sources/gstreamer/handles.hpp"
 
@@ -11,6 +12,20 @@ namespace {
 bool starts_in_any_case(std::string_view text, std::string_view lower_case_start) {
   return std::ranges::equal(text.substr(0, lower_case_start.size()), lower_case_start, {},
                             g_ascii_tolower);
+}
+
+/// A URI with a slip in it passes for a path, and messages show paths, password and all.
+bool is_mistyped_uri(const std::filesystem::path& path) {
+  std::filesystem::path so_far;
+  for (const std::filesystem::path& part : path) {
+    so_far /= part;
+    const std::string& name = part.native();
+    const bool is_scheme_or_login =
+        name.ends_with(':') || name.find('@', name.find(':')) != std::string::npos;
+    std::error_code unknown;
+    if (is_scheme_or_login && !std::filesystem::exists(so_far, unknown)) return true;
+  }
+  return false;
 }
 
 std::string converted(gchar* result) {
@@ -58,6 +73,9 @@ Input::Input(const Setting& params)
   if (location == "-") {
     uri = "fd://0";
   } else if (!is_uri(location)) {
+    if (is_mistyped_uri(location)) {
+      throw SettingError("uri", "is neither a file nor a URI of the form SCHEME://HOST/PATH");
+    }
     path = location;
     uri = converted(g_filename_to_uri(path.c_str(), nullptr, nullptr));
   } else {
