@@ -94,6 +94,11 @@ void Supervisor::start(const SourceConfig& config, const SourceType& type, Pipel
     auto glob = uri.is<std::string>() ? expand_glob(uri.text()) : std::nullopt;
     if (!glob) return;
     if (glob->files.empty()) throw std::runtime_error("no file matches " + printable(uri.text()));
+    const Setting& loop = config.params["loop"];
+    if (loop.is<bool>() && loop.boolean() && glob->files.size() > config.max_open) {
+      throw std::runtime_error(
+          concat("with loop no file ends, so max_open must be at least ", glob->files.size()));
+    }
     log(LogLevel::info, "source ", in_quotes(config.name), ": ",
         counted(glob->files.size(), "file"), ", at most ", config.max_open, " at a time");
     group.glob = std::move(glob);

@@ -208,10 +208,10 @@ class Penstock:
         self.env = dict(os.environ)
         self.services = []
 
-    def call(self, *arguments, stdout=subprocess.PIPE):
+    def call(self, *arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE):
         done = subprocess.run(
             [BINARY, *arguments],
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=stdout,
             stderr=subprocess.PIPE,
             encoding="utf-8",

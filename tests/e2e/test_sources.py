@@ -53,11 +53,12 @@ def test_a_large_glob_keeps_to_max_open_and_bounds_the_metrics(penstock):
     [
         ({"uri": "none.mp4"}, "failed", "none.mp4: No such file or directory"),
         ({"uri": "none/*.mp4"}, "failed", "no file matches "),
+        ({"uri": "*.mp4", "loop": True, "max_open": 1}, "failed", "max_open must be at least 2"),
         ({"uri": "empty.mp4"}, "failed", "empty.mp4 is empty"),
         ({"uri": "text.mp4"}, "unsupported", "cannot decode"),
         ({"launch": "videotestsrc ! nosuchelement"}, "unsupported", "nosuchelement"),
     ],
-    ids=["missing", "no-match", "empty", "undecodable", "missing-element"],
+    ids=["missing", "no-match", "endless-glob", "empty", "undecodable", "missing-element"],
 )
 def test_a_bad_source_is_named_and_the_others_finish(penstock, keys, state, cause):
     (penstock.folder / "empty.mp4").touch()
@@ -81,6 +82,12 @@ def test_a_bad_file_does_not_stop_its_glob(penstock):
     assert result.status == 1
     assert 'source "all/b.y4m": failed: ' in result.log
     assert "done: 3 sources, 1 failed; 20 items" in result.log
+
+
+def test_standard_input_is_read_once_even_with_loop(penstock):
+    with write_clip(penstock.folder / "clip.y4m").open("rb") as clip:
+        result = penstock.run(source("a", uri="-", loop=True) + motion(), stdin=clip)
+    assert seqs(result.ok().records) == list(range(10))
 
 
 def test_live_input_that_ends_is_run_again(penstock):

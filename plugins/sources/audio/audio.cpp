@@ -14,11 +14,10 @@ constexpr gst::Media kAudio{
 
 class AudioSource final : public Source {
  public:
-  explicit AudioSource(const Setting& params)
-      : input_(params), timeline_(params), loop_(params["loop"].boolean()) {}
+  explicit AudioSource(const Setting& params) : input_(params), timeline_(params) {}
 
   void run(Ingest& ingest, std::stop_token stop) override {
-    while (play(ingest, stop) && loop_) {
+    while (play(ingest, stop) && input_.loop) {
     }
   }
 
@@ -39,7 +38,6 @@ class AudioSource final : public Source {
 
   gst::Input input_;
   Timeline timeline_;
-  bool loop_;
 };
 
 std::vector<Param> audio_params() {

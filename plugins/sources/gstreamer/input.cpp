@@ -58,7 +58,8 @@ Input::Input(const Setting& params)
     : credentials(params),
       transport(params["transport"].text()),
       latency_ms(params["latency_ms"].integer()),
-      stall_timeout_s(params["stall_timeout_s"].real()) {
+      stall_timeout_s(params["stall_timeout_s"].real()),
+      loop(params["loop"].boolean()) {
   if (params["launch"].is_set()) {
     if (params["uri"].is_set()) throw SettingError("launch", "cannot be set together with uri");
     launch = params["launch"].text();
@@ -72,6 +73,7 @@ Input::Input(const Setting& params)
   const std::string& location = params["uri"].text();
   if (location == "-") {
     uri = "fd://0";
+    loop = false;
   } else if (!is_uri(location)) {
     if (is_mistyped_uri(location)) {
       throw SettingError("uri", "is neither a file nor a URI of the form SCHEME://HOST/PATH");

@@ -30,6 +30,7 @@ struct Input {
   std::string transport;
   std::int64_t latency_ms;
   double stall_timeout_s;
+  bool loop;  ///< Never for standard input, which cannot be read again.
 };
 
 /// Whether URIs that start so are those of cameras and streams, which have no end.

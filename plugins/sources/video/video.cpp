@@ -22,7 +22,6 @@ class VideoSource final : public Source {
         schedule_{Timeline(params),
                   gst::RateLimit(params["max_fps"].is_set() ? params["max_fps"].real() : 0),
                   static_cast<int>(params["rotate"].integer())},
-        loop_(params["loop"].boolean()),
         needs_hardware_(params["decode"].text() == "hardware") {}
 
   void run(Ingest& ingest, std::stop_token stop) override {
@@ -35,14 +34,13 @@ class VideoSource final : public Source {
       gst::Playback playback(input_, kVideo, ingest);
       gst::FrameSink sink(playback, ingest, schedule_);
       schedule_.timeline.open();
-      again = playback.run(sink.first(), stop) && loop_ && !playback.is_live();
+      again = playback.run(sink.first(), stop) && input_.loop && !playback.is_live();
     }
   }
 
  private:
   gst::Input input_;
   gst::FrameSchedule schedule_;
-  bool loop_;
   bool needs_hardware_;
 };
 
