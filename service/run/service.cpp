@@ -187,7 +187,7 @@ class Service {
           ": lost ", counted(sink.dropped, "record"));
     }
     const Supervisor::Totals totals = supervisor_.totals();
-    log(totals.failed > 0 ? LogLevel::error : LogLevel::info,
+    log(totals.failed > 0 || exit_status() != 0 ? LogLevel::error : LogLevel::info,
         "done: ", counted(totals.finished, "source"), ", ", totals.failed, " failed; ",
         describe_items(totals), "; ", counted(written, "record"), " written");
   }

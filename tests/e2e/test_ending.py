@@ -80,6 +80,7 @@ def test_a_full_disk_fails_its_own_sink_only(penstock):
     result = penstock.run(source("a", launch=ball(20)) + motion() + sinks)
     assert result.status == 1
     assert "No space left on device" in result.log
+    assert "error done: " in result.log
     assert f'sink "full": lost {len(result.records)} records' in result.log
     assert seqs(result.records) == list(range(20))
 
