@@ -20,19 +20,19 @@ void GapMeter::add(std::int64_t ready_ns, std::span<const Span> spans) {
   // Behind one very long job, edges would pile up. Settling early costs only that job's start.
   if (edges_.size() + 2 * spans.size() + 16 > kMaxEdges) settle(spans.front().begin_ns);
 
-  mark(kWaiting, ready_ns, spans.front().begin_ns);
+  mark(waiting, ready_ns, spans.front().begin_ns);
   std::int64_t busy_from_ns = spans.front().begin_ns;
   std::int64_t busy_to_ns = busy_from_ns;
   for (const Span& span : spans) {
     if (span.kind == Span::Kind::wait) continue;
     if (span.begin_ns > busy_to_ns) {
-      mark(kBusy, busy_from_ns, busy_to_ns);
-      mark(kPartWay, busy_to_ns, span.begin_ns);
+      mark(busy, busy_from_ns, busy_to_ns);
+      mark(part_way, busy_to_ns, span.begin_ns);
       busy_from_ns = span.begin_ns;
     }
     busy_to_ns = span.end_ns;
   }
-  mark(kBusy, busy_from_ns, busy_to_ns);
+  mark(busy, busy_from_ns, busy_to_ns);
 }
 
 void GapMeter::mark(State state, std::int64_t begin_ns, std::int64_t end_ns) {
@@ -56,7 +56,7 @@ void GapMeter::close(State state) {
 
 void GapMeter::settle(std::int64_t until_ns) {
   if (until_ns <= settled_ns_) return;
-  for (const State state : {kBusy, kPartWay, kWaiting}) close(state);
+  for (const State state : {busy, part_way, waiting}) close(state);
   std::ranges::sort(edges_, {}, &Edge::time_ns);
   auto edge = edges_.begin();
   for (; edge != edges_.end() && edge->time_ns <= until_ns; ++edge) {
@@ -75,7 +75,7 @@ void GapMeter::count_until(std::int64_t time_ns) {
 
 TimeSplit GapMeter::read() const {
   const auto seconds = [this](State state) { return to_seconds(total_ns_[state].read()); };
-  return {seconds(kBusy), seconds(kPartWay), seconds(kWaiting), seconds(kStarved)};
+  return {seconds(busy), seconds(part_way), seconds(waiting), seconds(starved)};
 }
 
 }  // namespace penstock

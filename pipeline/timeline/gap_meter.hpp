@@ -26,7 +26,8 @@ class GapMeter {
 
  private:
   /// Where several hold, the first counts.
-  enum State : std::uint8_t { kBusy, kPartWay, kWaiting, kStarved, kStates };
+  enum State : std::uint8_t { busy, part_way, waiting, starved };
+  static constexpr std::size_t kStates = 4;
 
   struct Edge {
     std::int64_t time_ns;
