@@ -12,7 +12,7 @@ build=$root/build
 build_packages=(
   g++ cmake ninja-build pkgconf
   libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
-  gstreamer1.0-plugins-{base,good,bad,ugly}
+  gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
   libspdlog-dev nlohmann-json3-dev libcpp-httplib-dev libgtest-dev
 )
