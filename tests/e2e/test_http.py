@@ -193,6 +193,7 @@ def test_metrics_add_up(penstock, device):
         re.sub("_(bucket|sum|count)$", "", family): set(labels) - {"le", "site"}
         for family, labels, _ in metrics.series
     }
+    assert all(f"`{labels['reason']}`" in page for labels in metrics.labels("items_dropped_total"))
     assert len({(family, *labels.items()) for family, labels, _ in metrics.series}) == len(
         metrics.series
     )
