@@ -41,7 +41,8 @@ bool FieldFinder::walk(Value at, std::string_view rest, const Visit& visit) {
   const bool is_list = at.type() == ValueType::list;
   std::size_t index = 0;
   if (starts_with_step(rest, "*")) {
-    bool lacks = is_list && at.begin() == at.end();
+    if (is_list && at.begin() == at.end()) return lack(at);
+    bool lacks = false;
     for (const Value member : at) lacks |= enter(at, member, index++, rest, 1, visit);
     return lacks;
   }
@@ -60,6 +61,11 @@ bool FieldFinder::walk(Value at, std::string_view rest, const Visit& visit) {
     if (starts_with_step(rest, number)) return enter(at, member, index, rest, number.size(), visit);
     ++index;
   }
+  return lack(at);
+}
+
+bool FieldFinder::lack(Value list) {
+  lacking_list_ = list.key();
   return true;
 }
 

@@ -34,15 +34,19 @@ class FieldFinder {
   /// Visits what `path` matches, of any type. Returns whether it led to a list that lacks the
   /// element, as `objects.0.score` does in a frame with no objects.
   bool find(Value data, std::string_view path, const Visit& visit);
+  /// After that has returned true: the list's key, until the record goes.
+  std::string_view lacking_list() const { return lacking_list_; }
 
  private:
   bool walk(Value at, std::string_view rest, const Visit& visit);
+  bool lack(Value list);
   /// `taken` is the length of the step in `rest`.
   bool enter(Value parent, Value member, std::size_t index, std::string_view rest,
              std::size_t taken, const Visit& visit);
 
   std::string path_;
   std::size_t channel_end_ = 0;
+  std::string_view lacking_list_;
 };
 
 }  // namespace penstock

@@ -39,7 +39,9 @@ class Rule {
   void read(Value record, std::int64_t pts_ns, FieldFinder& finder, Emitter& emit) {
     ++records_;
     const auto visit = [&](const Field& field) { update(field, pts_ns, emit); };
-    is_found_ |= finder.find(record, field_, std::cref(visit));
+    const bool lacks = finder.find(record, field_, std::cref(visit));
+    // Objects and peaks come and go, but a channel that is never there is mistyped.
+    is_found_ |= lacks && finder.lacking_list() != "channels";
     // A field that is merely missing is in another input's records, but an element may be gone.
     std::erase_if(alarms_, [&](const auto& entry) {
       const auto& [path, alarm] = entry;

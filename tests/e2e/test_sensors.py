@@ -196,12 +196,14 @@ def test_a_quiet_pipe_stalls_resumes_and_can_be_stopped(penstock):
     assert means == [1, 1]
 
 
-def test_a_mistyped_field_is_logged(penstock):
-    rule = {"name": "loud", "field": "channels.*.rsm", "above": 1}
-    stages = [{"type": "signal_stats"}, {"type": "trigger", "rules": [rule]}]
+def test_a_mistyped_field_or_channel_is_logged(penstock):
+    mistyped = ["channels.*.bin_hz", "channels.1.non_finite", "channels.fan.non_finite"]
+    fields = [*mistyped, "channels.0.peaks.9.hz"]
+    rules = [{"name": field, "field": field, "above": 1} for field in fields]
+    stages = [{"type": "spectrum"}, {"type": "trigger", "rules": rules}]
     source = {"type": "audio", "launch": TONE.format("num-buffers=1")}
     log = penstock.run(f"sources.s = {toml(source)}\npipelines.p.stages = {toml(stages)}").ok().log
-    assert 'rule "loud" finds no number at channels.*.rsm' in log
+    assert re.findall(r"finds no number at (\S+)", log) == mistyped
 
 
 @pytest.mark.parametrize(
