@@ -196,6 +196,20 @@ def test_a_quiet_pipe_stalls_resumes_and_can_be_stopped(penstock):
     assert means == [1, 1]
 
 
+@pytest.mark.parametrize("field", ["channels.0.peaks.0.amplitude", "channels.0.bands.all"])
+def test_a_nan_does_not_end_an_alarm(penstock, device, field):
+    tone = np.sin(np.arange(300), dtype="<f4")
+    tone[150] = np.nan
+    tone.tofile(penstock.folder / "raw")
+    spectrum = {"type": "spectrum", "bands": [{"name": "all", "low_hz": 0, "high_hz": 50}]}
+    trigger = {"type": "trigger", "rules": [{"name": "tone", "field": field, "above": 0.5}]}
+    source = {**RAW, "uri": "raw", "format": "f32le"}
+    pipeline = {"block": 100, "stages": [spectrum, trigger]}
+    config = f"sources.s = {toml(source)}\npipelines.p = {toml(pipeline)}"
+    events = select(penstock.run(config, device=device).ok().records, stage="trigger")
+    assert [each["data"]["reason"] for each in events] == ["above", "ended"]
+
+
 def test_a_mistyped_field_or_channel_is_logged(penstock):
     mistyped = ["channels.*.bin_hz", "channels.1.non_finite", "channels.fan.non_finite"]
     fields = [*mistyped, "channels.0.peaks.9.hz"]

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "pipeline/api/registry.hpp"
 #include "plugins/stages/sample_input.hpp"
 #include "plugins/stages/spectrum/band_table.hpp"
@@ -122,11 +125,16 @@ class Spectrum final : public DeviceStage {
   void write_channel(Local& local, const std::byte* spectrum, DataWriter& data) const {
     const SpectrumHead& head = head_of(spectrum);
     data.open_list("peaks");
-    for (const auto& peak : values_at<kernels::Peak>(spectrum + sizeof head, head.peaks)) {
+    const auto write_peak = [&](const kernels::Peak& peak) {
       data.open_table();
       data.add("hz", peak.hz);
       data.add("amplitude", peak.amplitude);
       data.close();
+    };
+    std::ranges::for_each(values_at<kernels::Peak>(spectrum + sizeof head, head.peaks), write_peak);
+    if (head.non_finite == head.segments) {
+      // An empty list would say that there are no peaks, and end the alarms on them.
+      for (int i = head.peaks; i < shape_.peaks; ++i) write_peak({NAN, NAN});
     }
     data.close();
     data.add("bands", local.bands.with(spectrum + shape_.bands_offset()));
