@@ -1,11 +1,12 @@
 """The `samples` source on UDP. Nothing here leaves the loopback interface."""
 
+import itertools
 import signal
 import socket
 
 import numpy as np
 import pytest
-from harness import select, states, toml
+from harness import select, states, toml, wait_for
 
 GROUP = "239.255.77.1"
 SO_MEMINFO = 55
@@ -111,6 +112,18 @@ def test_a_senders_restart_is_no_gap(penstock):
     records = service.stop().ok().records
     assert blocks(records) == [(0, 100), (100, 40), (140, 100), (240, 100)]
     assert (gaps(records), metrics("source_restarts_total")) == ([], 1)
+
+
+def test_a_counter_in_the_wrong_byte_order_is_logged_and_stalls_the_source(penstock):
+    service, sender = listen(penstock, 100, counter={"format": "u32le"}, stall_timeout_s=1)
+    counts = itertools.count()
+
+    def stalls_while_sent_to():
+        sender.send((next(counts) % 256).to_bytes(4, "big") + ramp(0, 20))
+        return "stalled" in service.log.partition("check the counter's offset and format")[2]
+
+    with sender:
+        wait_for(stalls_while_sent_to)
 
 
 def test_a_steady_stream_is_received_in_place_and_none_of_it_is_lost_at_a_stop(penstock):

@@ -122,11 +122,17 @@ class Listener final : private Sequencer::Output {
     note_drops(socket_.drops_before(index));
     const std::span<const std::byte> payload = socket_.payload(index);
     if (payload.empty() || payload.size() % sample_bytes_ != 0) return refuse(payload.size());
+    is_in_vain_ = false;
+    if (sequencer_) {
+      sequencer_->take(packet(index), now_ns);
+    } else {
+      deliver(payload);
+    }
+    // A source that discards all it gets must stall like one that gets nothing.
+    if (is_in_vain_) return;
     heard_ns_ = now_ns;
     heard_bytes_ = payload.size();
     is_stalled_ = false;
-    if (sequencer_) return sequencer_->take(packet(index), now_ns);
-    deliver(payload);
   }
 
   void refuse(std::size_t payload_bytes) {
@@ -174,8 +180,8 @@ class Listener final : private Sequencer::Output {
 
   /// The socket stays open, so that the first datagram after the silence is not missed.
   void stall() {
-    is_stalled_ = true;
     finish();
+    is_stalled_ = true;
     if (!sequencer_) restart();  // Nothing will tell how much is missing.
     report_stall(ingest_, protocol_.stall_timeout_s);
   }
@@ -186,12 +192,20 @@ class Listener final : private Sequencer::Output {
   }
 
   void deliver(std::span<const std::byte> payload) override {
+    is_in_vain_ = is_stalled_ = false;
     payload_bytes_ = payload.size();
     blocks_.append(payload);
   }
   void skip(std::uint64_t samples) override { blocks_.skip(samples); }
   void restart() override { blocks_.restart(); }
-  void count(Mishap mishap) override { ingest_.count_mishap(mishap, 1); }
+  void count(Mishap mishap) override {
+    ingest_.count_mishap(mishap, 1);
+    is_in_vain_ |= mishap < Mishap::reordered;
+    if (mishap != Mishap::stray || std::exchange(has_strayed_, true)) return;
+    log(LogLevel::warn, "source \"", ingest_.info().name,
+        "\": skipped a datagram whose counter fits nowhere; if there are more, check the "
+        "counter's offset and format, and that one sender has the port");
+  }
 
   const Protocol& protocol_;
   Ingest& ingest_;
@@ -203,11 +217,13 @@ class Listener final : private Sequencer::Output {
   std::optional<Sequencer> sequencer_;
 
   std::size_t payload_bytes_ = 0;        ///< Of the last datagram delivered.
-  std::size_t heard_bytes_ = 0;          ///< Of the last one received...
+  std::size_t heard_bytes_ = 0;          ///< Of the last one of use...
   std::int64_t heard_ns_ = steady_ns();  ///< ...and when.
   std::uint32_t drops_ = 0;
   bool is_stalled_ = false;
+  bool is_in_vain_ = false;  ///< The datagram in hand has led to a discard, and nothing since.
   bool has_refused_ = false;
+  bool has_strayed_ = false;
 };
 
 class UdpReceiver final : public Source {
