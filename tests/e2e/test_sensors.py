@@ -26,7 +26,7 @@ MAY_BE_REFUSED = {
     "test-44100Hz-be-1ch-4bytes.wav": "big-endian",
     "test-8000Hz-le-3ch-5S-64bit.wav": "64-bit integers",
 }
-RAW = {"type": "samples", "format": "i16le", "rate_hz": 100}
+RAW = {"type": "samples", "format": "i16le", "rate_hz": 100, "stall_timeout_s": 3600}
 TONE = "audiotestsrc samplesperbuffer=100 {} ! audio/x-raw,format=S16LE,rate=8000,channels=1"
 
 

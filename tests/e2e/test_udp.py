@@ -1,6 +1,7 @@
 """The `samples` source on UDP. Nothing here leaves the loopback interface."""
 
 import itertools
+import os
 import signal
 import socket
 
@@ -29,6 +30,12 @@ def listen(penstock, block, device="cpu", stages=(), sinks=None, **keys):
     sender.bind(("127.0.0.1", 0))
     sender.connect((host, int(port)))
     return service, sender
+
+
+def settled(service, until):
+    """A scrape from after `until` came to hold, since one scrape's series are not of one moment."""
+    service.metrics(until)
+    return service.metrics()
 
 
 def ramp(first, length):
@@ -83,7 +90,7 @@ def test_exactly_the_missing_ranges_are_reported(penstock, device, form, counts)
                 )
         sender.send(bytes(12 + 4 * each - 1))
     wrong = len(order) // 100 + 1
-    metrics = service.metrics(lambda m: m("source_discarded_total", reason="wrong_size") == wrong)
+    metrics = settled(service, lambda m: m("source_discarded_total", reason="wrong_size") == wrong)
     records = service.stop().ok().records
 
     assert gaps(records) == [(start * each, length * each) for start, length in runs(lost)]
@@ -108,7 +115,7 @@ def test_a_senders_restart_is_no_gap(penstock):
     with sender:
         for index, count in enumerate([*range(3 * 10**9, 3 * 10**9 + 7), *range(10)]):
             sender.send(count.to_bytes(4, "big") + ramp(index * 20, 20))
-    metrics = service.metrics(lambda m: m("items_processed_total") == 4)
+    metrics = settled(service, lambda m: m("items_processed_total") == 4)
     records = service.stop().ok().records
     assert blocks(records) == [(0, 100), (100, 40), (140, 100), (240, 100)]
     assert (gaps(records), metrics("source_restarts_total")) == ([], 1)
@@ -131,11 +138,11 @@ def test_a_steady_stream_is_received_in_place_and_none_of_it_is_lost_at_a_stop(p
     with sender:
         for first in range(0, 128, 32):
             sender.send(ramp(first, 32))
-        before = service.metrics(lambda m: m("items_processed_total") == 1)
+        before = settled(service, lambda m: m("items_processed_total") == 1)
         for first in range(128, 128 * 20 + 32, 32):
             sender.send(ramp(first, 32))
         sender.send(b"end")
-    after = service.metrics(lambda m: m("source_discarded_total") == 1)
+    after = settled(service, lambda m: m("source_discarded_total") == 1)
     copied = [each("copied_bytes_total", direction="host") for each in (before, after)]
     assert copied[1] - copied[0] == len(b"end")
     whole = [(first, 128) for first in range(0, 128 * 20, 128)]
@@ -159,11 +166,12 @@ def test_the_kernels_own_drops_are_counted_and_become_a_gap(penstock):
         except OSError:
             pytest.skip("this kernel does not count a socket's drops")
         service.process.send_signal(signal.SIGSTOP)
+        os.waitpid(service.process.pid, os.WUNTRACED)
         for _ in range(packets):
             sender.send(bytes(4 * each))
         service.process.send_signal(signal.SIGCONT)
-    metrics = service.metrics(
-        lambda m: m("items_processed_total") + m("source_missing_total") / each == packets
+    metrics = settled(
+        service, lambda m: m("items_processed_total") + m("source_missing_total") / each == packets
     )
     dropped = metrics("source_discarded_total", reason="socket_overflow")
     assert dropped == packets - metrics("items_processed_total") > 0
@@ -183,10 +191,11 @@ def test_a_sensor_that_goes_away_ends_its_alarm_and_its_values(penstock):
         stall_timeout_s=1,
         channel_names=[name],
     )
+    sent = []
     with sender:
 
         def alarmed(metrics):
-            sender.send(np.full(16, 7, "<f4").tobytes())
+            sent.append(sender.send(np.full(16, 7, "<f4").tobytes()))
             return metrics.labels("value") and metrics.labels("trigger_active")
 
         metrics = service.metrics(lambda m: alarmed(m) and m("trigger_active"))
@@ -194,7 +203,10 @@ def test_a_sensor_that_goes_away_ends_its_alarm_and_its_values(penstock):
     assert metrics.labels("value") == [{**labels, "channel": name}]
     assert (metrics("value"), metrics("trigger_active", name="high", stage="trigger")) == (7, 1)
 
-    metrics = service.metrics(lambda m: m("trigger_active") == m("source_up") == 0)
+    # On a loaded machine it may have stalled once already, with a datagram still to come.
+    service.metrics(lambda m: m("items_processed_total") == len(sent))
+    service.metrics(lambda m: m("source_up") == 0)
+    metrics = service.metrics(lambda m: m("trigger_active") == 0)
     assert metrics.labels("value") == []
     assert metrics("events_total", event="start") == metrics("events_total", event="end")
     assert select(service.stop().ok().records, stage="trigger")[-1]["data"] == {
