@@ -15,7 +15,7 @@ constexpr std::int64_t kTendEveryNs = 1'000'000;
 /// Polling on for about as long as waking takes costs little, and spares a busy stream that delay.
 constexpr std::int64_t kLingerNs = 50'000;
 /// While input keeps coming, it only naps. A core that is left to sleep for longer goes cold, and
-/// then waking and launching take 140 µs instead of 30. The naps cost about 2% of a core.
+/// then waking and launching take 140 µs instead of 30. The naps cost 2 to 4% of a core.
 constexpr std::int64_t kStayWarmNs = 200'000'000;
 constexpr auto kNap = 100us;
 /// A pipeline counts as using the copy engine for this long after its last upload.

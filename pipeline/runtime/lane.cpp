@@ -89,13 +89,14 @@ void Lane::start(Job& job, std::span<Lane* const> earlier) {
   const Bucket& bucket = bucket_for(chosen.rows);
   stream_->begin_range(core_.options.name);
   place_inputs(bucket.layout.max_items);
+  // Before the uploads, or the time that it takes would pass for theirs in the gap accounting.
+  table_.write(job, 0, chosen, bucket.layout, ++ticket_);
   if (!copies_.empty()) {
     if (core_.options.timing) {
       stream_->stamp(memory_.stamps.as<std::int64_t>() + LaneMemory::kUploadStamp);
     }
     stream_->upload(copies_);
   }
-  table_.write(job, 0, chosen, bucket.layout, ++ticket_);
   const auto form = !earlier.empty()   ? Program::Form::split
                     : job.times_stages ? Program::Form::timed
                                        : Program::Form::plain;

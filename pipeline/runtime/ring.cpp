@@ -57,10 +57,11 @@ void Ring::skip(std::uint64_t missing) {
   missing_ += missing;
 }
 
-bool Ring::post(SourceState state, std::string detail, bool is_last) {
+bool Ring::post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns) {
   const std::lock_guard lock(mutex_);
   const bool is_news = state != state_ || detail != detail_;
   if (ended_ || (!is_news && !is_last)) return false;
+  if (time_ns == 0) time_ns = live_ || received_ == 0 ? wall_ns() : last_time_ns_;
   ended_ = is_last;
   state_ = state;
   detail_ = detail;
@@ -70,7 +71,7 @@ bool Ring::post(SourceState state, std::string detail, bool is_last) {
                     .seq = received_,
                     .position = position_,
                     .pts_ns = last_pts_ns_,
-                    .time_ns = live_ || received_ == 0 ? wall_ns() : last_time_ns_,
+                    .time_ns = time_ns,
                     .is_news = is_news,
                     .is_last = is_last});
   has_notes_.store(true, std::memory_order_release);

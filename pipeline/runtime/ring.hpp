@@ -54,8 +54,8 @@ class Ring {
   Pushed push(Item&& item, const std::shared_ptr<Binding>& binding,
               const std::atomic<bool>& paused);
   void skip(std::uint64_t missing);
-  /// False if there is nothing new to say.
-  bool post(SourceState state, std::string detail, bool is_last);
+  /// False if there is nothing new to say. A `time_ns` of 0 leaves the time to the ring.
+  bool post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns);
   void set_live() { live_ = true; }
   void close();
   void discard(DropReason reason);

@@ -249,6 +249,11 @@ std::int64_t Scheduler::tend(std::int64_t now_ns) {
           settled_ns, std::max({*waiting_since_ns_, place.launched_ns, now_ns - kMaxUnsettledNs}));
     }
   }
+  // Another thread may have met a fault in the context while no job was there to show it.
+  if (busy_lanes_ == 0 && !abandoned_ && now_ns - checked_ns_ >= kNsPerSecond) {
+    checked_ns_ = now_ns;
+    places_.front().lane->stream().check();
+  }
   core_.settled_ns.store(settled_ns, std::memory_order_release);
   return oldest_ns;
 }

@@ -75,6 +75,7 @@ class Scheduler {
   Job* next_job_ = nullptr;
   std::vector<Lane*> earlier_;
   std::uint64_t serial_ = 0;
+  std::int64_t checked_ns_ = 0;
   std::int64_t last_timed_ns_ = 0;
   std::int64_t last_copy_ns_ = 0;
   bool abandoned_ = false;

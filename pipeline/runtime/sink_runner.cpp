@@ -133,7 +133,7 @@ void SinkRunner::write(std::span<const Record> records, const std::stop_token& s
 bool SinkRunner::note_failure(const std::exception& error) {
   const auto now = std::chrono::steady_clock::now();
   if (!down_since_) {
-    log(LogLevel::error, "sink ", options_.name, " cannot write: ", error.what());
+    log(LogLevel::error, "sink ", options_.name, " is down: ", error.what());
     down_since_ = now;
     up_ = false;
   }

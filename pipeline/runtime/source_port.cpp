@@ -82,7 +82,7 @@ bool SourcePort::commit(Item item, const Format& format) {
     refuse(concat("an item's length of ", item.length, " does not fit the pipeline"));
   }
   if (item.time_ns == 0) item.time_ns = wall_ns();
-  if (ring.state() != SourceState::up) post(SourceState::up, "", false);
+  if (ring.state() != SourceState::up) post(SourceState::up, "", false, item.time_ns);
 
   const Ring::Pushed pushed = ring.push(std::move(item), binding_, core_.paused);
   if (pushed == Ring::Pushed::newly_listed) {
@@ -131,8 +131,8 @@ void SourcePort::detach(SourceState state, std::string detail) {
   post(state, std::move(detail), true);
 }
 
-void SourcePort::post(SourceState state, std::string detail, bool is_last) {
-  if (!ring.post(state, std::move(detail), is_last)) return;
+void SourcePort::post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns) {
+  if (!ring.post(state, std::move(detail), is_last, time_ns)) return;
   const std::lock_guard lock(core_.sources_mutex);
   core_.with_notes.push_back(shared_from_this());
   core_.has_notes = true;

@@ -61,7 +61,7 @@ class SourcePort final : public Attachment, public std::enable_shared_from_this<
 
  private:
   void bind(const Format& format);
-  void post(SourceState state, std::string detail, bool is_last);
+  void post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns = 0);
 
   Core& core_;
   SourceInfo info_;

@@ -85,6 +85,7 @@ def test_dates_and_times(penstock, written):
     write_clip(penstock.folder / "clip.y4m", frames=1)
     result = penstock.run(source("a", uri="clip.y4m") + f"start_time = {written}" + motion()).ok()
     assert select(result.records, stage="motion")[0]["time"] == "2026-03-01T09:30:00.250000Z"
+    assert select(result.records, stage="health")[-2]["time"] == "2026-03-01T09:30:00.250000Z"
 
 
 def test_sinks_choose_their_records(penstock):

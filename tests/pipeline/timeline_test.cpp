@@ -61,13 +61,14 @@ struct Measured {
 };
 
 /// Ten items through one lane, one job each, and then a quiet spell.
-Measured measure(const std::shared_ptr<Device>& device, const std::vector<StageEntry>& stages) {
+Measured measure(const std::shared_ptr<Device>& device, const std::vector<StageEntry>& stages,
+                 std::uint32_t words = 1) {
   const std::int64_t start_ns = steady_ns();
   Harness harness(device);
   const Pipeline& pipeline =
-      harness.add_pipeline(toys(), kToySamples, stages, {.lanes = 1, .max_batch = 1});
-  const auto source = harness.attach("a");
-  for (int k = 0; k < 10; ++k) feed_sum(*source, 1);
+      harness.add_pipeline(toys(), kToyVideo, stages, {.lanes = 1, .max_batch = 1});
+  const auto source = harness.attach("a", {.ring_slots = 10});
+  for (int k = 0; k < 10; ++k) feed_sum(*source, 1, words);
   harness.drain();
   const double starved_s = pipeline.stats().time.starved_s;
   EXPECT_TRUE(eventually([&] { return pipeline.stats().time.starved_s > starved_s + 0.15; }));
@@ -91,7 +92,8 @@ TEST_P(Gaps, StagesOfKnownLengthAreBusyTimeAndAQuietSourceIsNoOverhead) {
 }
 
 TEST_P(Gaps, ADispatcherDelayBeforeAJobIsAGapBetweenJobs) {
-  const PipelineStats stats = measure(device, {{"toy", {{"stall_us", 20'000}}}}).stats;
+  // On a GPU, items of this size go through the copy engine.
+  const PipelineStats stats = measure(device, {{"toy", {{"stall_us", 20'000}}}}, 33'000).stats;
   for (const TimeSplit& split : {stats.time, stats.lanes[0]}) {
     EXPECT_GE(split.inter_job_gap_s, 0.199);
     EXPECT_EQ(split.intra_job_gap_s, 0);
