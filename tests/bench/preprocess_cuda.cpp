@@ -74,9 +74,11 @@ Trial npp_trial(const std::string& library, const Inputs& scene) {
     std::array<float, 3> rgb{};
     double best = 0;
     for (const int streams : {2, 4, 8}) {
-      best = std::max(best, run(frames.data(), static_cast<int>(frames.size()), streams,
-                                kSeconds / 3, block_pixel(0), rgb.data()));
-      if (!is_block_colour(rgb, 4)) throw std::runtime_error("the NPP chain's output is wrong");
+      const double rate = run(frames.data(), static_cast<int>(frames.size()), streams, kSeconds / 3,
+                              block_pixel(0), rgb.data());
+      best = std::max(best, rate);
+      if (rate == 0 || !is_block_colour(rgb, 4))
+        throw std::runtime_error("the NPP chain's output is wrong");
     }
     return {{"items_per_s", best}};
   };

@@ -76,16 +76,18 @@ double obey(Load& flood, double request) {
   return 0;
 }
 
-Figures beside(Load& urgent, const std::function<double(double)>& flood) {
+/// Latencies are pooled over the repeats, so that one bad repeat shows in the 99th percentile.
+Figures beside(Load& urgent, const std::function<double(double)>& flood,
+               std::vector<double>& latencies_us) {
   flood(kStart);
   urgent.start(kUrgentPerS);
   const double flood_rate = flood(kSeconds);
   urgent.end_feeding();
   flood(kStop);
   urgent.stop();
-  return {{"flood_items_per_s", flood_rate},
-          {"p50_us", quantile(urgent.latencies_us(), 0.5)},
-          {"p99_us", quantile(urgent.latencies_us(), 0.99)}};
+  latencies_us.insert(latencies_us.end(), urgent.latencies_us().begin(),
+                      urgent.latencies_us().end());
+  return {{"flood_items_per_s", flood_rate}};
 }
 
 }  // namespace
@@ -104,25 +106,25 @@ Figures priority(const Context& context) {
     if (request > 0) sleep_s(request);
     return 0.0;
   };
+  const auto in_this_process = [&](double request) { return obey(flood, request); };
+  const auto in_another = [&](double request) { return other.ask(request); };
+  std::map<std::string, std::vector<double>> latencies_us;  // By the prefix of their figures.
   auto medians = interleave(
       context,
       {{"flood", [&] { return flood.run(kSeconds); }},
-       {"urgent", [&] { return beside(urgent, with_no_flood); }},
-       {"one",
-        [&] { return beside(urgent, [&](double request) { return obey(flood, request); }); }},
-       {"two",
-        [&] { return beside(urgent, [&](double request) { return other.ask(request); }); }}});
+       {"urgent", [&] { return beside(urgent, with_no_flood, latencies_us["alone."]); }},
+       {"one", [&] { return beside(urgent, in_this_process, latencies_us[""]); }},
+       {"two", [&] { return beside(urgent, in_another, latencies_us["two_processes."]); }}});
 
   const double alone = medians["flood"]["items_per_s"];
-  return {{"p50_us", medians["one"]["p50_us"]},
-          {"p99_us", medians["one"]["p99_us"]},
-          {"flood_ratio", medians["one"]["flood_items_per_s"] / alone},
-          {"alone.flood_items_per_s", alone},
-          {"alone.p50_us", medians["urgent"]["p50_us"]},
-          {"alone.p99_us", medians["urgent"]["p99_us"]},
-          {"two_processes.p50_us", medians["two"]["p50_us"]},
-          {"two_processes.p99_us", medians["two"]["p99_us"]},
-          {"two_processes.flood_ratio", medians["two"]["flood_items_per_s"] / alone}};
+  Figures figures{{"flood_ratio", medians["one"]["flood_items_per_s"] / alone},
+                  {"alone.flood_items_per_s", alone},
+                  {"two_processes.flood_ratio", medians["two"]["flood_items_per_s"] / alone}};
+  for (const auto& [prefix, values] : latencies_us) {
+    figures[prefix + "p50_us"] = quantile(values, 0.5);
+    figures[prefix + "p99_us"] = quantile(values, 0.99);
+  }
+  return figures;
 }
 
 void flood_on_request(const Context& context) {

@@ -10,7 +10,7 @@
 namespace penstock::bench {
 namespace {
 
-constexpr std::array<std::uint32_t, 3> kStreamCounts{4, 8, 16};
+constexpr std::array<std::uint32_t, 4> kStreamCounts{4, 8, 16, 32};
 constexpr std::uint32_t kSources = 32;
 constexpr std::size_t kInputs = std::size_t{8} * kSources;
 constexpr double kTuningS = 0.03;
