@@ -59,6 +59,9 @@ class Stage {
 
   /// Delivery thread, after the last item that used `local`: gives the records still owed.
   virtual void finish(SourceLocal* /*local*/, Emitter& /*emit*/) const {}
+
+  /// Delivery thread, when a source goes away and may come back: ends what cannot last without it.
+  virtual void interrupt(SourceLocal* /*local*/, SourceState /*state*/, Emitter& /*emit*/) const {}
 };
 
 /// Reads other stages' records on the CPU, in order for each source.
@@ -79,9 +82,6 @@ class HostStage : public Stage {
 
   /// Delivery thread. An exception counts as the stage's error, and spoils this item only.
   virtual void process(const Input& input, Emitter& emit) const = 0;
-
-  /// Delivery thread, when a source goes away and may come back: ends what cannot last without it.
-  virtual void interrupt(SourceLocal* /*local*/, SourceState /*state*/, Emitter& /*emit*/) const {}
 };
 
 /// The memory that a device stage wants. A row is a frame, or one channel of a block; the rows of

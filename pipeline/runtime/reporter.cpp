@@ -170,7 +170,7 @@ void Reporter::finish(SourcePort& source, bool for_good) {
 
 void Reporter::interrupt(SourcePort& source, SourceState state) {
   close_stages(source, [&](const StageGraph::Node& node, SourceLocal* local, Emitter& emitter) {
-    if (node.on_host) node.on_host->interrupt(local, state, emitter);
+    node.stage->interrupt(local, state, emitter);
   });
 }
 

@@ -218,6 +218,23 @@ def test_a_sensor_that_goes_away_ends_its_alarm_and_its_values(penstock):
     }
 
 
+def test_an_unfinished_average_does_not_restart_an_alarm_after_an_outage(penstock, device):
+    rule = {"name": "tone", "field": "channels.0.peaks.0.amplitude", "above": 0.5}
+    stages = [
+        {"type": "spectrum", "inputs": ["source"], "average": 4},
+        {"type": "trigger", "rules": [rule]},
+    ]
+    service, sender = listen(penstock, 100, device, stages, stall_timeout_s=0.1)
+    with sender:
+        sender.send(np.sin(np.arange(600), dtype="<f4").tobytes())
+        service.metrics(lambda m: m("items_processed_total") == 6)
+        service.metrics(lambda m: m("source_up") == 0)
+        sender.send(bytes(4 * 400))
+        service.metrics(lambda m: m("items_processed_total") == 10)
+    events = select(service.stop().ok().records, stage="trigger")
+    assert [each["data"]["reason"] for each in events] == ["above", "stalled"]
+
+
 def test_input_that_goes_quiet_gives_what_it_has(penstock):
     service, sender = listen(penstock, 100, rate_hz=1000, counter={"format": "u8"})
     with sender:

@@ -94,6 +94,11 @@ class Spectrum final : public DeviceStage {
     local.unfinished.clear();
   }
 
+  /// After the outage, the record would start again an alarm that the outage had ended.
+  void interrupt(SourceLocal* local, SourceState /*state*/, Emitter& emit) const override {
+    finish(local, emit);
+  }
+
  private:
   struct Local : SourceLocal {
     explicit Local(const BindContext& context)
