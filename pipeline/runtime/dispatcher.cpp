@@ -96,8 +96,8 @@ bool Dispatcher::take_turns(std::int64_t now_ns) {
       return other->priority() > scheduler.priority() &&
              now_ns - other->last_copy_ns() < kLinkClaimNs;
     });
-    const bool completed = scheduler.complete();
-    return scheduler.dispatch(yield_link) || completed;
+    const bool completed = scheduler.complete(now_ns);
+    return scheduler.dispatch(now_ns, yield_link) || completed;
   };
   bool worked = false;
   for (Scheduler* scheduler : schedulers_) {

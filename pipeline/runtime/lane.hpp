@@ -27,8 +27,21 @@ class Lane {
   /// previous items of some of its sources.
   void start(Job& job, std::span<Lane* const> earlier);
 
-  bool segment_is_done() const {
-    return std::atomic_ref(completion_.ticket).load(std::memory_order_acquire) == ticket_;
+  /// Tells when the segment enqueued last is done.
+  struct Awaited {
+    std::uint32_t* flag = nullptr;
+    std::uint32_t ticket = 0;
+
+    bool has_come() const {
+      return std::atomic_ref(*flag).load(std::memory_order_acquire) == ticket;
+    }
+  };
+  Awaited awaited() const { return {&completion_.ticket, ticket_}; }
+
+  /// A hint that `start` comes soon. The device was the last to read what that writes.
+  void expect_job() const {
+    claim_lines(memory_.host_table.data(), 256);
+    claim_lines(memory_.gather_list.data());
   }
 
   /// After a segment: enqueues the next that has any items, or returns false if there is none.
@@ -39,7 +52,7 @@ class Lane {
 
   /// Whether the job `serial` may not yet be through its stateful stages here.
   bool holds_state_of(std::uint64_t serial) const {
-    return job_ && job_->serial == serial && segment_ == 0 && !segment_is_done();
+    return job_ && job_->serial == serial && segment_ == 0 && !awaited().has_come();
   }
 
   /// Whether the current job has gone through the copy engine.

@@ -1,6 +1,8 @@
 #include "pipeline/runtime/scheduler.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -15,8 +17,19 @@ constexpr std::uint32_t kMinShare = 8;
 constexpr std::size_t kYieldingJobBytes = std::size_t{4} << 20;
 /// Timestamps between stages cost a kernel each, so only this often does a job carry them.
 constexpr std::int64_t kTimeStagesEveryNs = 2'000'000;
+/// While there are jobs to start, completions are gathered for this long and taken together.
+constexpr std::int64_t kLookEveryNs = 20'000;
 constexpr std::int64_t kSuspectAfterNs = 20'000'000;
 constexpr std::int64_t kMaxUnsettledNs = kNsPerSecond;
+
+constexpr std::uint32_t bit(std::uint32_t lane) {
+  return 1U << lane;
+}
+
+template <class Visit>
+void for_each_in(std::uint32_t lanes, Visit visit) {
+  for (; lanes != 0; lanes &= lanes - 1) visit(static_cast<std::uint32_t>(std::countr_zero(lanes)));
+}
 
 void wait_for(Lane& lane) {
   try {
@@ -28,9 +41,14 @@ void wait_for(Lane& lane) {
 
 }  // namespace
 
-Scheduler::Scheduler(Core& core) : core_(core), places_(core.limits.lanes) {
+Scheduler::Scheduler(Core& core)
+    : core_(core),
+      places_(core.limits.lanes),
+      all_lanes_(~LaneSet{0} >> (kMaxLanes - core.limits.lanes)) {
+  static_assert(kMaxLanes == std::numeric_limits<LaneSet>::digits);
   for (Place& place : places_) place.lane = std::make_unique<Lane>(core);
   earlier_.reserve(places_.size());
+  spare_jobs_.reserve(core.limits.jobs);
   has_state_ = std::ranges::any_of(core.graph.nodes,
                                    [](const auto& node) { return node.needs.state_bytes > 0; });
   for (const auto& segment : core.graph.segments) {
@@ -42,51 +60,79 @@ Scheduler::~Scheduler() {
   for (Place& place : places_) wait_for(*place.lane);
 }
 
-bool Scheduler::complete() {
-  bool any = false;
-  for (Place& place : places_) {
-    Lane& lane = *place.lane;
-    if (!lane.job() || !lane.segment_is_done()) continue;
-    any = true;
-    lane.job()->seen_ns = steady_ns();
-    if (lane.advance()) continue;
-    --busy_lanes_;
-    hand_over(lane.release());
-  }
-  return any;
+bool Scheduler::complete(std::int64_t now_ns) {
+  if (can_start() && next_job_ && now_ns - looked_ns_ < kLookEveryNs) return false;
+  looked_ns_ = now_ns;
+  LaneSet done = 0;
+  for_each_in(busy_,
+              [&](std::uint32_t index) { done |= awaited_[index].has_come() ? bit(index) : 0; });
+  if (done == 0) return false;
+  const std::int64_t seen_ns = steady_ns();
+  collect_jobs();
+  for_each_in(done, [&](std::uint32_t index) {
+    Lane& lane = *places_[index].lane;
+    lane.job()->seen_ns = seen_ns;
+    if (lane.advance()) {
+      awaited_[index] = lane.awaited();
+    } else {
+      busy_ &= ~bit(index);
+      core_.done_jobs.push(&lane.release());
+    }
+  });
+  core_.delivery_bell.ring();
+  return true;
 }
 
-bool Scheduler::dispatch(bool yield_link) {
+bool Scheduler::dispatch(std::int64_t now_ns, bool yield_link) {
   collect();
-  if (!waiting_since_ns_ || busy_lanes_ == places_.size()) return false;
-  if (!next_job_) next_job_ = core_.free_jobs.pop();
+  if (!can_start()) return false;
+  if (!next_job_) next_job_ = take_spare_job();
   if (!next_job_) return false;
 
-  const Choice choice = choose();
+  const Choice choice = choose(all_lanes_ & ~busy_);
   Job& job = *next_job_;
   const std::size_t max_bytes = core_.limits.max_job_bytes;
   fill(job, places_[choice.queue].ready,
        yield_link ? std::min(max_bytes, kYieldingJobBytes) : max_bytes);
+  note_front(choice.queue);
   job.ready_ns = *waiting_since_ns_;
   if (ready_sources_ == 0) waiting_since_ns_.reset();
   if (job.items.empty()) return true;
 
   job.serial = ++serial_;
   job.lane = choice.lane;
+  job.launched_ns = now_ns;
   job.stolen = choice.lane != choice.queue;
-  look_ahead();
+  look_ahead(job.lane);
   launch(job);
   return true;
 }
 
+void Scheduler::collect_jobs() {
+  while (Job* job = core_.free_jobs.pop()) spare_jobs_.push_back(job);
+}
+
+/// The one that came back last, so that no more result buffers are in the caches than need be.
+Job* Scheduler::take_spare_job() {
+  if (spare_jobs_.empty()) collect_jobs();
+  if (spare_jobs_.empty()) return nullptr;
+  Job* job = spare_jobs_.back();
+  spare_jobs_.pop_back();
+  return job;
+}
+
 /// A launch takes some 3 µs, in which what the next job needs can arrive from the other cores.
-void Scheduler::look_ahead() {
-  next_job_ = core_.free_jobs.pop();
+void Scheduler::look_ahead(std::uint32_t taken_lane) {
+  next_job_ = take_spare_job();
   if (next_job_) {
     claim_lines(&next_job_->items, sizeof(Job) - sizeof(Job::first_lines));
     for (const void* line : next_job_->first_lines) claim_lines(line);
   }
-  if (ready_sources_ > 0) places_[choose().queue].ready.front().ring.expect_take();
+  const LaneSet free = all_lanes_ & ~busy_ & ~bit(taken_lane);
+  if (free == 0 || with_ready_ == 0) return;
+  const Choice next = choose(free);
+  places_[next.queue].ready.front().ring.expect_take();
+  places_[next.lane].lane->expect_job();
 }
 
 /// Takes in the sources that have become ready, and keeps `waiting_since_ns_`.
@@ -114,6 +160,15 @@ void Scheduler::queue_at_home(SourcePort& source) {
   source.scheduled.queued_at_job = serial_;
   places_[source.scheduled.home].ready.push(source);
   ++ready_sources_;
+  if ((with_ready_ & bit(source.scheduled.home)) == 0) note_front(source.scheduled.home);
+}
+
+void Scheduler::note_front(std::uint32_t place) {
+  const SourceQueue& queue = places_[place].ready;
+  with_ready_ &= ~bit(place);
+  if (queue.empty()) return;
+  with_ready_ |= bit(place);
+  ready_since_[place] = queue.front().scheduled.queued_at_job;
 }
 
 bool Scheduler::a_sink_is_full() const {
@@ -122,29 +177,24 @@ bool Scheduler::a_sink_is_full() const {
 
 /// A free lane serves its own queue, where a source's previous job is known to be done. It steals
 /// if that is empty, or if another queue has waited a whole round longer.
-Scheduler::Choice Scheduler::choose() const {
-  const auto since = [this](std::uint32_t place) {
-    return places_[place].ready.front().scheduled.queued_at_job;
+Scheduler::Choice Scheduler::choose(LaneSet free) const {
+  // The lane goes in the low bits of its key, which leaves the loop no branch to mispredict.
+  const auto least = [](LaneSet lanes, auto key) {
+    std::uint64_t best = std::numeric_limits<std::uint64_t>::max();
+    for_each_in(lanes,
+                [&](std::uint32_t lane) { best = std::min(best, key(lane) * kMaxLanes + lane); });
+    return static_cast<std::uint32_t>(best % kMaxLanes);
   };
-  const auto lanes = static_cast<std::uint32_t>(places_.size());
-  std::optional<std::uint32_t> oldest;
-  std::optional<std::uint32_t> oldest_own;
-  std::optional<std::uint32_t> idle;
-  for (std::uint32_t place = 0; place < lanes; ++place) {
-    const bool is_free = places_[place].lane->job() == nullptr;
-    if (places_[place].ready.empty()) {
-      if (is_free && (!idle || places_[place].launched_ns < places_[*idle].launched_ns)) {
-        idle = place;
-      }
-      continue;
-    }
-    if (!oldest || since(place) < since(*oldest)) oldest = place;
-    if (is_free && (!oldest_own || since(place) < since(*oldest_own))) oldest_own = place;
+  const auto since = [this](std::uint32_t lane) { return ready_since_[lane]; };
+  const auto last_used = [this](std::uint32_t lane) { return places_[lane].last_job; };
+  const std::uint32_t neediest = least(with_ready_, since);
+  if ((free & bit(neediest)) != 0) return {neediest, neediest};
+  if ((free & with_ready_) != 0) {
+    const std::uint32_t own = least(free & with_ready_, since);
+    if (since(own) <= since(neediest) + places_.size()) return {own, own};
+    if ((free & ~with_ready_) == 0) return {own, neediest};
   }
-  const std::uint32_t neediest = oldest.value_or(0);
-  if (oldest_own && since(*oldest_own) <= since(neediest) + lanes)
-    return {*oldest_own, *oldest_own};
-  return {idle.value_or(oldest_own.value_or(0)), neediest};
+  return {least(free & ~with_ready_, last_used), neediest};
 }
 
 /// Goes once round the queue, each source giving its share of the room that is left.
@@ -208,7 +258,6 @@ void Scheduler::launch(Job& job) {
   if (job.lost) return hand_over(job);
 
   Place& place = places_[job.lane];
-  job.launched_ns = steady_ns();
   try {
     place.lane->make_room(job);
   } catch (const std::runtime_error& error) {
@@ -222,10 +271,12 @@ void Scheduler::launch(Job& job) {
     last_timed_ns_ = job.launched_ns;
     core_.active_ns.store(job.launched_ns, std::memory_order_relaxed);
   }
+  place.last_job = job.serial;
   place.launched_before_ns = std::exchange(place.launched_ns, job.launched_ns);
   if (job.stolen) core_.steals.add();
-  ++busy_lanes_;
+  busy_ |= bit(job.lane);
   place.lane->start(job, earlier_);
+  awaited_[job.lane] = place.lane->awaited();
   if (place.lane->uses_copy_engine()) last_copy_ns_ = job.launched_ns;
 }
 
@@ -250,7 +301,7 @@ std::int64_t Scheduler::tend(std::int64_t now_ns) {
     }
   }
   // Another thread may have met a fault in the context while no job was there to show it.
-  if (busy_lanes_ == 0 && !abandoned_ && now_ns - checked_ns_ >= kNsPerSecond) {
+  if (busy_ == 0 && !abandoned_ && now_ns - checked_ns_ >= kNsPerSecond) {
     checked_ns_ = now_ns;
     places_.front().lane->stream().check();
   }
@@ -267,7 +318,7 @@ void Scheduler::abandon() {
     job.lost = true;
     hand_over(job);
   }
-  busy_lanes_ = 0;
+  busy_ = 0;
 }
 
 }  // namespace penstock

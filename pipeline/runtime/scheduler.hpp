@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -21,11 +22,11 @@ class Scheduler {
   ~Scheduler();
 
   /// Moves on the lanes whose segment is done. Returns whether there were any.
-  bool complete();
+  bool complete(std::int64_t now_ns);
 
   /// Starts one job if a lane is free and an item waits. Returns whether to try again at once.
   /// With `yield_link`, the job is kept short, since the copy engine knows no priority.
-  bool dispatch(bool yield_link);
+  bool dispatch(std::int64_t now_ns, bool yield_link);
 
   /// Now and then: looks for faults, which never complete, and lets the timeline move on.
   /// Returns the age of the oldest job in flight.
@@ -35,15 +36,19 @@ class Scheduler {
   void abandon();
 
   Priority priority() const { return core_.options.priority; }
-  bool has_jobs_in_flight() const { return busy_lanes_ > 0; }
+  bool has_jobs_in_flight() const { return busy_ != 0; }
   /// Sources behind a full sink are looked at again by the clock, not by a doorbell.
   bool holds_sources() const { return !held_.empty(); }
   std::int64_t last_copy_ns() const { return last_copy_ns_; }
 
  private:
+  /// A bit for each lane.
+  using LaneSet = std::uint32_t;
+
   struct Place {
     std::unique_ptr<Lane> lane;
     SourceQueue ready;  ///< The listed sources whose home this is.
+    std::uint64_t last_job = 0;
     std::int64_t launched_ns = 0;
     std::int64_t launched_before_ns = 0;
   };
@@ -55,10 +60,14 @@ class Scheduler {
 
   void collect();
   void queue_at_home(SourcePort& source);
+  void note_front(std::uint32_t place);
+  bool can_start() const { return waiting_since_ns_ && busy_ != all_lanes_; }
   bool a_sink_is_full() const;
-  Choice choose() const;
+  Choice choose(LaneSet free) const;
   void fill(Job& job, SourceQueue& queue, std::size_t max_bytes);
-  void look_ahead();
+  void collect_jobs();
+  Job* take_spare_job();
+  void look_ahead(std::uint32_t taken_lane);
   void link(Job& job);
   void launch(Job& job);
   void hand_over(Job& job);
@@ -68,11 +77,19 @@ class Scheduler {
   bool has_state_ = false;
   std::vector<int> gated_stages_;
 
-  std::uint32_t busy_lanes_ = 0;
+  // What each job asks of all lanes lies together, since a launch leaves little in the cache.
+  LaneSet all_lanes_;
+  LaneSet busy_ = 0;
+  LaneSet with_ready_ = 0;
+  /// For lanes with ready sources: the job during which the first of them was queued.
+  std::array<std::uint64_t, kMaxLanes> ready_since_{};
+  std::array<Lane::Awaited, kMaxLanes> awaited_{};
+  std::int64_t looked_ns_ = 0;
   std::uint32_t ready_sources_ = 0;
   SourceQueue held_;
   std::optional<std::int64_t> waiting_since_ns_;  ///< Set while an item waits and may run.
   Job* next_job_ = nullptr;
+  std::vector<Job*> spare_jobs_;
   std::vector<Lane*> earlier_;
   std::uint64_t serial_ = 0;
   std::int64_t checked_ns_ = 0;

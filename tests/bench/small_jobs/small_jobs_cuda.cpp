@@ -13,7 +13,7 @@ namespace {
 constexpr std::array<std::uint32_t, 4> kStreamCounts{4, 8, 16, 32};
 constexpr std::uint32_t kSources = 32;
 constexpr std::size_t kInputs = std::size_t{8} * kSources;
-constexpr double kTuningS = 0.03;
+constexpr double kTuningS = 0.02;
 constexpr double kTrialS = 0.08;
 constexpr double kBatchedS = 0.4;
 
@@ -25,9 +25,11 @@ struct Candidate {
 };
 
 Trial at_its_best(const std::vector<Candidate>& candidates) {
+  // Each is tried twice, since the first try is cold and any one may be disturbed.
   const Candidate* best = nullptr;
   double best_rate = -1;
-  for (const Candidate& candidate : candidates) {
+  for (std::size_t turn = 0; turn < 2 * candidates.size(); ++turn) {
+    const Candidate& candidate = candidates[turn % candidates.size()];
     const double rate = candidate.rate(kTuningS)["items_per_s"];
     if (rate > best_rate) best = &candidate;
     best_rate = std::max(best_rate, rate);
