@@ -32,6 +32,10 @@ void wait_until(const std::function<bool()>& condition) {
   }
 }
 
+std::uint64_t observations(const HistogramStats& histogram) {
+  return std::accumulate(histogram.counts.begin(), histogram.counts.end(), std::uint64_t{0});
+}
+
 TimeSplit between(const TimeSplit& before, const TimeSplit& after, TimeSplit sum = {}) {
   sum.busy_s += after.busy_s - before.busy_s;
   sum.intra_job_gap_s += after.intra_job_gap_s - before.intra_job_gap_s;
@@ -197,8 +201,7 @@ void Load::stop() {
 
 /// From a histogram, since the sources' own counts are behind locks that the dispatcher needs.
 std::uint64_t Load::processed() const {
-  const auto counts = pipeline_->stats().latency_seconds.counts;
-  return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
+  return observations(pipeline_->stats().latency_seconds);
 }
 
 Figures Load::watch(double seconds) const {
@@ -210,23 +213,19 @@ Figures Load::watch(double seconds) const {
   const double elapsed_s = to_seconds(steady_ns() - start_ns);
   const PipelineStats after = pipeline_->stats();
 
-  const auto jobs = [](const PipelineStats& stats) {
-    return std::accumulate(stats.batch_size.counts.begin(), stats.batch_size.counts.end(), 0.0);
-  };
+  const auto jobs =
+      static_cast<double>(observations(after.batch_size) - observations(before.batch_size));
   TimeSplit lanes;
   for (std::size_t lane = 0; lane < after.lanes.size(); ++lane) {
     lanes = between(before.lanes[lane], after.lanes[lane], lanes);
   }
   Figures figures{{"items_per_s", items / elapsed_s},
-                  {"batch", (after.batch_size.sum - before.batch_size.sum) /
-                                std::max(1.0, jobs(after) - jobs(before))},
+                  {"batch", (after.batch_size.sum - before.batch_size.sum) / std::max(1.0, jobs)},
                   {"overhead", between(before.time, after.time).overhead()},
                   {"lane_overhead", lanes.overhead()}};
-  for (std::size_t stage = 0; stage < after.stages.size(); ++stage) {
-    const HistogramStats& seconds_after = after.stages[stage].seconds;
-    const double count =
-        std::accumulate(seconds_after.counts.begin(), seconds_after.counts.end(), 0.0);
-    if (count > 0) figures[after.stages[stage].name + "_us"] = 1e6 * seconds_after.sum / count;
+  for (const StageStats& stage : after.stages) {
+    const auto count = static_cast<double>(observations(stage.seconds));
+    if (count > 0) figures[stage.name + "_us"] = 1e6 * stage.seconds.sum / count;
   }
   return figures;
 }
