@@ -14,7 +14,7 @@ build_packages=(
   libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
   gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
-  libspdlog-dev nlohmann-json3-dev libcpp-httplib-dev libgtest-dev
+  libspdlog-dev nlohmann-json3-dev libcpp-httplib-dev libssl-dev libgtest-dev
 )
 test_packages=(python3-pytest python3-numpy python3-scipy)
 

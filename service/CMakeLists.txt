@@ -1,4 +1,6 @@
-pkg_check_modules(ServiceLibraries REQUIRED IMPORTED_TARGET CLI11 cpp-httplib spdlog tomlplusplus)
+# Newer cpp-httplib headers call libcrypto, which their pkg-config file does not name.
+pkg_check_modules(ServiceLibraries REQUIRED IMPORTED_TARGET
+                  CLI11 cpp-httplib libcrypto spdlog tomlplusplus)
 pkg_check_modules(Prometheus REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
 
 penstock_sources(sources .)
