@@ -71,7 +71,13 @@ struct BlockFormat {
   bool operator==(const BlockFormat&) const = default;
 };
 
-using Format = std::variant<FrameFormat, BlockFormat>;
+/// Of an item that is earlier records: its bytes are what a `DataWriter` holds, the `data` of none,
+/// one or many. Only host stages read it, so any memory that its slot keeps alive will do.
+struct RecordsFormat {
+  bool operator==(const RecordsFormat&) const = default;
+};
+
+using Format = std::variant<FrameFormat, BlockFormat, RecordsFormat>;
 
 /// Where a frame's planes lie. It may differ from one frame to the next.
 struct Planes {

@@ -2,17 +2,29 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "pipeline/api/data.hpp"
 #include "pipeline/api/item.hpp"
+#include "pipeline/api/setting.hpp"
 
 namespace penstock {
 
 /// The stage name of the records that report on a source itself.
 inline constexpr std::string_view kHealthStage = "health";
+
+class SourceHandle;
+
+/// One stage of a source's pipeline.
+struct StageInfo {
+  std::string name;
+  std::string type;
+  Setting params;  ///< With the source's overrides in it.
+};
 
 /// Fixed from attach to detach.
 struct SourceInfo {
@@ -24,8 +36,37 @@ struct SourceInfo {
   std::vector<std::string> channel_names;
   /// For samples: what a raw count is multiplied by. Empty, one for all channels, or one for each.
   std::vector<double> scale;
+  /// The video sources that are recorded for this one's events. Empty stands for itself.
+  std::vector<std::string> cameras;
   /// Drawn at random at each attach, which makes record ids unique across restarts.
   std::uint64_t instance = 0;
+  std::vector<StageInfo> stages;  ///< Each after those that it reads.
+  /// It can be locked wherever this object is in reach.
+  std::weak_ptr<SourceHandle> handle;
+};
+
+/// A source as a sink may keep it, also past its end. Any thread may call these.
+class SourceHandle {
+ public:
+  virtual ~SourceHandle() = default;
+
+  virtual const SourceInfo& info() const = 0;
+  /// Gives a `health` record of the source with a copy of `data`, a table. It is lost only if the
+  /// source's pipeline has been removed.
+  virtual void announce(Value data) = 0;
+};
+
+/// One access unit of a video source's compressed stream. They come in the order of decoding.
+struct Packet {
+  std::vector<std::byte> bytes;
+  /// GStreamer caps, as text. Packets that can go in one file share the object, so a reconnect, a
+  /// loop or a jump in time gives a new one.
+  std::shared_ptr<const std::string> caps;
+  Orientation orientation = Orientation::upright;
+  std::int64_t pts_ns = 0;             ///< That of the item which it becomes.
+  std::int64_t time_ns = 0;            ///< Likewise.
+  std::optional<std::int64_t> dts_ns;  ///< On the same timeline, so it may be negative.
+  bool is_keyframe = false;
 };
 
 /// The picture behind a record. Holding one keeps its slot out of the source's pool.
@@ -46,6 +87,12 @@ struct Record {
   Value data;
   /// Null unless the sink asks for frames and holds fewer than it asked for.
   Ref<Frame> frame;
+};
+
+/// One frame, with what the stages gave for it.
+struct Snapshot {
+  Ref<Frame> frame;
+  DataWriter records;  ///< Their `data` in the order of the stages, each with its stage as its key.
 };
 
 }  // namespace penstock

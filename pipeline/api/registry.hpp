@@ -47,6 +47,7 @@ struct StageType {
   /// The fields of `data` in its records, for the reference.
   std::string data;
   std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
+  std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
 };
 
 struct SinkType {
@@ -54,7 +55,13 @@ struct SinkType {
   std::string help;
   std::vector<Param> params;  ///< Beside those that all sinks take.
   std::function<std::unique_ptr<Sink>(const Setting& params)> make;
+  std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
 };
+
+/// Makes a JPEG file of a snapshot, upright and at most `max_width` wide, with its objects, lines
+/// and zones drawn on if `annotated`. Any thread may call it.
+using JpegEncoder = std::function<std::string(const Snapshot& snapshot, const SourceInfo& source,
+                                              std::uint32_t max_width, bool annotated)>;
 
 /// `when` and `at_least_every_s`. A device stage that declares them can be gated.
 std::vector<Param> gate_params();
@@ -73,6 +80,8 @@ class Registry {
   const ByName<SourceType>& sources() const { return sources_; }
   const ByName<StageType>& stages() const { return stages_; }
   const ByName<SinkType>& sinks() const { return sinks_; }
+
+  JpegEncoder encode_jpeg;
 
  private:
   ByName<SourceType> sources_;

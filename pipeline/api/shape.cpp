@@ -25,6 +25,7 @@ Geometry geometry_of(const Format& format) {
     geometry.block = *block;
     return geometry;
   }
+  if (!std::holds_alternative<FrameFormat>(format)) return geometry;
   const auto& frame = std::get<FrameFormat>(format);
   const Orientation turn = frame.orientation;
   const bool sideways = turn == Orientation::rotate_90 || turn == Orientation::rotate_270 ||
@@ -35,11 +36,20 @@ Geometry geometry_of(const Format& format) {
 }
 
 std::string_view name_of(Kind kind) {
-  return pick(kind, std::array{"video", "picture", "samples", "objects", "values"});
+  return pick(kind, std::array{"video", "picture", "samples", "tensors", "objects", "values"});
 }
 
 std::string describe(const Shape& shape) {
   if (shape.kind == Kind::samples) return concat(shape.block, " samples");
+  if (shape.kind == Kind::tensors) {
+    std::string text;
+    for (const Tensor& tensor : shape.tensors) {
+      text += text.empty() ? "[B" : ", [B";
+      for (const std::uint32_t size : tensor.dims) text += concat(", ", size);
+      text += ']';
+    }
+    return text;
+  }
   if (shape.kind != Kind::picture) return std::string(name_of(shape.kind));
   return concat(shape.width, "×", shape.height, ' ',
                 pick(shape.color, std::array{"rgb", "bgr", "gray"}), ' ',

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pipeline/api/item.hpp"
 
@@ -14,6 +15,7 @@ enum class Kind : std::uint8_t {
   video,    ///< A source's frames, of any size and format.
   picture,  ///< A tensor of fixed size on the device.
   samples,  ///< A source's raw block, or floats on the device.
+  tensors,  ///< What a model gives, on the device.
   objects,  ///< Records that have `objects`.
   values,   ///< Any other records.
 };
@@ -22,11 +24,18 @@ enum class Dtype : std::uint8_t { u8, f16, f32 };
 enum class Layout : std::uint8_t { nchw, nhwc };
 enum class Color : std::uint8_t { rgb, bgr, gray };
 
+/// One output of a model for one row: dense floats.
+struct Tensor {
+  std::string name;
+  std::vector<std::uint32_t> dims;  ///< Without the batch.
+  std::size_t offset_bytes = 0;     ///< From the start of the row.
+};
+
 /// What is known of an edge before any source is open, and is the same for all sources.
 struct Shape {
   Kind kind = Kind::values;
 
-  // Of a picture, which is dense: its rows have no padding.
+  // Of a picture, which is dense: its rows have no padding. Tensors keep those of their picture.
   std::uint32_t width = 0;
   std::uint32_t height = 0;
   Color color = Color::rgb;
@@ -35,6 +44,8 @@ struct Shape {
 
   /// Of samples: the most that a channel has in one item.
   std::uint32_t block = 0;
+
+  std::vector<Tensor> tensors;
 
   std::uint32_t channels() const { return color == Color::gray ? 1 : 3; }
   std::size_t picture_bytes() const;

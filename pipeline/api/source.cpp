@@ -11,7 +11,8 @@ std::string_view name_of(SourceState state) {
 }
 
 std::string_view name_of(DropReason reason) {
-  constexpr std::array<const char*, kDropReasons> kNames{"overflow", "paused", "shutdown", "error"};
+  constexpr std::array<const char*, kDropReasons> kNames{"overflow", "paused", "shutdown", "error",
+                                                         "decoder"};
   return kNames.at(static_cast<std::size_t>(reason));
 }
 

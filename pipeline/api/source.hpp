@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -25,8 +26,8 @@ enum class SourceState : std::uint8_t {
 
 std::string_view name_of(SourceState state);
 
-enum class DropReason : std::uint8_t { overflow, paused, shutdown, error };
-inline constexpr std::size_t kDropReasons = 4;
+enum class DropReason : std::uint8_t { overflow, paused, shutdown, error, decoder };
+inline constexpr std::size_t kDropReasons = 5;
 
 std::string_view name_of(DropReason reason);
 
@@ -53,8 +54,8 @@ class SourceError : public std::runtime_error {
   SourceState state;
 };
 
-/// A source's way into its ring. `commit`, `skip` and `restart` are for one thread at a time; the
-/// rest are for any.
+/// A source's way into its ring. `commit`, `skip`, `drop` and `restart` are for one thread at a
+/// time; the rest are for any.
 class Ingest {
  public:
   virtual ~Ingest() = default;
@@ -75,6 +76,9 @@ class Ingest {
 
   /// So many frames or samples were lost before they reached us. It becomes a gap record.
   virtual void skip(std::uint64_t missing) = 0;
+  /// So many frames reached us and were given up before the ring. They count as received and
+  /// dropped, and become a gap record.
+  virtual void drop(DropReason reason, std::uint64_t frames) = 0;
   /// The next item does not continue the last (a reconnect, a loop): device stages start afresh.
   virtual void restart() = 0;
 
@@ -88,6 +92,11 @@ class Ingest {
   /// Counts a copy made on the host on the way into a slot.
   virtual void count_copy(std::size_t bytes) = 0;
   virtual void count_mishap(Mishap mishap, std::uint64_t packets) = 0;
+
+  /// Whether a sink records the compressed stream. It is cheap to ask, and may change at any time.
+  virtual bool wants_packets() const = 0;
+  /// Hands a packet to those sinks, ahead of its frame. It never waits for their output.
+  virtual void tap(const std::shared_ptr<const Packet>& packet) = 0;
 };
 
 class Source {

@@ -72,6 +72,8 @@ class HostStage : public Stage {
     /// What the stage's inputs gave for this item: none, one or many.
     std::span<const Value> records;
     SourceLocal* local;
+    /// The first item, or the first after a restart or a change of format.
+    bool after_restart = false;
   };
 
   /// The attaching thread, once per source. `params` has that source's overrides in it.
@@ -193,6 +195,9 @@ class DeviceStage : public Stage {
   /// The source's thread, before its first item in each format: the place for slow set-up. An
   /// exception fails that source only.
   virtual std::unique_ptr<SourceLocal> bind(BindContext& /*context*/) const { return nullptr; }
+
+  /// Before anything else is asked of it for a device. An exception refuses the pipeline.
+  virtual void check_device(bool /*is_gpu*/) const {}
 
   /// Dispatcher, for each item in order. It must be quick and must not allocate. `report` runs on
   /// another thread meanwhile, so a member of `local` that changes belongs to one of the two.

@@ -28,8 +28,7 @@ class ArenaBindContext final : public BindContext {
 
 }  // namespace
 
-Binding::Binding(const Core& core, const SourceInfo& source, std::span<const Setting> params,
-                 const Format& item_format)
+Binding::Binding(const Core& core, const SourceInfo& source, const Format& item_format)
     : format(item_format), stages(core.graph.nodes.size()) {
   if (const auto* block = std::get_if<BlockFormat>(&format)) rows = block->channels;
   const Geometry of_source = geometry_of(format);
@@ -38,8 +37,9 @@ Binding::Binding(const Core& core, const SourceInfo& source, std::span<const Set
     const StageGraph::Node& node = core.graph.nodes[index];
     if (!node.on_device) continue;
     PerStage& stage = stages[index];
+    const Setting& params = source.stages[index].params;
     const int input = node.inputs.front();
-    ArenaBindContext context(core, *this, params[index], source,
+    ArenaBindContext context(core, *this, params, source,
                              input == StageGraph::kSource ? of_source : geometry[input]);
     try {
       stage.local = node.on_device->bind(context);
@@ -52,7 +52,7 @@ Binding::Binding(const Core& core, const SourceInfo& source, std::span<const Set
       throw SourceError(SourceState::unsupported, concat("stage ", node.name, ": ", error.what()));
     }
     geometry[index] = context.output;
-    if (const Setting& every = params[index]["at_least_every_s"]; every.is_set()) {
+    if (const Setting& every = params["at_least_every_s"]; every.is_set()) {
       stage.at_least_every_ns = to_ns(every.real());
     }
   }

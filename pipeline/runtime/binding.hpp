@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "pipeline/api/stage.hpp"
@@ -17,9 +16,8 @@ struct Core;
 /// items share it, and its memory returns to the arena after the last of them. A new format or a
 /// restart makes a new one, so old and new items need no order between them.
 struct Binding {
-  /// `params` is by stage. Throws `SourceError` if a stage refuses the format.
-  Binding(const Core& core, const SourceInfo& source, std::span<const Setting> params,
-          const Format& item_format);
+  /// Throws `SourceError` if a stage refuses the format.
+  Binding(const Core& core, const SourceInfo& source, const Format& item_format);
 
   struct PerStage {
     std::unique_ptr<SourceLocal> local;

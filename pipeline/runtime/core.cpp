@@ -53,13 +53,12 @@ Limits::Limits(const PipelineOptions& options, const Shape& source, bool on_gpu)
 }
 
 Core::Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts parts,
-           Doorbell& dispatcher, std::vector<SinkRunner*> readers)
+           Doorbell& dispatcher)
     : DeviceParts(std::move(parts)),
       options(std::move(pipeline_options)),
       graph(std::move(stage_graph)),
       on_gpu(device->is_gpu()),
       limits(options, graph.source, on_gpu),
-      sinks(std::move(readers)),
       result_offsets(lay_out_results(graph, limits.max_rows)),
       start_ns(steady_ns()),
       jobs(limits.jobs),

@@ -9,15 +9,16 @@
 
 #include "pipeline/device/doorbell.hpp"
 #include "pipeline/memory/arena.hpp"
+#include "pipeline/runtime/feeds.hpp"
 #include "pipeline/runtime/handoff.hpp"
 #include "pipeline/runtime/job.hpp"
+#include "pipeline/runtime/mailbox.hpp"
 #include "pipeline/runtime/options.hpp"
 #include "pipeline/runtime/stage_graph.hpp"
 #include "pipeline/timeline/counters.hpp"
 
 namespace penstock {
 
-class SinkRunner;
 class SourcePort;
 
 /// A device with what its pipelines share.
@@ -41,7 +42,10 @@ struct Limits {
 /// What one pipeline's threads share: first what is fixed, then the ways from one to another.
 struct Core : DeviceParts {
   Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts parts,
-       Doorbell& dispatcher, std::vector<SinkRunner*> readers);
+       Doorbell& dispatcher);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core() { mailbox->close(); }
 
   /// Where an item's result lies in a job, once its segment has run over it.
   const std::byte* result_of(const Job& job, int stage, std::uint32_t row) const {
@@ -52,7 +56,6 @@ struct Core : DeviceParts {
   const StageGraph graph;
   const bool on_gpu;
   const Limits limits;
-  const std::vector<SinkRunner*> sinks;
   /// By stage, and the total last. The same in a lane's device buffer and in a job's pinned one.
   const std::vector<std::size_t> result_offsets;
   const std::int64_t start_ns;
@@ -61,6 +64,9 @@ struct Core : DeviceParts {
   std::atomic<bool> paused{false};
   /// At the end of a drain: neither a pause nor a full sink holds anything back.
   std::atomic<bool> flushing{false};
+  /// A listed ring has been emptied, which no job may come by to notice.
+  std::atomic<bool> has_discarded{false};
+  Feeds feeds;
 
   /// When a job was last launched, to within a few milliseconds.
   std::atomic<std::int64_t> active_ns{0};
@@ -72,6 +78,7 @@ struct Core : DeviceParts {
 
   // The dispatcher to the delivery thread, and back.
   Doorbell delivery_bell;
+  const std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>(delivery_bell);
   Handoff<Job> done_jobs;
   Handoff<Job> free_jobs;
   /// No job that is not yet in `done_jobs` accounts for any time before this.

@@ -47,7 +47,10 @@ void Delivery::run(const std::stop_token& stop) {
     // Read first: every job that reaches back before this time is then among those received.
     const std::int64_t settled_ns = core_.settled_ns.load(std::memory_order_acquire);
     const bool worked = receive();
-    if (worked) deliver_pending();
+    if (worked) {
+      follow_sinks();
+      deliver_pending();
+    }
     const std::int64_t now_ns = steady_ns();
     if (worked) worked_ns = now_ns;
     const bool sleeps = !worked && (!core_.on_gpu || now_ns - worked_ns >= kLingerNs);
@@ -55,6 +58,7 @@ void Delivery::run(const std::stop_token& stop) {
       tended_ns = now_ns;
       timeline_.settle(settled_ns);
       tend_notes();
+      tend_announcements();
     }
     if (sleeps) {
       core_.delivery_bell.wait(watched_.empty() ? 100ms : 10ms);
@@ -64,13 +68,24 @@ void Delivery::run(const std::stop_token& stop) {
   }
 }
 
+/// Called after work has been taken in, so that a source attached after a change in the sinks is
+/// never routed as before it.
+void Delivery::follow_sinks() {
+  if (router_.refresh()) reporter_.find_wanted_stages();
+}
+
+bool Delivery::needs_slots() const {
+  return router_.wants_frames() || core_.feeds.is_newer_than(router_.feeds()) ||
+         gives_records(core_.graph.source.kind) || core_.mailbox->snapshots > 0;
+}
+
 bool Delivery::receive() {
   bool any = false;
   while (Job* job = core_.done_jobs.pop()) {
     any = true;
     timeline_.add(*job);
     batch_size_.observe(static_cast<double>(job->items.size()));
-    if (!router_.wants_frames()) {
+    if (!needs_slots()) {
       for (const Job::Member& member : job->items) claim_lines(member.item.slot.get());
       for (Job::Member& member : job->items) member.item.slot.reset();
     }
@@ -143,6 +158,7 @@ void Delivery::tend_notes() {
     std::ranges::sort(watched_);
     watched_.erase(std::unique(watched_.begin(), watched_.end()), watched_.end());
   }
+  follow_sinks();
   std::erase_if(watched_, [this](const std::shared_ptr<SourcePort>& source) {
     while (const auto note = source->ring.due_note()) {
       reporter_.report_note(*source, *note);
@@ -152,6 +168,17 @@ void Delivery::tend_notes() {
     }
     return !source->ring.has_notes();
   });
+}
+
+void Delivery::tend_announcements() {
+  if (core_.mailbox->is_settled()) return;
+  const auto announcements = core_.mailbox->take();
+  for (const auto& [source, data] : announcements) {
+    reporter_.report_announcement(*source, *data.begin());
+    if (source->is_retired()) router_.keep(source);
+  }
+  router_.flush();
+  core_.mailbox->settle(announcements.size());
 }
 
 }  // namespace penstock

@@ -24,12 +24,16 @@ class Delivery {
 
  private:
   void run(const std::stop_token& stop);
+  void follow_sinks();
+  /// Whether items must keep their memory until they are delivered.
+  bool needs_slots() const;
   bool receive();
   void deliver_pending();
   /// Delivers the runs whose turn it is.
   void deliver(Job& job);
   void recycle(Job& job);
   void tend_notes();
+  void tend_announcements();
 
   Core& core_;
   Router router_;

@@ -32,9 +32,19 @@ Dispatcher::Dispatcher(Device& device, std::function<void(const std::string&)> o
 
 void Dispatcher::add(Scheduler& scheduler) {
   const std::lock_guard lock(mutex_);
-  added_.push_back(&scheduler);
-  has_added_ = true;
+  wanted_.push_back(&scheduler);
+  has_changed_ = true;
   bell_.ring();
+}
+
+void Dispatcher::remove(Scheduler& scheduler) {
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase(wanted_, &scheduler);
+    has_changed_ = true;
+  }
+  bell_.ring();
+  has_changed_.wait(true);
 }
 
 void Dispatcher::stop() {
@@ -58,7 +68,7 @@ void Dispatcher::run(const std::stop_token& stop) {
   std::int64_t worked_ns = 0;
   while (!stop.stop_requested()) {
     try {
-      if (has_added_.load(std::memory_order_relaxed)) adopt_added();
+      if (has_changed_.load(std::memory_order_relaxed)) adopt_changes();
       const std::int64_t now_ns = steady_ns();
       if (now_ns - tended_ns_ >= kTendEveryNs) tend(now_ns);
       if (take_turns(now_ns)) {
@@ -77,13 +87,13 @@ void Dispatcher::run(const std::stop_token& stop) {
   }
 }
 
-void Dispatcher::adopt_added() {
+void Dispatcher::adopt_changes() {
   {
     const std::lock_guard lock(mutex_);
-    schedulers_.insert(schedulers_.end(), added_.begin(), added_.end());
-    added_.clear();
-    has_added_ = false;
+    schedulers_ = wanted_;
+    has_changed_ = false;
   }
+  has_changed_.notify_all();
   std::ranges::stable_sort(schedulers_, std::greater(), &Scheduler::priority);
   device_.enter();
 }

@@ -21,8 +21,9 @@ class Dispatcher {
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher() { stop(); }
 
-  /// The scheduler must last until `stop`.
+  /// The scheduler must last until `remove` has returned, or `stop`.
   void add(Scheduler& scheduler);
+  void remove(Scheduler& scheduler);
   void stop();
 
   Doorbell& bell() { return bell_; }
@@ -31,7 +32,7 @@ class Dispatcher {
 
  private:
   void run(const std::stop_token& stop);
-  void adopt_added();
+  void adopt_changes();
   bool take_turns(std::int64_t now_ns);
   void tend(std::int64_t now_ns);
   void fail(const std::string& fault);
@@ -45,8 +46,8 @@ class Dispatcher {
   std::atomic<std::int64_t> answered_ns_;
 
   mutable std::mutex mutex_;
-  std::vector<Scheduler*> added_;
-  std::atomic<bool> has_added_{false};
+  std::vector<Scheduler*> wanted_;
+  std::atomic<bool> has_changed_{false};
   std::string fault_;
 
   std::jthread thread_;

@@ -32,7 +32,7 @@ Lane::Lane(Core& core)
       completion_(*memory_.completion.as<Completion>()),
       table_(core, memory_),
       stream_(core.device->make_stream(core.options.priority, core.dispatcher_bell)) {
-  if (core.on_gpu && !core.graph.nodes.empty()) {
+  if (core.on_gpu && !core.graph.segments[0].stages.empty()) {
     inputs_ = core.memory->take(core.limits.max_job_bytes);
   }
   copies_.reserve(core.limits.max_batch);

@@ -55,10 +55,14 @@ struct SinkOptions {
   std::size_t queue_bytes = std::size_t{16} << 20;
   /// How long a failing sink keeps its records, and so holds sources back, before it drops them.
   std::chrono::milliseconds patience{3000};
+  /// A watcher looks on: it reads health and every stage of every pipeline, whatever `inputs` says,
+  /// holds no source back, and is in no statistics. Its name may be that of a sink.
+  bool is_watcher = false;
 };
 
 struct RuntimeOptions {
   std::size_t pinned_budget_bytes = std::size_t{8192} << 20;
+  std::string state_dir;  ///< For `SinkHost`.
   /// Called once, on a dispatcher's thread, if a device fails. Nothing more is processed on it.
   std::function<void(const std::string& fault)> on_fault;
 };

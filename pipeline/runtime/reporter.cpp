@@ -22,11 +22,14 @@ void repeat_as_stale(const DataWriter& last, Emitter& emitter) {
 }  // namespace
 
 Reporter::Reporter(const Core& core, Router& router, Timeline& timeline)
-    : core_(core), router_(router), timeline_(timeline), stages_(core.graph.nodes.size()) {
-  // Records that reach no sink are not made at all.
+    : core_(core), router_(router), timeline_(timeline), stages_(core.graph.nodes.size()) {}
+
+/// Records that reach no sink are not made at all.
+void Reporter::find_wanted_stages() {
+  for (PerStage& stage : stages_) stage.is_wanted = false;
   for (int stage = static_cast<int>(stages_.size()) - 1; stage >= 0; --stage) {
-    const StageGraph::Node& node = core.graph.node(stage);
-    if (router.is_read(stage)) stages_[stage].is_wanted = true;
+    const StageGraph::Node& node = core_.graph.node(stage);
+    if (router_.is_read(stage)) stages_[stage].is_wanted = true;
     if (!stages_[stage].is_wanted || !node.on_host) continue;
     for (const int input : node.inputs) {
       if (input != StageGraph::kSource) stages_[input].is_wanted = true;
@@ -102,13 +105,32 @@ void Reporter::report_item(const Job& job, const Job::Run& run, std::uint32_t in
       const bool worked = emit(source, stage, item, format, [&](Emitter& emitter) {
         if (node.on_device) return report_result(job, run, index, stage, emitter);
         const std::int64_t begin_ns = job.times_stages ? steady_ns() : 0;
-        node.on_host->process(
-            {item, gather_inputs(node), source.delivered.host_locals[stage].get()}, emitter);
+        node.on_host->process({item, gather_inputs(node, &item),
+                               source.delivered.host_locals[stage].get(), job.items[index].reset},
+                              emitter);
         if (job.times_stages) stages_[stage].spent_ns += steady_ns() - begin_ns;
       });
       if (!worked) failed |= bit(stage);
     }
   }
+  if (format && source.owes_snapshot()) take_snapshot(source, item, *format, failed);
+}
+
+void Reporter::take_snapshot(SourcePort& source, const Item& item, const FrameFormat& format,
+                             std::uint64_t failed_stages) {
+  struct LoneFrame final : Frame {
+    void recycle() noexcept override { delete this; }
+  };
+  Snapshot snapshot{.frame = Ref<Frame>(new LoneFrame)};
+  snapshot.frame->item = item;
+  snapshot.frame->format = format;
+  for (int stage = 0; stage < std::ssize(stages_); ++stage) {
+    if (!stages_[stage].is_wanted || (failed_stages & bit(stage)) != 0) continue;
+    for (const Value data : stages_[stage].records) {
+      snapshot.records.add(core_.graph.node(stage).name, data);
+    }
+  }
+  source.give_snapshot(std::move(snapshot));
 }
 
 void Reporter::report_result(const Job& job, const Job::Run& run, std::uint32_t index, int stage,
@@ -133,11 +155,15 @@ void Reporter::report_result(const Job& job, const Job::Run& run, std::uint32_t 
   for (const Value record : records) own.last_records.push(record);
 }
 
-std::span<const Value> Reporter::gather_inputs(const StageGraph::Node& node) {
+std::span<const Value> Reporter::gather_inputs(const StageGraph::Node& node, const Item* item) {
   inputs_.clear();
   for (const int input : node.inputs) {
-    if (input == StageGraph::kSource) continue;
-    for (const Value record : stages_[input].records) inputs_.push_back(record);
+    if (input != StageGraph::kSource) {
+      for (const Value record : stages_[input].records) inputs_.push_back(record);
+    } else if (item && gives_records(core_.graph.source.kind)) {
+      const Value::Iterator end(item->data + item->bytes);
+      for (Value::Iterator record(item->data); record != end; ++record) inputs_.push_back(*record);
+    }
   }
   return inputs_;
 }
@@ -152,7 +178,7 @@ void Reporter::close_stages(SourcePort& source, Close close) {
     emit(source, stage, delivered.last_item, nullptr, [&](Emitter& emitter) {
       if (node.on_device) return close(node, delivered.binding->stages[stage].local.get(), emitter);
       SourceLocal* local = delivered.host_locals[stage].get();
-      if (const auto inputs = gather_inputs(node); !inputs.empty()) {
+      if (const auto inputs = gather_inputs(node, nullptr); !inputs.empty()) {
         node.on_host->process({delivered.last_item, inputs, local}, emitter);
       }
       close(node, local, emitter);
@@ -188,6 +214,7 @@ void Reporter::report_note(SourcePort& source, const Note& note) {
   const Item at{
       .pts_ns = note.pts_ns, .time_ns = note.time_ns, .seq = note.seq, .position = note.position};
   report_gap(source, at);
+  source.delivered.noted_seq = note.seq;
   if (!note.is_news) return;
   health_.clear();
   health_.open_table();
@@ -195,6 +222,14 @@ void Reporter::report_note(SourcePort& source, const Note& note) {
   health_.add("detail", note.detail);
   health_.close();
   router_.add(source, Router::kHealth, at, nullptr, *health_.begin());
+}
+
+/// It stands where the source's records have got to, so neither `seq` nor `pts` goes back.
+void Reporter::report_announcement(SourcePort& source, Value data) {
+  Item at = source.delivered.last_item;
+  at.seq = std::max(at.seq, source.delivered.noted_seq);
+  if (at.time_ns == 0) at.time_ns = wall_ns();
+  router_.add(source, Router::kHealth, at, nullptr, data);
 }
 
 /// Every kind of loss, before the ring or in it, shows as a jump in the position.

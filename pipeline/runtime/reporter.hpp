@@ -15,8 +15,12 @@ class Reporter {
  public:
   Reporter(const Core& core, Router& router, Timeline& timeline);
 
+  /// After a change in what the router reads.
+  void find_wanted_stages();
+
   void report_run(const Job& job, const Job::Run& run);
   void report_note(SourcePort& source, const Note& note);
+  void report_announcement(SourcePort& source, Value data);
   /// After the runs of one job.
   void note_host_times();
 
@@ -36,7 +40,10 @@ class Reporter {
   void report_item(const Job& job, const Job::Run& run, std::uint32_t index);
   void report_result(const Job& job, const Job::Run& run, std::uint32_t index, int stage,
                      Emitter& emitter);
-  std::span<const Value> gather_inputs(const StageGraph::Node& node);
+  /// `item` is null if no item is at hand.
+  std::span<const Value> gather_inputs(const StageGraph::Node& node, const Item* item);
+  void take_snapshot(SourcePort& source, const Item& item, const FrameFormat& format,
+                     std::uint64_t failed_stages);
   void finish(SourcePort& source, bool for_good);
   void interrupt(SourcePort& source, SourceState state);
   /// Calls `close` for each stage, after a host stage has read what those before it gave.

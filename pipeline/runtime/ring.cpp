@@ -57,6 +57,14 @@ void Ring::skip(std::uint64_t missing) {
   missing_ += missing;
 }
 
+void Ring::drop(DropReason reason, std::uint64_t frames) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) return;
+  received_ += frames;
+  position_ += frames;
+  dropped_.at(static_cast<std::size_t>(reason)) += frames;
+}
+
 bool Ring::post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns) {
   const std::lock_guard lock(mutex_);
   const bool is_news = state != state_ || detail != detail_;
@@ -122,6 +130,13 @@ Ring::Taken Ring::take(SourcePort& source, std::uint32_t share, Room& room, Job&
     has_room_.notify_one();
   }
   return taken;
+}
+
+Ring::Swept Ring::sweep() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return Swept::locked;
+  listed_ = size_ > 0;
+  return listed_ ? Swept::has_items : Swept::unlisted;
 }
 
 std::optional<Note> Ring::note_before(std::uint64_t seq) {

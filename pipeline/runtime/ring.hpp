@@ -54,6 +54,7 @@ class Ring {
   Pushed push(Item&& item, const std::shared_ptr<Binding>& binding,
               const std::atomic<bool>& paused);
   void skip(std::uint64_t missing);
+  void drop(DropReason reason, std::uint64_t frames);
   /// False if there is nothing new to say. A `time_ns` of 0 leaves the time to the ring.
   bool post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns);
   void set_live() { live_ = true; }
@@ -63,6 +64,9 @@ class Ring {
   // The dispatcher's side.
   /// Moves items of one binding into a new run of `job`, as far as `room` allows.
   Taken take(SourcePort& source, std::uint32_t share, Room& room, Job& job);
+  /// For a ring that `discard` may have emptied. Like `take`, it gives up if the lock is held.
+  enum class Swept : std::uint8_t { unlisted, has_items, locked };
+  Swept sweep();
   /// A hint that `take` comes soon.
   void expect_take() const {
     claim_lines(&mutex_, 128);

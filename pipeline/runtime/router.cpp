@@ -22,18 +22,24 @@ void claim_ahead(const std::vector<T>& buffer, std::size_t bytes) {
 
 }  // namespace
 
-Router::Router(const Core& core) : core_(core), readers_(core.graph.nodes.size() + 1) {
-  routes_.reserve(core.sinks.size());
-  for (SinkRunner* sink : core.sinks) {
-    routes_.push_back({sink, RecordBatch(sink->options().queue_bytes)});
-    wants_frames_ = wants_frames_ || !sink->frames().empty();
-    for (int stage = kHealth; stage < std::ssize(core.graph.nodes); ++stage) {
-      const std::string name(stage_name(core.graph, stage));
-      if (sink->options().inputs.contains({core.options.name, name})) {
-        readers_[stage + 1].push_back(&routes_.back());
-      }
+bool Router::refresh() {
+  if (!core_.feeds.is_newer_than(feeds_)) return false;
+  routes_.clear();
+  for (auto& readers : readers_) readers.clear();
+  wants_frames_ = false;
+  Feeds::unsubscribe(std::exchange(feeds_, core_.feeds.subscribe()));
+  routes_.reserve(feeds_.list->size());
+  for (const Feed& feed : *feeds_.list) {
+    const SinkOptions& options = feed.sink->options();
+    routes_.push_back({&feed, RecordBatch(options.queue_bytes)});
+    for (int stage = kHealth; stage < std::ssize(core_.graph.nodes); ++stage) {
+      const std::string name(stage_name(core_.graph, stage));
+      if (!options.is_watcher && !feed.inputs.contains({core_.options.name, name})) continue;
+      readers_[stage + 1].push_back(&routes_.back());
+      wants_frames_ = wants_frames_ || !feed.sink->frames().empty();
     }
   }
+  return true;
 }
 
 void Router::add(SourcePort& source, int stage, const Item& item, const FrameFormat* format,
@@ -46,10 +52,11 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
                       .time_ns = item.time_ns,
                       .data = data};
   for (Route* route : readers_[stage + 1]) {
-    SinkRunner& sink = *route->sink;
-    if (sink.options().accept && !sink.options().accept(record)) continue;
+    const Feed& feed = *route->feed;
+    if (feed.accept && !feed.accept(record)) continue;
+    SinkRunner& sink = *feed.sink;
     RecordBatch& staged = route->staged;
-    const bool may_drop = !source.ring.blocks();
+    const bool may_drop = !source.ring.blocks() || sink.options().is_watcher;
     if (may_drop && !sink.has_room(staged)) {
       sink.count_drop();
       continue;
@@ -70,7 +77,7 @@ void Router::keep(const std::shared_ptr<SourcePort>& source) {
 }
 
 void Router::flush() {
-  for (Route& route : routes_) route.sink->submit(route.staged);
+  for (Route& route : routes_) route.feed->sink->submit(route.staged);
 }
 
 }  // namespace penstock

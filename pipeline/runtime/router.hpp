@@ -15,8 +15,16 @@ class Router {
  public:
   static constexpr int kHealth = -1;
 
-  explicit Router(const Core& core);
+  explicit Router(const Core& core) : core_(core), readers_(core.graph.nodes.size() + 1) {}
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
+  ~Router() { Feeds::unsubscribe(feeds_); }
 
+  /// Takes up a change in the pipeline's sinks, and returns whether there was one. Call it after
+  /// `flush` only.
+  bool refresh();
+
+  const Feeds::Taken& feeds() const { return feeds_; }
   bool is_read(int stage) const { return !readers_[stage + 1].empty(); }
   bool wants_frames() const { return wants_frames_; }
 
@@ -30,11 +38,12 @@ class Router {
 
  private:
   struct Route {
-    SinkRunner* sink;
+    const Feed* feed;
     RecordBatch staged;
   };
 
   const Core& core_;
+  Feeds::Taken feeds_;
   std::vector<Route> routes_;
   std::vector<std::vector<Route*>> readers_;  ///< Of health, then of each stage.
   bool wants_frames_ = false;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <list>
 
+#include "pipeline/api/log.hpp"
 #include "pipeline/runtime/delivery.hpp"
 #include "pipeline/runtime/dispatcher.hpp"
+#include "pipeline/runtime/sink_set.hpp"
 
 namespace penstock {
 namespace {
@@ -14,18 +16,20 @@ using namespace std::chrono_literals;
 class RunningPipeline final : public Pipeline {
  public:
   RunningPipeline(PipelineOptions options, StageGraph graph, DeviceParts parts,
-                  Doorbell& dispatcher, std::vector<SinkRunner*> sinks)
-      : core(std::move(options), std::move(graph), std::move(parts), dispatcher, std::move(sinks)),
+                  Dispatcher& its_dispatcher)
+      : dispatcher(its_dispatcher),
+        core(std::move(options), std::move(graph), std::move(parts), dispatcher.bell()),
         scheduler(core),
         delivery(core) {}
 
   const std::string& name() const override { return core.options.name; }
   const Device& device() const override { return *core.device; }
+  const StageGraph& graph() const override { return core.graph; }
   std::uint32_t lanes() const override { return core.limits.lanes; }
   std::uint32_t max_batch() const override { return core.limits.max_batch; }
 
   std::shared_ptr<Attachment> attach(SourceOptions options) override {
-    auto source = std::make_shared<SourcePort>(core, std::move(options));
+    auto source = SourcePort::make(core, std::move(options));
     const std::lock_guard lock(core.sources_mutex);
     source->scheduled.home = core.attached++ % core.limits.lanes;
     core.sources.emplace(source.get(), source);
@@ -57,8 +61,8 @@ class RunningPipeline final : public Pipeline {
     return all;
   }
 
-  void detach_all() const {
-    for (const auto& source : sources()) source->detach(SourceState::ended, "the service stopped");
+  void detach_all(const std::string& detail = "the service stopped") const {
+    for (const auto& source : sources()) source->detach(SourceState::ended, detail);
   }
 
   void drop_queued() {
@@ -67,6 +71,7 @@ class RunningPipeline final : public Pipeline {
     core.dispatcher_bell.ring();
   }
 
+  Dispatcher& dispatcher;
   Core core;
   Scheduler scheduler;
   Delivery delivery;
@@ -95,10 +100,26 @@ struct Runtime::Parts {
   RuntimeOptions options;
   std::shared_ptr<Budget> pinned = std::make_shared<Budget>();
   std::shared_ptr<Budget> memory = std::make_shared<Budget>();
-  mutable std::mutex mutex;  ///< Between adding to the lists and other threads' reading of them.
+  mutable std::mutex mutex;  ///< Around the sinks, and changes to the lists.
   std::list<RunningDevice> devices;
-  std::list<SinkRunner> sinks;
+  SinkSet sinks;
   std::list<RunningPipeline> pipelines;
+
+  /// With the lock held. `put_out` may be null.
+  void publish_sinks(SinkRunner* put_out) {
+    for (RunningPipeline& pipeline : pipelines) {
+      pipeline.core.feeds.set(sinks.feeds_of(pipeline.name()));
+      pipeline.core.delivery_bell.ring();
+    }
+    if (put_out) put_out->leave();
+  }
+
+  template <class Test>
+  bool all_sinks(Test test) const {
+    const std::lock_guard lock(mutex);
+    return std::ranges::all_of(
+        sinks.all(), [&](SinkRunner* sink) { return sink->options().is_watcher || test(*sink); });
+  }
 };
 
 Runtime::Runtime(RuntimeOptions options) : parts_(std::make_unique<Parts>()) {
@@ -114,18 +135,43 @@ Runtime::~Runtime() {
     pipeline.drop_queued();
     pipeline.delivery.stop();
   }
-  for (auto& sink : parts_->sinks) sink.stop();
+  for (SinkRunner* sink : parts_->sinks.all()) sink->stop();
+}
+
+OpenedSink Runtime::open_sink(SinkOptions options, std::unique_ptr<Sink> sink) const {
+  return std::make_shared<SinkRunner>(std::move(options), std::move(sink),
+                                      parts_->options.state_dir);
+}
+
+void Runtime::install_sink(const OpenedSink& sink) {
+  const std::lock_guard lock(parts_->mutex);
+  parts_->publish_sinks(parts_->sinks.install(sink));
 }
 
 void Runtime::add_sink(SinkOptions options, std::unique_ptr<Sink> sink) {
-  std::list<SinkRunner> made;
-  made.emplace_back(std::move(options), std::move(sink));
+  install_sink(open_sink(std::move(options), std::move(sink)));
+}
+
+void Runtime::reroute_sink(const SinkOptions& options) {
   const std::lock_guard lock(parts_->mutex);
-  parts_->sinks.splice(parts_->sinks.end(), made);
+  parts_->sinks.reroute(options);
+  parts_->publish_sinks(nullptr);
+}
+
+void Runtime::remove_sink(const std::string& name, bool is_watcher) {
+  const std::lock_guard lock(parts_->mutex);
+  parts_->publish_sinks(parts_->sinks.remove(name, is_watcher));
 }
 
 Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,
                                 const std::shared_ptr<Device>& device) {
+  for (const StageGraph::Node& node : graph.nodes) {
+    try {
+      if (node.on_device) node.on_device->check_device(device->is_gpu());
+    } catch (const std::exception& error) {
+      throw std::runtime_error(concat("stage ", node.name, ": ", error.what()));
+    }
+  }
   auto& devices = parts_->devices;
   auto running = std::ranges::find(devices, device,
                                    [](const RunningDevice& each) { return each.parts.device; });
@@ -137,17 +183,37 @@ Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,
                     std::make_shared<Arena>(device, MemoryKind::device, parts_->memory)},
         parts_->options);
   }
-  std::vector<SinkRunner*> readers;
-  for (SinkRunner& sink : parts_->sinks) {
-    const auto is_ours = [&](const auto& input) { return input.first == options.name; };
-    if (std::ranges::any_of(sink.options().inputs, is_ours)) readers.push_back(&sink);
-  }
   device->enter();
+  std::list<RunningPipeline> made;
   RunningPipeline& pipeline =
-      parts_->pipelines.emplace_back(std::move(options), std::move(graph), running->parts,
-                                     running->dispatcher.bell(), std::move(readers));
+      made.emplace_back(std::move(options), std::move(graph), running->parts, running->dispatcher);
+  {
+    const std::lock_guard lock(parts_->mutex);
+    parts_->pipelines.splice(parts_->pipelines.end(), made);
+    pipeline.core.feeds.set(parts_->sinks.feeds_of(pipeline.name()));
+  }
   running->dispatcher.add(pipeline.scheduler);
   return pipeline;
+}
+
+void Runtime::remove_pipeline(Pipeline& pipeline) {
+  const auto running = std::ranges::find_if(
+      parts_->pipelines, [&](const Pipeline& each) { return &each == &pipeline; });
+  running->detach_all("its pipeline was removed");
+  running->drop_queued();
+  wait_until(std::chrono::steady_clock::time_point::max(),
+             [&] { return running->sources().empty(); });
+  // A sink that records the sources announces its last files through this pipeline.
+  wait_until(std::chrono::steady_clock::now() + 1s, [&] {
+    return parts_->all_sinks([](const SinkRunner& sink) {
+      return !sink.wants_packets() || sink.is_idle();
+    }) && running->core.mailbox->is_settled();
+  });
+  running->dispatcher.remove(running->scheduler);
+  running->core.device->enter();
+  std::list<RunningPipeline> removed;  // Declared first, so that it is destroyed after the lock.
+  const std::lock_guard lock(parts_->mutex);
+  removed.splice(removed.end(), parts_->pipelines, running);
 }
 
 bool Runtime::drain(std::chrono::milliseconds limit) {
@@ -163,12 +229,29 @@ bool Runtime::drain(std::chrono::milliseconds limit) {
   if (!wait_until(start + limit / 2, all_retired)) {
     for (auto& pipeline : parts_->pipelines) pipeline.drop_queued();
   }
-  return wait_until(start + limit, [&] { return all_retired() && sinks_idle(); });
+  // One sink that is stuck must not keep the others from finishing their files.
+  const auto for_closing = std::min<std::chrono::milliseconds>(limit / 4, 1s);
+  const bool written =
+      wait_until(start + limit - for_closing, [&] { return all_retired() && sinks_idle(); });
+  parts_->all_sinks([](SinkRunner& sink) {
+    sink.request_stop();
+    return true;
+  });
+  return wait_until(start + limit,
+                    [this] { return parts_->all_sinks(std::mem_fn(&SinkRunner::has_ended)); }) &&
+         written;
 }
 
+/// A sink's last act may be an announcement, which then becomes another's work.
 bool Runtime::sinks_idle() const {
-  const std::lock_guard lock(parts_->mutex);
-  return std::ranges::all_of(parts_->sinks, &SinkRunner::is_idle);
+  const auto are_idle = [this] { return parts_->all_sinks(std::mem_fn(&SinkRunner::is_idle)); };
+  const auto are_announced = [this] {
+    const std::lock_guard lock(parts_->mutex);
+    return std::ranges::all_of(parts_->pipelines, [](const RunningPipeline& pipeline) {
+      return pipeline.core.mailbox->is_settled();
+    });
+  };
+  return are_idle() && are_announced() && are_idle();
 }
 
 std::string Runtime::trouble() const {
@@ -182,14 +265,16 @@ std::string Runtime::trouble() const {
 std::vector<SinkStats> Runtime::sink_stats() const {
   const std::lock_guard lock(parts_->mutex);
   std::vector<SinkStats> stats;
-  for (const SinkRunner& sink : parts_->sinks) stats.push_back(sink.stats());
+  for (const Feed& feed : parts_->sinks.installed()) {
+    if (!feed.sink->options().is_watcher) stats.push_back(feed.sink->stats());
+  }
   return stats;
 }
 
 std::vector<Measure> Runtime::measures(const Attachment& source) const {
   std::vector<Measure> measures;
   const std::lock_guard lock(parts_->mutex);
-  for (const SinkRunner& sink : parts_->sinks) sink.measure(source.info(), measures);
+  for (const Feed& feed : parts_->sinks.installed()) feed.sink->measure(source.info(), measures);
   if (!measures.empty() && source.stats().state != SourceState::up) {
     std::erase_if(measures, [](const Measure& each) { return each.kind == Measure::Kind::value; });
   }

@@ -146,6 +146,7 @@ void Scheduler::collect() {
     if (was_empty) since_ns = oldest_first.front().ring.listed_ns();
     while (!oldest_first.empty()) queue_at_home(oldest_first.pop());
   }
+  if (core_.feeds.is_newer_than(feeds_)) feeds_ = core_.feeds.take();
   if (!held_.empty() && !a_sink_is_full()) {
     while (!held_.empty()) queue_at_home(held_.pop());
   }
@@ -172,7 +173,28 @@ void Scheduler::note_front(std::uint32_t place) {
 }
 
 bool Scheduler::a_sink_is_full() const {
-  return std::ranges::any_of(core_.sinks, &SinkRunner::holds_back) && !core_.flushing;
+  const auto is_full = [](const Feed& feed) { return feed.sink->holds_back(); };
+  return std::ranges::any_of(*feeds_.list, is_full) && !core_.flushing;
+}
+
+/// Lets go of the sources whose rings have been emptied, which a pause or a full sink would keep.
+void Scheduler::sweep() {
+  const auto sweep_queue = [this](SourceQueue& queue) {
+    for (std::uint32_t left = queue.size(); left > 0; --left) {
+      SourcePort& source = queue.pop();
+      const Ring::Swept swept = source.ring.sweep();
+      if (swept != Ring::Swept::unlisted) queue.push(source);
+      if (swept == Ring::Swept::locked) core_.has_discarded = true;
+    }
+  };
+  sweep_queue(held_);
+  ready_sources_ = 0;
+  for (std::uint32_t place = 0; place < places_.size(); ++place) {
+    sweep_queue(places_[place].ready);
+    ready_sources_ += places_[place].ready.size();
+    note_front(place);
+  }
+  if (ready_sources_ == 0) waiting_since_ns_.reset();
 }
 
 /// A free lane serves its own queue, where a source's previous job is known to be done. It steals
@@ -286,7 +308,9 @@ void Scheduler::hand_over(Job& job) {
 }
 
 std::int64_t Scheduler::tend(std::int64_t now_ns) {
+  const bool sweeps = core_.has_discarded && core_.has_discarded.exchange(false);
   collect();
+  if (sweeps) sweep();
   std::int64_t oldest_ns = 0;
   std::int64_t settled_ns = now_ns;
   for (Place& place : places_) {

@@ -63,6 +63,7 @@ class Scheduler {
   void note_front(std::uint32_t place);
   bool can_start() const { return waiting_since_ns_ && busy_ != all_lanes_; }
   bool a_sink_is_full() const;
+  void sweep();
   Choice choose(LaneSet free) const;
   void fill(Job& job, SourceQueue& queue, std::size_t max_bytes);
   void collect_jobs();
@@ -86,6 +87,7 @@ class Scheduler {
   std::array<Lane::Awaited, kMaxLanes> awaited_{};
   std::int64_t looked_ns_ = 0;
   std::uint32_t ready_sources_ = 0;
+  Feeds::Taken feeds_;
   SourceQueue held_;
   std::optional<std::int64_t> waiting_since_ns_;  ///< Set while an item waits and may run.
   Job* next_job_ = nullptr;

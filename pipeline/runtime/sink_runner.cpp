@@ -11,6 +11,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto kTick = 100ms;
+/// A sink that is stuck on its way out holds up the next one for no longer than this.
+constexpr auto kWaitForEarlier = 5s;
+
 template <class T>
 void move_to_end(std::vector<T>& from, std::vector<T>& to) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
@@ -30,24 +34,55 @@ void RecordBatch::clear() {
   droppable_bytes = 0;
 }
 
-SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink)
+SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir)
     : options_(std::move(options)),
+      state_dir_(std::move(state_dir)),
+      wants_packets_(sink->wants_packets()),
       frames_(sink->frames_wanted()),
       sink_(std::move(sink)),
       queue_(options_.queue_bytes),
       writing_(options_.queue_bytes) {
-  sink_->open();
-  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  sink_->open(*this);
 }
 
 SinkRunner::~SinkRunner() {
   stop();
+  sink_.reset();  // Its own threads may be using this host.
+}
+
+void SinkRunner::start(std::vector<std::shared_future<void>> earlier) {
+  thread_ = std::jthread([this, earlier = std::move(earlier)](const std::stop_token& stop) {
+    name_this_thread("sink");
+    const auto deadline = std::chrono::steady_clock::now() + kWaitForEarlier;
+    for (const auto& other : earlier) other.wait_until(deadline);
+    run(stop);
+    guarded([this] { sink_->close(); });
+    ending_.set_value();
+  });
+}
+
+void SinkRunner::leave() {
+  leaving_ = true;
+  bell_.ring();
+}
+
+bool SinkRunner::has_ended() const {
+  return ended_.wait_for(0s) == std::future_status::ready;
+}
+
+void SinkRunner::remove_feeder() {
+  --feeders_;
+  bell_.ring();
+}
+
+void SinkRunner::request_stop() {
+  thread_.request_stop();
+  bell_.ring();
 }
 
 void SinkRunner::stop() {
   if (!thread_.joinable()) return;
-  thread_.request_stop();
-  bell_.ring();
+  request_stop();
   thread_.join();
 }
 
@@ -72,7 +107,7 @@ void SinkRunner::submit(RecordBatch& batch) {
 void SinkRunner::set_queued_bytes(std::size_t bytes, std::size_t droppable) {
   droppable_bytes_.store(droppable, std::memory_order_relaxed);
   queued_bytes_.store(bytes, std::memory_order_release);
-  const bool is_half_full = bytes >= options_.queue_bytes / 2;
+  const bool is_half_full = !options_.is_watcher && bytes >= options_.queue_bytes / 2;
   if (is_half_full != holds_back()) is_half_full_ = is_half_full;
 }
 
@@ -82,35 +117,77 @@ SinkStats SinkRunner::stats() const {
           .written = written_.read(),
           .dropped = dropped_ + failed,
           .failed = failed,
-          .up = up_,
+          .up = up_ && reachable_,
           .closed = closed_};
 }
 
-void SinkRunner::run(const std::stop_token& stop) {
-  name_this_thread("sink");
-  while (!stop.stop_requested()) {
-    {
-      const std::lock_guard lock(mutex_);
-      std::swap(queue_, writing_);
-    }
-    if (writing_.empty()) {
-      bell_.wait(1h);
-      continue;
-    }
-    Value::Iterator data(writing_.data.data());
-    for (Record& record : writing_.records) record.data = *data++;
-    write(writing_.records, stop);
-    const std::size_t bytes = writing_.bytes();
-    const std::size_t droppable = writing_.droppable_bytes;
-    writing_.clear();
-    const std::lock_guard lock(mutex_);
-    set_queued_bytes(queued_bytes() - bytes, droppable_bytes() - droppable);
+template <class Action>
+void SinkRunner::guarded(Action action) {
+  try {
+    if (begun_) action();
+  } catch (const std::exception& error) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - logged_ < 1s) return;
+    logged_ = now;
+    log(LogLevel::error, "sink ", options_.name, ": ", error.what());
   }
+}
+
+void SinkRunner::run(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    tick();
+    // Read first: a feeder submits before it lets go.
+    const bool is_cut_off = leaving_ && feeders_ == 0;
+    if (queued_bytes() > 0) {
+      write_queue(stop);
+    } else if (is_cut_off && !sink_->is_busy()) {
+      return;
+    } else {
+      bell_.wait(kTick);
+    }
+  }
+}
+
+void SinkRunner::begin() {
+  if (begun_) return;
+  sink_->begin();
+  begun_ = true;
+  down_since_.reset();
+  up_ = true;
+}
+
+void SinkRunner::tick() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - ticked_ < kTick) return;
+  ticked_ = now;
+  try {
+    begin();
+  } catch (const std::exception& error) {
+    note_failure(error);
+  }
+  guarded([this] { sink_->tick(); });
+}
+
+void SinkRunner::write_queue(const std::stop_token& stop) {
+  {
+    const std::lock_guard lock(mutex_);
+    std::swap(queue_, writing_);
+  }
+  Value::Iterator data(writing_.data.data());
+  for (Record& record : writing_.records) record.data = *data++;
+  write(writing_.records, stop);
+  for (const auto& source : writing_.sources) guarded([&] { sink_->end_source(source->info()); });
+  const std::size_t bytes = writing_.bytes();
+  const std::size_t droppable = writing_.droppable_bytes;
+  writing_.clear();
+  const std::lock_guard lock(mutex_);
+  set_queued_bytes(queued_bytes() - bytes, droppable_bytes() - droppable);
 }
 
 void SinkRunner::write(std::span<const Record> records, const std::stop_token& stop) {
   while (!records.empty() && !closed_ && !stop.stop_requested()) {
     try {
+      begin();
       const std::size_t count = std::min(sink_->write(records), records.size());
       if (count == 0) throw std::runtime_error("it wrote nothing");
       written_.add(count);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -23,25 +24,44 @@ struct RecordBatch {
   /// Only the pages that get used count as memory.
   explicit RecordBatch(std::size_t queue_bytes);
 
-  std::size_t bytes() const { return records.size() * sizeof(Record) + data.size(); }
+  std::size_t bytes() const {
+    return (records.size() + sources.size()) * sizeof(Record) + data.size();
+  }
   bool empty() const { return records.empty() && sources.empty(); }
   void clear();
 
   std::vector<Record> records;  ///< Their `data` is not set until the sink gets them...
   std::vector<std::byte> data;  ///< ...and lies here meanwhile, one after another.
   /// Retired sources, kept until the records that point at them are written.
-  std::vector<std::shared_ptr<const void>> sources;
+  std::vector<std::shared_ptr<const SourceHandle>> sources;
   std::size_t droppable_bytes = 0;  ///< Of `bytes`, those of sources that do not block.
 };
 
 /// A sink with its queue and its thread. Nothing here ever makes a delivery thread wait for it.
-class SinkRunner {
+///
+///     opened ─start─► waits for earlier sinks ─► writes ─leave─► writes the rest ─► closed, ended
+class SinkRunner final : public SinkHost {
  public:
-  SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink);
+  /// Opens the sink.
+  SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir);
   SinkRunner(const SinkRunner&) = delete;
   SinkRunner& operator=(const SinkRunner&) = delete;
-  ~SinkRunner();
+  ~SinkRunner() override;
 
+  const std::string& name() const override { return options_.name; }
+  const std::string& state_dir() const override { return state_dir_; }
+  void set_reachable(bool reachable) override { reachable_ = reachable; }
+  void count_lost(std::uint64_t records) override { dropped_ += records; }
+
+  /// The sink begins once `earlier` are ready, or have had a few seconds.
+  void start(std::vector<std::shared_future<void>> earlier);
+  /// It closes once it has no feeder and nothing to write.
+  void leave();
+  /// Ready once the sink has closed.
+  std::shared_future<void> ended() const { return ended_; }
+  bool has_ended() const;
+
+  /// Its `inputs` and `accept` are only the first ones: a `Feed` has today's.
   const SinkOptions& options() const { return options_; }
   FramePool& frames() { return frames_; }
 
@@ -55,17 +75,25 @@ class SinkRunner {
   void count_drop() { dropped_.fetch_add(1, std::memory_order_relaxed); }
   /// Leaves `batch` empty.
   void submit(RecordBatch& batch);
+  void add_feeder() { ++feeders_; }
+  void remove_feeder();
 
   // Any thread.
   bool holds_back() const { return is_half_full_.load(std::memory_order_relaxed); }
   void forewarn() { bell_.forewarn(); }
-  bool is_idle() const { return queued_bytes() == 0; }
+  bool is_idle() const { return queued_bytes() == 0 && !sink_->is_busy(); }
+  bool wants_packets() const { return wants_packets_; }
+  void take_packet(const SourceInfo& source, const std::shared_ptr<const Packet>& packet) {
+    sink_->take_packet(source, packet);
+  }
   SinkStats stats() const;
   void measure(const SourceInfo& source, std::vector<Measure>& measures) const {
     sink_->measure(source, measures);
   }
 
-  /// Ends the thread after its current write. What is still queued is not written.
+  /// Closes the sink after its current write. What is still queued is not written.
+  void request_stop();
+  /// The same, and waits for that.
   void stop();
 
  private:
@@ -74,11 +102,19 @@ class SinkRunner {
   /// With the lock held.
   void set_queued_bytes(std::size_t bytes, std::size_t droppable);
   void run(const std::stop_token& stop);
+  void write_queue(const std::stop_token& stop);
   void write(std::span<const Record> records, const std::stop_token& stop);
+  void begin();
+  void tick();
+  /// Logs what `action` throws, if the sink has begun.
+  template <class Action>
+  void guarded(Action action);
   /// Returns whether the records are worth another try.
   bool note_failure(const std::exception& error);
 
   const SinkOptions options_;
+  const std::string state_dir_;
+  const bool wants_packets_;
   FramePool frames_;
   std::unique_ptr<Sink> sink_;
 
@@ -90,11 +126,19 @@ class SinkRunner {
   alignas(64) std::atomic<std::size_t> queued_bytes_{0};  ///< With those being written.
   std::atomic<std::size_t> droppable_bytes_{0};
   std::atomic<std::uint64_t> dropped_{0};
+  std::atomic<int> feeders_{0};
+  std::atomic<bool> leaving_{false};
+  std::atomic<bool> reachable_{true};
   Doorbell bell_;
 
   // The sink's thread.
   RecordBatch writing_;
   std::optional<std::chrono::steady_clock::time_point> down_since_;
+  bool begun_ = false;
+  std::chrono::steady_clock::time_point ticked_;
+  std::chrono::steady_clock::time_point logged_;
+  std::promise<void> ending_;
+  std::shared_future<void> ended_ = ending_.get_future();
   Counter<> written_;
   Counter<> failed_;
   std::atomic<bool> up_{true};

@@ -19,10 +19,13 @@ std::uint32_t ring_slots(const SourceOptions& options, const Shape& source) {
 }
 
 void check_limits(const Format& format, const Core& core) {
+  const Kind kind = core.graph.source.kind;
   const auto* frame = std::get_if<FrameFormat>(&format);
-  if ((frame != nullptr) != (core.graph.source.kind == Kind::video)) {
-    refuse(concat("the pipeline takes ", name_of(core.graph.source.kind)));
+  if ((frame != nullptr) != (kind == Kind::video) ||
+      std::holds_alternative<RecordsFormat>(format) != gives_records(kind)) {
+    refuse(concat("the pipeline takes ", name_of(kind)));
   }
+  if (gives_records(kind)) return;
   if (frame) {
     if (std::min(frame->width, frame->height) == 0 ||
         std::max(frame->width, frame->height) > kMaxFrameSide) {
@@ -45,7 +48,8 @@ void forewarn_after_quiet(Core& core) {
   if (!core.on_gpu || core.paused) return;
   if (steady_ns() - core.active_ns.load(std::memory_order_relaxed) < kQuietNs) return;
   core.delivery_bell.forewarn();
-  for (SinkRunner* sink : core.sinks) sink->forewarn();
+  const Feeds::Taken feeds = core.feeds.take();
+  for (const Feed& feed : *feeds.list) feed.sink->forewarn();
 }
 
 }  // namespace
@@ -55,15 +59,24 @@ SourcePort::SourcePort(Core& core, SourceOptions options)
       core_(core),
       info_(std::move(options.info)),
       block_(core.graph.source.block),
-      slots_(core.pinned) {
+      mailbox_(core.mailbox),
+      slots_(core.pinned),
+      gives_snapshots_(core.graph.source.kind == Kind::video) {
   info_.pipeline = core.options.name;
   std::random_device entropy;
   info_.instance = std::uniform_int_distribution<std::uint64_t>()(entropy);
   for (const auto& node : core.graph.nodes) {
-    Setting& params = params_.emplace_back(node.params);
+    Setting& params =
+        info_.stages.emplace_back(StageInfo{node.name, node.type->name, node.params}).params;
     for (const auto& [key, value] : options.overrides[node.name].table()) params.set(key, value);
     delivered.host_locals.push_back(node.on_host ? node.on_host->attach(params, info_) : nullptr);
   }
+}
+
+std::shared_ptr<SourcePort> SourcePort::make(Core& core, SourceOptions options) {
+  std::shared_ptr<SourcePort> source(new SourcePort(core, std::move(options)));
+  source->info_.handle = source;
+  return source;
 }
 
 Ref<Slot> SourcePort::acquire(std::size_t bytes) {
@@ -98,7 +111,7 @@ bool SourcePort::commit(Item item, const Format& format) {
 
 void SourcePort::bind(const Format& format) {
   check_limits(format, core_);
-  binding_ = std::make_shared<Binding>(core_, info_, params_, format);
+  binding_ = std::make_shared<Binding>(core_, info_, format);
 }
 
 void SourcePort::restart() {
@@ -121,6 +134,52 @@ void SourcePort::count_copy(std::size_t bytes) {
 
 void SourcePort::count_mishap(Mishap mishap, std::uint64_t packets) {
   mishaps_.at(static_cast<std::size_t>(mishap)).fetch_add(packets, std::memory_order_relaxed);
+}
+
+void SourcePort::tap(const std::shared_ptr<const Packet>& packet) {
+  const Feeds::Taken feeds = core_.feeds.take();
+  for (const Feed& feed : *feeds.list) {
+    if (feed.sink->wants_packets()) feed.sink->take_packet(info_, packet);
+  }
+}
+
+void SourcePort::announce(Value data) {
+  Mailbox::Announcement announcement{.source = shared_from_this()};
+  announcement.data.push(data);
+  if (mailbox_->post(std::move(announcement))) return;
+  log(LogLevel::warn, "source ", info_.name,
+      ": a health record is lost, since its pipeline is gone");
+}
+
+std::shared_future<Snapshot> SourcePort::snapshot() {
+  const std::lock_guard lock(snapshot_mutex_);
+  if (owes_snapshot_) return snapshot_;
+  std::promise<Snapshot> promise;
+  std::shared_future<Snapshot> future = promise.get_future();
+  if (!gives_snapshots_) {
+    promise.set_value({});
+    return future;
+  }
+  snapshot_promise_ = std::move(promise);
+  owes_snapshot_ = true;
+  ++mailbox_->snapshots;
+  return snapshot_ = future;
+}
+
+void SourcePort::give_snapshot(Snapshot snapshot) {
+  const std::lock_guard lock(snapshot_mutex_);
+  gives_snapshots_ = static_cast<bool>(snapshot.frame);
+  if (!owes_snapshot_.exchange(false)) return;
+  --mailbox_->snapshots;
+  // Only those who asked may keep the slot.
+  std::exchange(snapshot_promise_, {}).set_value(std::move(snapshot));
+  snapshot_ = {};
+}
+
+void SourcePort::discard() {
+  ring.discard(DropReason::shutdown);
+  core_.has_discarded = true;
+  core_.dispatcher_bell.ring();
 }
 
 void SourcePort::detach(SourceState state, std::string detail) {
@@ -148,7 +207,9 @@ SourceStats SourcePort::stats() const {
 }
 
 void SourcePort::retire() {
-  delivered = {};
+  delivered.binding.reset();
+  delivered.host_locals.clear();
+  give_snapshot({});
   slots_.close();
   const std::lock_guard lock(core_.sources_mutex);
   core_.sources.erase(this);

@@ -16,28 +16,39 @@ namespace penstock {
 
 /// One attached source: its ring and slots, and what each of the runtime's threads keeps for it.
 /// The core owns it until it retires; its owner and the sinks' queues may hold it longer.
-class SourcePort final : public Attachment, public std::enable_shared_from_this<SourcePort> {
+class SourcePort final : public Attachment,
+                         public SourceHandle,
+                         public std::enable_shared_from_this<SourcePort> {
  public:
-  SourcePort(Core& core, SourceOptions options);
+  static std::shared_ptr<SourcePort> make(Core& core, SourceOptions options);
 
   const SourceInfo& info() const override { return info_; }
   std::uint32_t block() const override { return block_; }
   Ref<Slot> acquire(std::size_t bytes) override;
   bool commit(Item item, const Format& format) override;
   void skip(std::uint64_t missing) override { ring.skip(missing); }
+  void drop(DropReason reason, std::uint64_t frames) override { ring.drop(reason, frames); }
   void restart() override;
   void set_live() override { ring.set_live(); }
   void report(SourceState state, std::string detail) override;
   void set_decoder(std::string name) override;
   void count_copy(std::size_t bytes) override;
   void count_mishap(Mishap mishap, std::uint64_t packets) override;
+  bool wants_packets() const override { return core_.feeds.wants_packets(); }
+  void tap(const std::shared_ptr<const Packet>& packet) override;
+  void announce(Value data) override;
 
   void close() override { ring.close(); }
   void detach(SourceState state, std::string detail) override;
+  void discard() override;
+  std::shared_future<Snapshot> snapshot() override;
   bool is_retired() const override { return retired_; }
   SourceStats stats() const override;
 
-  /// Delivery thread, after the last record.
+  // The delivery thread's.
+  bool owes_snapshot() const { return owes_snapshot_.load(std::memory_order_relaxed); }
+  void give_snapshot(Snapshot snapshot);
+  /// After the last record.
   void retire();
 
   Ring ring;
@@ -54,19 +65,22 @@ class SourcePort final : public Attachment, public std::enable_shared_from_this<
     std::uint64_t next_ticket = 0;
     std::uint64_t next_position = 0;
     std::uint64_t records = 0;
+    std::uint64_t noted_seq = 0;
     std::shared_ptr<Binding> binding;
     Item last_item;
     std::vector<std::unique_ptr<SourceLocal>> host_locals;  ///< By stage.
   } delivered;
 
  private:
+  SourcePort(Core& core, SourceOptions options);
+
   void bind(const Format& format);
   void post(SourceState state, std::string detail, bool is_last, std::int64_t time_ns = 0);
 
   Core& core_;
   SourceInfo info_;
   std::uint32_t block_;
-  std::vector<Setting> params_;  ///< By stage, with this source's overrides.
+  std::shared_ptr<Mailbox> mailbox_;
   SlotPool slots_;
   std::atomic<bool> retired_{false};
   std::array<std::atomic<std::uint64_t>, kMishaps> mishaps_{};
@@ -75,6 +89,12 @@ class SourcePort final : public Attachment, public std::enable_shared_from_this<
   std::mutex commit_mutex_;
   std::shared_ptr<Binding> binding_;
   bool detached_ = false;
+
+  std::mutex snapshot_mutex_;
+  std::atomic<bool> owes_snapshot_{false};
+  bool gives_snapshots_;
+  std::promise<Snapshot> snapshot_promise_;
+  std::shared_future<Snapshot> snapshot_;
 
   mutable std::mutex decoder_mutex_;
   std::string decoder_;

@@ -7,7 +7,6 @@
 
 #include "service/commands/commands.hpp"
 #include "service/config/keys.hpp"
-#include "service/monitor/logging.hpp"
 #include "service/run/service.hpp"
 #include "service/text.hpp"
 #include "service/version.hpp"
@@ -20,11 +19,7 @@ constexpr int kBadInput = 2;
 
 struct Arguments {
   std::string command;
-  std::string config;
-  std::string device;
-  std::string listen;
-  bool has_listen = false;
-  std::string trace;
+  RunOptions run;  ///< Its `config_path` serves the other commands too.
   std::string type;
   bool markdown = false;
 };
@@ -35,17 +30,20 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
                "penstock");
   app.set_version_flag("--version", concat("penstock ", version()));
   app.require_subcommand(0, 1);
+  std::string listen;
   CLI::App* run = app.add_subcommand("run", "Run the service");
   for (CLI::App* command :
        {run, app.add_subcommand("validate", "Report every problem in a configuration"),
         app.add_subcommand("graph", "Print the stage graph, as Mermaid")}) {
-    command->add_option("CONFIG", arguments.config, "The TOML file")->required();
+    command->add_option("CONFIG", arguments.run.config_path, "The TOML file")->required();
   }
-  run->add_option("--device", arguments.device, "auto, cpu, cuda or cuda:N, for all pipelines")
+  run->add_option("--device", arguments.run.device, "auto, cpu, cuda or cuda:N, for all pipelines")
       ->check(check_device);
-  run->add_option("--listen", arguments.listen, "HOST:PORT for HTTP, or \"\" for none")
-      ->check(check_listen);
-  run->add_option("--trace", arguments.trace, "Write a timeline for Perfetto")->type_name("FILE");
+  run->add_option("--listen", listen, "HOST:PORT for HTTP, or \"\" for none")->check(check_listen);
+  run->add_option("--shard-index", arguments.run.shard_index, "Which of the shards this is, from 0")
+      ->type_name("N");
+  run->add_option("--trace", arguments.run.trace_path, "Write a timeline for Perfetto")
+      ->type_name("FILE");
   CLI::App* types = app.add_subcommand("types", "List source, stage and sink types");
   CLI::Option* name = types->add_option("NAME", arguments.type, "Only this type");
   types->add_flag("--markdown", arguments.markdown, "Print the reference page")->excludes(name);
@@ -60,7 +58,7 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
     return kBadInput;
   }
   arguments.command = app.get_subcommands().front()->get_name();
-  arguments.has_listen = run->count("--listen") > 0;
+  if (run->count("--listen") > 0) arguments.run.listen = listen;
   return std::nullopt;
 }
 
@@ -75,16 +73,6 @@ std::optional<Config> load_or_report(const std::string& path, const Registry& re
   return config;
 }
 
-int run(Config config, const Arguments& arguments, const Registry& registry) {
-  if (arguments.has_listen) config.service.listen = arguments.listen;
-  if (!arguments.device.empty()) {
-    config.service.device = arguments.device;
-    for (PipelineConfig& pipeline : config.pipelines) pipeline.device.clear();
-  }
-  start_logging(config.service.log_level, config.service.log_format);
-  return run_service(config, registry, arguments.trace);
-}
-
 int perform(const Arguments& arguments, const Registry& registry) {
   if (arguments.command == "doctor") {
     print_doctor(std::cout, registry);
@@ -92,14 +80,14 @@ int perform(const Arguments& arguments, const Registry& registry) {
     print_reference(std::cout, registry);
   } else if (arguments.command == "types") {
     if (!print_types(std::cout, registry, arguments.type)) return kBadInput;
-  } else if (const auto config = load_or_report(arguments.config, registry); !config) {
+  } else if (const auto config = load_or_report(arguments.run.config_path, registry); !config) {
     return kBadInput;
   } else if (arguments.command == "run") {
-    return run(*config, arguments, registry);
+    return run_service(*config, registry, arguments.run);
   } else if (arguments.command == "graph") {
     print_graph(std::cout, *config, registry);
   } else {
-    std::cout << printable(arguments.config)
+    std::cout << printable(arguments.run.config_path)
               << " is valid: " << counted(config->sources.size(), "source") << ", "
               << counted(config->pipelines.size(), "pipeline") << ", "
               << counted(config->sinks.size(), "sink") << '\n';

@@ -33,6 +33,8 @@ struct ServiceConfig {
   std::string device;
   std::string token;
   std::string token_file;
+  std::string state_dir;
+  std::vector<std::string> plugin_dirs;
   std::size_t pinned_memory_mb = 0;
   LogLevel log_level = LogLevel::info;
   LogFormat log_format = LogFormat::text;
@@ -45,6 +47,7 @@ struct SourceConfig {
   std::string type;
   std::string pipeline;
   std::map<std::string, std::string> labels;
+  std::vector<std::string> cameras;
   std::uint32_t ring_slots = 0;
   std::optional<Overflow> overflow;
   std::size_t max_open = 1;

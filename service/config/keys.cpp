@@ -94,6 +94,12 @@ const std::vector<Param>& service_keys() {
           .secret()
           .check(of_text(check_token)),
       Param::path("token_file", "A file that holds the token, read at start-up."),
+      Param::path("state_dir",
+                  "The folder for spools and saved sources, made when first needed. For "
+                  "`yard.toml` it is by default `yard.state`, beside it."),
+      Param::list("plugin_dirs", "Folders whose `.so` files are loaded as plugins, at start-up.",
+                  Param::path("", ""))
+          .or_single(),
       Param::integer("pinned_memory_mb", "The budget of pinned memory, in MiB.")
           .range(16, 1 << 22)
           .preset(static_cast<std::int64_t>(RuntimeOptions{}.pinned_budget_bytes >> 20)),
@@ -135,6 +141,12 @@ const std::vector<Param>& source_keys() {
       Param::map("labels", "Copied to its records and to `penstock_source_info`.",
                  Param::text("", ""))
           .check(check_labels),
+      Param::list(
+          "cameras",
+          "The video sources that `clips` records for this source's events. By default, itself.",
+          Param::text("", ""))
+          .or_single()
+          .range(1, 64),
       Param::integer("ring_slots", "Items that may wait. By default 4 frames, or 64 blocks.")
           .range(1, kMaxRingSlots),
       Param::choice(

@@ -20,10 +20,14 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
   if (table["token"].is_set() && table["token_file"].is_set()) {
     reading.refuse(table["token_file"], "service.token_file", "give token or token_file, not both");
   }
+  std::vector<std::string> plugin_dirs;
+  for (const Setting& folder : table["plugin_dirs"].list()) plugin_dirs.push_back(folder.text());
   return {.listen = table["listen"].text(),
           .device = table["device"].text(),
           .token = text_or_empty(table["token"]),
           .token_file = text_or_empty(table["token_file"]),
+          .state_dir = text_or_empty(table["state_dir"]),
+          .plugin_dirs = std::move(plugin_dirs),
           .pinned_memory_mb = count_or_zero(table["pinned_memory_mb"]),
           .log_level = choice_of<LogLevel>(service_keys(), table, "log_level"),
           .log_format = choice_of<LogFormat>(service_keys(), table, "log_format")};
@@ -95,6 +99,9 @@ std::optional<Config> load_config(const std::string& path, const Registry& regis
   Config config = read_config(reading, file);
   tidy(problems, of_variables);
   if (!problems.empty()) return std::nullopt;
+  if (std::string& state_dir = config.service.state_dir; state_dir.empty()) {
+    state_dir = std::filesystem::absolute(path).replace_extension(".state");
+  }
   return config;
 }
 

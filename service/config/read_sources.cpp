@@ -47,6 +47,7 @@ SourceDraft read_source(Reading& reading, const std::string& name, const Setting
                       .params = checked.params,
                       .overrides = common["stages"]};
   for (const auto& [label, value] : common["labels"].table()) source.labels[label] = value.text();
+  for (const Setting& camera : common["cameras"].list()) source.cameras.push_back(camera.text());
   if (common["overflow"].is_set()) {
     source.overflow = choice_of<Overflow>(source_keys(), common, "overflow");
   }

@@ -8,7 +8,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "service/config/keys.hpp"
-#include "service/monitor/http_server.hpp"
+#include "service/http/server.hpp"
 #include "service/monitor/logging.hpp"
 #include "service/monitor/trace_file.hpp"
 #include "service/run/devices.hpp"
@@ -53,6 +53,7 @@ class Service {
   Service(const Config& config, const Registry& registry, const std::string& trace_path)
       : registry_(registry),
         runtime_({.pinned_budget_bytes = config.service.pinned_memory_mb << 20,
+                  .state_dir = config.service.state_dir,
                   .on_fault = [this](const std::string& fault) { on_fault(fault); }}) {
     // What fails most often, and leaves nothing behind, comes first.
     const std::string token = token_of(config.service);
@@ -72,7 +73,7 @@ class Service {
     for (const SourceConfig& source : config.sources) {
       supervisor_.start(source, registry.sources().at(source.type), *find(source.pipeline));
     }
-    if (http_) http_->serve(routes(token));
+    if (http_) http_->serve(control(token));
   }
 
   int run() {
@@ -125,20 +126,25 @@ class Service {
     return found == pipelines_.end() ? nullptr : *found;
   }
 
-  HttpRoutes routes(const std::string& token) {
-    return {.token = token,
+  Control control(const std::string& token) {
+    const auto refuse = [](auto&&...) { return Verdict{Verdict::Kind::failed, "not supported"}; };
+    return {.runtime = runtime_,
+            .registry = registry_,
+            .token = [token] { return token; },
             .metrics = [this] { return metrics_text(runtime_, pipelines_, supervisor_.sources()); },
-            .trouble = [this] { return runtime_.trouble(); },
             .is_stopping = [this] { return stopping_.load(); },
-            .set_paused =
-                [this](const std::string& name, bool paused) {
-                  Pipeline* pipeline = find(name);
-                  if (!pipeline) return false;
-                  pipeline->set_paused(paused);
-                  log(LogLevel::info, "pipeline ", in_quotes(name),
-                      paused ? ": paused" : ": resumed");
-                  return true;
-                }};
+            .inspect = [this](const auto& look) { look({pipelines_, supervisor_.sources()}); },
+            .set_paused = [this](const std::string& name, bool paused) -> Verdict {
+              Pipeline* pipeline = find(name);
+              if (!pipeline)
+                return {Verdict::Kind::not_found, "unknown pipeline " + in_quotes(name)};
+              pipeline->set_paused(paused);
+              log(LogLevel::info, "pipeline ", in_quotes(name), paused ? ": paused" : ": resumed");
+              return {.message = paused ? "paused" : "resumed"};
+            },
+            .reload = refuse,
+            .put_source = refuse,
+            .delete_source = refuse};
   }
 
   void on_fault(const std::string& fault) {
@@ -218,9 +224,15 @@ class Service {
 
 }  // namespace
 
-int run_service(const Config& config, const Registry& registry, const std::string& trace_path) {
+int run_service(Config config, const Registry& registry, const RunOptions& options) {
+  if (options.listen) config.service.listen = *options.listen;
+  if (!options.device.empty()) {
+    config.service.device = options.device;
+    for (PipelineConfig& pipeline : config.pipelines) pipeline.device.clear();
+  }
+  start_logging(config.service.log_level, config.service.log_format);
   catch_signals();
-  return Service(config, registry, trace_path).run();
+  return Service(config, registry, options.trace_path).run();
 }
 
 }  // namespace penstock

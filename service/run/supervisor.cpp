@@ -24,11 +24,13 @@ std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
 }
 
 SourceOptions options_of(const SourceConfig& config, std::string name) {
-  SourceOptions options{
-      .info = {.name = std::move(name), .type = config.type, .labels = config.labels},
-      .ring_slots = config.ring_slots,
-      .overflow = config.overflow,
-      .overrides = config.overrides};
+  SourceOptions options{.info = {.name = std::move(name),
+                                 .type = config.type,
+                                 .labels = config.labels,
+                                 .cameras = config.cameras},
+                        .ring_slots = config.ring_slots,
+                        .overflow = config.overflow,
+                        .overrides = config.overrides};
   for (const Setting& channel : config.params["channel_names"].list()) {
     options.info.channel_names.push_back(channel.text());
   }

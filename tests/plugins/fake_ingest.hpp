@@ -44,6 +44,9 @@ class FakeIngest final : public Ingest {
   }
 
   void skip(std::uint64_t missing) override { position_ += missing; }
+  void drop(DropReason /*reason*/, std::uint64_t frames) override { position_ += frames; }
+  bool wants_packets() const override { return false; }
+  void tap(const std::shared_ptr<const Packet>& /*packet*/) override {}
   void restart() override { restarted_ = true; }
   void set_live() override { live = true; }
   void report(SourceState /*state*/, std::string /*detail*/) override {}

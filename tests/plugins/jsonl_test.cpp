@@ -13,6 +13,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sinks/record_json.hpp"
+#include "tests/plugins/fake_sink_host.hpp"
 #include "tests/plugins/make_plugin.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -53,7 +54,8 @@ class Jsonl : public testing::Test {
 
   static std::unique_ptr<Sink> open(const Setting::Table& params) {
     std::unique_ptr<Sink> sink = make_plugin(type(), params);
-    sink->open();
+    static FakeSinkHost host;
+    sink->open(host);
     return sink;
   }
 

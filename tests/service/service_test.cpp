@@ -76,7 +76,7 @@ class Service : public testing::Test {
   }
 
   /// It takes over the process's signals, so it is for a child.
-  void run(const std::string& text) { _exit(run_service(load(text).value(), registry, "")); }
+  void run(const std::string& text) { _exit(run_service(load(text).value(), registry, {})); }
 
   Registry registry;
   std::vector<Problem> problems;

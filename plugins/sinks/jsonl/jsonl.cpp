@@ -48,7 +48,7 @@ class JsonlSink final : public Sink {
     if (params["keep"].is_set()) keep_ = params["keep"].integer();
   }
 
-  void open() override {
+  void open(SinkHost& /*host*/) override {
     if (!per_source_) {
       file_of({});
       return;

@@ -1,4 +1,4 @@
-#include "service/monitor/http_server.hpp"
+#include "service/http/server.hpp"
 
 #include <httplib.h>
 #include <strings.h>
@@ -43,38 +43,37 @@ bool has_method(const Request& request, Response& response, const std::string& m
 }
 
 /// `rest` is `NAME/pause` or `NAME/resume`.
-void pause_or_resume(const HttpRoutes& routes, const std::string& rest, const Request& request,
+void pause_or_resume(const Control& control, const std::string& rest, const Request& request,
                      Response& response) {
   const std::string name = rest.substr(0, rest.rfind('/'));
   const bool paused = rest.ends_with("/pause");
-  if (routes.token.empty()) {
+  if (control.token().empty()) {
     reply(response, 403, "this route needs a token: set token or token_file in [service]");
-  } else if (!bears_token(request, routes.token)) {
+  } else if (!bears_token(request, control.token())) {
     response.set_header("WWW-Authenticate", "Bearer");
     reply(response, 401, "this route needs the header Authorization: Bearer TOKEN");
-  } else if (routes.is_stopping()) {
+  } else if (control.is_stopping()) {
     reply(response, 503, "stopping");
-  } else if (!routes.set_paused(name, paused)) {
-    reply(response, 404, "unknown pipeline " + in_quotes(name));
   } else {
-    reply(response, 200, paused ? "paused" : "resumed");
+    const Verdict verdict = control.set_paused(name, paused);
+    reply(response, verdict.kind == Verdict::Kind::done ? 200 : 404, verdict.message);
   }
 }
 
-void answer(const HttpRoutes& routes, const Request& request, Response& response) {
+void answer(const Control& control, const Request& request, Response& response) {
   const std::string& path = request.path;
   const std::string rest = path.starts_with(kPipelines) ? path.substr(kPipelines.size()) : "";
   if (path == "/metrics") {
     if (!has_method(request, response, "GET")) return;
     response.status = 200;
-    response.set_content(routes.metrics(), "text/plain; version=0.0.4; charset=utf-8");
+    response.set_content(control.metrics(), "text/plain; version=0.0.4; charset=utf-8");
   } else if (path == "/healthz" || path == "/readyz") {
     if (!has_method(request, response, "GET")) return;
-    std::string trouble = routes.trouble();
-    if (trouble.empty() && path == "/readyz" && routes.is_stopping()) trouble = "stopping";
+    std::string trouble = control.runtime.trouble();
+    if (trouble.empty() && path == "/readyz" && control.is_stopping()) trouble = "stopping";
     reply(response, trouble.empty() ? 200 : 503, trouble.empty() ? "ok" : trouble);
   } else if (rest.ends_with("/pause") || rest.ends_with("/resume")) {
-    if (has_method(request, response, "POST")) pause_or_resume(routes, rest, request, response);
+    if (has_method(request, response, "POST")) pause_or_resume(control, rest, request, response);
   } else {
     reply(response, 404, "no such route; see /metrics, /healthz and /readyz");
   }
@@ -114,11 +113,11 @@ std::string HttpServer::url() const {
   return concat("http://", is_ipv6 ? "[" + address_.host + "]" : address_.host, ':', address_.port);
 }
 
-void HttpServer::serve(HttpRoutes routes) {
+void HttpServer::serve(Control control) {
   // No route has a body. Ordinary handlers would wait for one after a POST with no Content-Length.
   server_->set_pre_routing_handler(
-      [routes = std::move(routes)](const Request& request, Response& response) {
-        answer(routes, request, response);
+      [control = std::move(control)](const Request& request, Response& response) {
+        answer(control, request, response);
         return httplib::Server::HandlerResponse::Handled;
       });
   auto returned = std::make_shared<std::atomic<bool>>(false);

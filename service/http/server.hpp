@@ -6,22 +6,13 @@
 #include <thread>
 
 #include "service/config/keys.hpp"
+#include "service/run/control.hpp"
 
 namespace httplib {
 class Server;
 }
 
 namespace penstock {
-
-/// What the routes ask of the service. The functions are called on the server's threads.
-struct HttpRoutes {
-  std::string token;  ///< If empty, the routes that need one are refused.
-  std::function<std::string()> metrics;
-  std::function<std::string()> trouble;  ///< Empty if all is well.
-  std::function<bool()> is_stopping;
-  /// False if there is no such pipeline.
-  std::function<bool(const std::string& pipeline, bool paused)> set_paused;
-};
 
 class HttpServer {
  public:
@@ -33,7 +24,7 @@ class HttpServer {
   /// With the port that was picked.
   std::string url() const;
 
-  void serve(HttpRoutes routes);
+  void serve(Control control);
 
  private:
   Address address_;

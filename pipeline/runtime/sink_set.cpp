@@ -1,0 +1,64 @@
+#include "pipeline/runtime/sink_set.hpp"
+
+#include <algorithm>
+
+namespace penstock {
+
+std::vector<Feed>::iterator SinkSet::find(const std::string& name, bool is_watcher) {
+  return std::ranges::find_if(installed_, [&](const Feed& feed) {
+    return feed.sink->name() == name && feed.sink->options().is_watcher == is_watcher;
+  });
+}
+
+SinkRunner* SinkSet::install(const std::shared_ptr<SinkRunner>& sink) {
+  const SinkOptions& options = sink->options();
+  SinkRunner* replaced = remove(options.name, options.is_watcher);
+  // Whatever their names, those that are leaving may hold what this one is about to use.
+  std::vector<std::shared_future<void>> earlier;
+  for (const auto& other : leaving_) {
+    if (!options.is_watcher && !other->options().is_watcher) earlier.push_back(other->ended());
+  }
+  sink->start(std::move(earlier));
+  installed_.push_back({sink, options.inputs, options.accept});
+  return replaced;
+}
+
+SinkRunner* SinkSet::remove(const std::string& name, bool is_watcher) {
+  // They are destroyed here, and never by the dispatcher or a source letting go of a list.
+  std::erase_if(leaving_,
+                [](const auto& sink) { return sink->has_ended() && sink.use_count() == 1; });
+  const auto feed = find(name, is_watcher);
+  if (feed == installed_.end()) return nullptr;
+  leaving_.push_back(feed->sink);
+  installed_.erase(feed);
+  return leaving_.back().get();
+}
+
+void SinkSet::reroute(const SinkOptions& options) {
+  const auto feed = find(options.name, options.is_watcher);
+  if (feed == installed_.end()) return;
+  feed->inputs = options.inputs;
+  feed->accept = options.accept;
+}
+
+std::vector<Feed> SinkSet::feeds_of(const std::string& pipeline) const {
+  std::vector<Feed> feeds;
+  for (const Feed& feed : installed_) {
+    const auto is_its = [&](const auto& input) { return input.first == pipeline; };
+    if (feed.sink->options().is_watcher || feed.sink->wants_packets() ||
+        std::ranges::any_of(feed.inputs, is_its)) {
+      feeds.push_back(feed);
+    }
+  }
+  return feeds;
+}
+
+std::vector<SinkRunner*> SinkSet::all() const {
+  std::vector<SinkRunner*> sinks;
+  sinks.reserve(installed_.size() + leaving_.size());
+  for (const Feed& feed : installed_) sinks.push_back(feed.sink.get());
+  for (const auto& sink : leaving_) sinks.push_back(sink.get());
+  return sinks;
+}
+
+}  // namespace penstock

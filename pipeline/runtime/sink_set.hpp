@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pipeline/runtime/feeds.hpp"
+#include "pipeline/runtime/sink_runner.hpp"
+
+namespace penstock {
+
+/// A runtime's sinks, and those on their way out. Its owner holds a lock around every call.
+class SinkSet {
+ public:
+  // These two return the sink that has been put out, or null. It is told to `leave` once no
+  // pipeline has it among its feeds.
+  SinkRunner* install(const std::shared_ptr<SinkRunner>& sink);
+  SinkRunner* remove(const std::string& name, bool is_watcher);
+  void reroute(const SinkOptions& options);
+
+  std::vector<Feed> feeds_of(const std::string& pipeline) const;
+  const std::vector<Feed>& installed() const { return installed_; }
+  /// Those on their way out too.
+  std::vector<SinkRunner*> all() const;
+
+ private:
+  std::vector<Feed>::iterator find(const std::string& name, bool is_watcher);
+
+  std::vector<Feed> installed_;
+  std::vector<std::shared_ptr<SinkRunner>> leaving_;
+};
+
+}  // namespace penstock
