@@ -7,8 +7,10 @@ function(penstock_plugin path)
   cmake_path(GET path FILENAME name)
   if(IS_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${path}")
     penstock_sources(sources "${path}")
-  else()
+  elseif(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${path}.cpp")
     set(sources "${path}.cpp")
+  else()
+    return()
   endif()
   target_sources(penstock_plugins PRIVATE ${sources})
   target_link_libraries(penstock_plugins PRIVATE ${ARGN})
@@ -16,12 +18,16 @@ function(penstock_plugin path)
   set(calls "${calls}  add_${name}(registry);\n" PARENT_SCOPE)
 endfunction()
 
+find_package(nlohmann_json REQUIRED)
+
 # Sources
-pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL gstreamer-video-1.0>=1.22)
+pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL
+                  gstreamer-video-1.0>=1.22 gstreamer-app-1.0)
 penstock_sources(shared_by_sources sources/gstreamer)
 target_sources(penstock_plugins PRIVATE
                ${shared_by_sources} sources/block_writer.cpp sources/input_file.cpp sources/timeline.cpp)
 penstock_plugin(sources/audio PkgConfig::GStreamer)
+penstock_plugin(sources/records nlohmann_json::nlohmann_json)
 penstock_plugin(sources/samples)
 penstock_plugin(sources/video PkgConfig::GStreamer)
 
@@ -37,11 +43,24 @@ penstock_plugin(stages/filter penstock_kernels)
 penstock_plugin(stages/signal_stats penstock_kernels)
 penstock_plugin(stages/spectrum penstock_kernels)
 penstock_plugin(stages/trigger)
+include(stages/infer/OnnxRuntime.cmake OPTIONAL)
+penstock_plugin(stages/classify)
+penstock_plugin(stages/detect penstock_kernels)
+penstock_plugin(stages/infer ${CMAKE_DL_LIBS})
+penstock_plugin(stages/count)
+penstock_plugin(stages/track)
 
 # Sinks
-find_package(nlohmann_json REQUIRED)
 target_sources(penstock_plugins PRIVATE sinks/record_json.cpp)
 penstock_plugin(sinks/jsonl nlohmann_json::nlohmann_json)
 penstock_plugin(sinks/prometheus)
+pkg_check_modules(Mqtt REQUIRED IMPORTED_TARGET libmosquitto sqlite3)
+penstock_plugin(sinks/mqtt PkgConfig::Mqtt)
+penstock_plugin(sinks/clips PkgConfig::GStreamer)
+penstock_plugin(sinks/annotated_video PkgConfig::GStreamer penstock_opencv)
+
+# Pictures with their objects, lines and zones, for the `video` sink and for snapshots.
+pkg_check_modules(Jpeg REQUIRED IMPORTED_TARGET libturbojpeg)
+penstock_plugin(drawing penstock_opencv PkgConfig::Jpeg)
 
 configure_file(builtin.cpp.in builtin.cpp @ONLY)

@@ -15,8 +15,9 @@ build_packages=(
   gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
   libspdlog-dev nlohmann-json3-dev libcpp-httplib-dev libssl-dev libgtest-dev
+  libmosquitto-dev libsqlite3-dev libturbojpeg0-dev
 )
-test_packages=(python3-pytest python3-numpy python3-scipy)
+test_packages=(python3-pytest python3-pytest-xdist python3-numpy python3-scipy)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 
