@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <strings.h>
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -16,6 +17,7 @@ using httplib::Request;
 using httplib::Response;
 
 constexpr std::string_view kPipelines = "/v1/pipelines/";
+constexpr std::string_view kSources = "/v1/sources/";
 
 void reply(Response& response, int status, const std::string& line) {
   response.status = status;
@@ -42,22 +44,41 @@ bool has_method(const Request& request, Response& response, const std::string& m
   return false;
 }
 
-/// `rest` is `NAME/pause` or `NAME/resume`.
-void pause_or_resume(const Control& control, const std::string& rest, const Request& request,
-                     Response& response) {
-  const std::string name = rest.substr(0, rest.rfind('/'));
-  const bool paused = rest.ends_with("/pause");
-  if (control.token().empty()) {
+bool may_change(const Control& control, const Request& request, Response& response) {
+  const std::string token = control.token();
+  if (token.empty()) {
     reply(response, 403, "this route needs a token: set token or token_file in [service]");
-  } else if (!bears_token(request, control.token())) {
+  } else if (!bears_token(request, token)) {
     response.set_header("WWW-Authenticate", "Bearer");
     reply(response, 401, "this route needs the header Authorization: Bearer TOKEN");
   } else if (control.is_stopping()) {
     reply(response, 503, "stopping");
   } else {
-    const Verdict verdict = control.set_paused(name, paused);
-    reply(response, verdict.kind == Verdict::Kind::done ? 200 : 404, verdict.message);
+    return true;
   }
+  return false;
+}
+
+void reply(Response& response, const Verdict& verdict) {
+  constexpr std::array kStatuses{200, 201, 404, 400, 409, 500};
+  std::vector<std::string> problems;
+  for (const auto& [line, key, message] : verdict.problems) {
+    problems.push_back(concat(R"({"line":)", line, R"(,"key":)", in_quotes(key), R"(,"message":)",
+                              in_quotes(message), '}'));
+  }
+  response.status = kStatuses.at(static_cast<std::size_t>(verdict.kind));
+  response.set_content(concat(R"({"message":)", in_quotes(verdict.message), R"(,"problems":[)",
+                              join(problems, ","), "]}\n"),
+                       "application/json");
+}
+
+/// `rest` is `NAME/pause` or `NAME/resume`.
+void pause_or_resume(const Control& control, const std::string& rest, const Request& request,
+                     Response& response) {
+  if (!may_change(control, request, response)) return;
+  const Verdict verdict =
+      control.set_paused(rest.substr(0, rest.rfind('/')), rest.ends_with("/pause"));
+  reply(response, verdict.kind == Verdict::Kind::done ? 200 : 404, verdict.message);
 }
 
 void answer(const Control& control, const Request& request, Response& response) {
@@ -74,6 +95,15 @@ void answer(const Control& control, const Request& request, Response& response) 
     reply(response, trouble.empty() ? 200 : 503, trouble.empty() ? "ok" : trouble);
   } else if (rest.ends_with("/pause") || rest.ends_with("/resume")) {
     if (has_method(request, response, "POST")) pause_or_resume(control, rest, request, response);
+  } else if (path == "/v1/reload") {
+    if (!has_method(request, response, "POST") || !may_change(control, request, response)) return;
+    reply(response, control.reload());
+  } else if (path.starts_with(kSources)) {
+    const bool is_put = request.method == "PUT";
+    if (!is_put && !has_method(request, response, "DELETE")) return;
+    if (!may_change(control, request, response)) return;
+    const std::string name = path.substr(kSources.size());
+    reply(response, is_put ? control.put_source(name, request.body) : control.delete_source(name));
   } else {
     reply(response, 404, "no such route; see /metrics, /healthz and /readyz");
   }
@@ -114,9 +144,14 @@ std::string HttpServer::url() const {
 }
 
 void HttpServer::serve(Control control) {
-  // No route has a body. Ordinary handlers would wait for one after a POST with no Content-Length.
+  server_->set_payload_max_length(std::size_t{64} << 10);
+  server_->Put(".*", [control](const Request& request, Response& response) {
+    answer(control, request, response);
+  });
+  // Ordinary handlers would wait for a body after a POST with no Content-Length.
   server_->set_pre_routing_handler(
       [control = std::move(control)](const Request& request, Response& response) {
+        if (request.method == "PUT") return httplib::Server::HandlerResponse::Unhandled;
         answer(control, request, response);
         return httplib::Server::HandlerResponse::Handled;
       });
