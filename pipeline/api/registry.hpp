@@ -81,7 +81,10 @@ class Registry {
   const ByName<StageType>& stages() const { return stages_; }
   const ByName<SinkType>& sinks() const { return sinks_; }
 
+  // What the HTTP routes share with the sinks. `add_builtin_types` sets them.
   JpegEncoder encode_jpeg;
+  /// Appends a record as `jsonl` writes it, without the line break. Any thread may call it.
+  std::function<void(std::string& out, const Record& record)> append_json;
 
  private:
   ByName<SourceType> sources_;
