@@ -1,0 +1,129 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/registry.hpp"
+#include "plugins/sources/input_file.hpp"
+#include "plugins/sources/records/replay.hpp"
+#include "plugins/sources/samples/descriptor.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr std::size_t kReadBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxLineBytes = std::size_t{16} << 20;
+
+class RecordsSource final : public Source {
+ public:
+  explicit RecordsSource(const Setting& params)
+      : params_(params),
+        timeline_(params),
+        is_standard_input_(params["uri"].text() == "-"),
+        name_(is_standard_input_ ? "standard input" : params["uri"].text()) {
+    if (is_uri(params["uri"].text())) throw SettingError("uri", "must be a path, or -");
+  }
+
+  void run(Ingest& ingest, std::stop_token stop) override {
+    timeline_.open();
+    // Records keep their pts, also in a file that lacks the first ones.
+    timeline_.place(0, 0);
+    while (read_through(ingest, stop) && params_["loop"].boolean() && !is_standard_input_) {
+      timeline_.open();
+    }
+  }
+
+ private:
+  Descriptor open() const {
+    const std::string action = "read " + name_;
+    if (is_standard_input_) return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), action};
+    check_input_file(name_);
+    // Without O_NONBLOCK, opening a FIFO waits for its writer, and nothing could stop that.
+    return {::open(name_.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), action};
+  }
+
+  /// False if it was stopped before the end.
+  bool read_through(Ingest& ingest, const std::stop_token& stop) {
+    const Descriptor input = open();
+    const Waiter waiter(stop);
+    const double stall_timeout_s = params_["stall_timeout_s"].real();
+    Replay replay(params_, name_, ingest, timeline_, stop);
+    std::string chunk(kReadBytes, '\0');
+    std::string line;
+    bool is_stalled = false;
+    while (replay.is_open()) {
+      if (!waiter.wait(input, to_ns(stall_timeout_s))) {
+        replay.flush();
+        if (replay.is_open() && !std::exchange(is_stalled, true)) {
+          report_stall(ingest, stall_timeout_s);
+        }
+        continue;
+      }
+      const ssize_t bytes = ::read(input.get(), chunk.data(), chunk.size());
+      if (bytes > 0) {
+        is_stalled = false;
+        split(std::string_view(chunk).substr(0, bytes), line, replay);
+      } else if (bytes == 0) {
+        replay.read_line(line);
+        replay.flush();
+        replay.check_end();
+        return true;
+      } else if (errno != EAGAIN && errno != EINTR) {
+        throw system_failure(SourceState::failed, "read " + name_);
+      }
+    }
+    return false;
+  }
+
+  /// `line` holds the start of one that has not ended, before and after.
+  void split(std::string_view text, std::string& line, Replay& replay) const {
+    while (replay.is_open()) {
+      const std::size_t end = text.find('\n');
+      line += text.substr(0, end);
+      if (line.size() > kMaxLineBytes) {
+        replay.flush();
+        throw SourceError(SourceState::failed, concat(name_, ": line ", replay.lines() + 1,
+                                                      " is over ", kMaxLineBytes >> 20, " MiB"));
+      }
+      if (end == std::string_view::npos) return;
+      replay.read_line(line);
+      line.clear();
+      text.remove_prefix(end + 1);
+    }
+  }
+
+  Setting params_;
+  Timeline timeline_;
+  bool is_standard_input_;
+  std::string name_;
+};
+
+std::vector<Param> records_params() {
+  std::vector<Param> params{
+      Param::location("uri",
+                      "The path of a JSON Lines file or pipe, a pattern of paths, or - for "
+                      "standard input.")
+          .required(),
+      Param::text("from_source", "Whose records to replay, if the file has several sources."),
+      Param::text("from_stage", "Replays only this stage's. Needed if several have `objects`."),
+  };
+  std::ranges::move(timeline_params(), std::back_inserter(params));
+  return params;
+}
+
+}  // namespace
+
+void add_records(Registry& registry) {
+  registry.add(SourceType{
+      .name = "records",
+      .help = "Replays saved records into host stages, to tune those without the video.",
+      .params = records_params(),
+      .gives = Kind::objects,
+      .make = [](const Setting& params) { return std::make_unique<RecordsSource>(params); },
+  });
+}
+
+}  // namespace penstock

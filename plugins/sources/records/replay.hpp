@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pipeline/api/source.hpp"
+#include "plugins/sources/timeline.hpp"
+
+namespace penstock {
+
+/// One pass over a file of records: picks one source's, and commits those of each item together.
+/// Its methods throw `SourceError`.
+class Replay {
+ public:
+  /// `name` is the file's, for messages. All but that must outlive the object.
+  Replay(const Setting& params, std::string name, Ingest& ingest, Timeline& timeline,
+         const std::stop_token& stop);
+
+  void read_line(std::string_view text);
+  /// Commits the item that is waiting for more of its records.
+  void flush();
+  /// At the end of the file: tells of lines that were skipped, or that none was of use.
+  void check_end() const;
+
+  bool is_open() const { return is_open_ && !stop_.stop_requested(); }
+  std::uint64_t lines() const { return lines_; }
+
+ private:
+  void skip_line(const std::string& fault);
+  bool picks(Value record);
+  void add(Value record);
+  [[noreturn]] void fail(const std::string& cause) const;
+
+  const Setting& from_source_;
+  const Setting& from_stage_;
+  std::string name_;
+  Ingest& ingest_;
+  Timeline& timeline_;
+  const std::stop_token& stop_;
+
+  DataWriter line_;
+  std::uint64_t lines_ = 0;
+  std::uint64_t bad_lines_ = 0;
+  std::string first_fault_;
+  bool has_records_ = false;
+
+  std::optional<std::string> source_;         ///< Of the records picked so far.
+  std::optional<std::string> objects_stage_;  ///< Of those among them that have objects.
+
+  std::vector<std::byte> item_;  ///< The `data` of its records so far.
+  std::optional<std::int64_t> item_seq_;
+  std::int64_t item_stamp_ns_ = 0;
+  bool item_has_objects_ = false;
+  bool was_interrupted_ = false;
+  bool is_open_ = true;
+};
+
+}  // namespace penstock
