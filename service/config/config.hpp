@@ -23,6 +23,7 @@ inline constexpr std::size_t kMaxConfigBytes = std::size_t{4} << 20;
 inline constexpr std::size_t kMaxKeys = 4096;
 inline constexpr std::size_t kMaxPipelines = 64;
 inline constexpr std::size_t kMaxSinks = 64;
+inline constexpr std::size_t kMaxShards = 1024;
 inline constexpr std::size_t kMaxLabels = 32;
 inline constexpr std::size_t kMaxNameBytes = 200;
 
@@ -35,6 +36,7 @@ struct ServiceConfig {
   std::string token_file;
   std::string state_dir;
   std::vector<std::string> plugin_dirs;
+  std::uint32_t shards = 1;
   std::size_t pinned_memory_mb = 0;
   LogLevel log_level = LogLevel::info;
   LogFormat log_format = LogFormat::text;

@@ -100,6 +100,10 @@ const std::vector<Param>& service_keys() {
       Param::list("plugin_dirs", "Folders whose `.so` files are loaded as plugins, at start-up.",
                   Param::path("", ""))
           .or_single(),
+      Param::integer("shards",
+                     "Processes that share the sources out, each with its own `--shard-index`.")
+          .range(1, kMaxShards)
+          .preset(1),
       Param::integer("pinned_memory_mb", "The budget of pinned memory, in MiB.")
           .range(16, 1 << 22)
           .preset(static_cast<std::int64_t>(RuntimeOptions{}.pinned_budget_bytes >> 20)),

@@ -28,6 +28,7 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
           .token_file = text_or_empty(table["token_file"]),
           .state_dir = text_or_empty(table["state_dir"]),
           .plugin_dirs = std::move(plugin_dirs),
+          .shards = count_or_zero(table["shards"]),
           .pinned_memory_mb = count_or_zero(table["pinned_memory_mb"]),
           .log_level = choice_of<LogLevel>(service_keys(), table, "log_level"),
           .log_format = choice_of<LogFormat>(service_keys(), table, "log_format")};

@@ -54,12 +54,16 @@ SourceDraft read_source(Reading& reading, const std::string& name, const Setting
   return {std::move(source), checked.type, common["enabled"].boolean(), table};
 }
 
+bool may_be_glob(const SourceDraft& source) {
+  const std::string uri = text_or_empty(source.table["uri"]);
+  return has_wildcard(uri) && !is_uri(uri);
+}
+
 /// A glob's files are called `NAME/...`, and two sources must never share a name.
 void check_glob_names(Reading& reading, std::span<const SourceDraft> sources) {
   std::set<std::string> globs;
   for (const SourceDraft& source : sources) {
-    const std::string uri = text_or_empty(source.table["uri"]);
-    if (has_wildcard(uri) && !is_uri(uri)) globs.insert(source.config.name);
+    if (may_be_glob(source)) globs.insert(source.config.name);
   }
   for (const SourceDraft& source : sources) {
     const std::string& name = source.config.name;
@@ -69,6 +73,41 @@ void check_glob_names(Reading& reading, std::span<const SourceDraft> sources) {
           source.table, "sources." + name,
           "this name is kept for a file of the source " + in_quotes(name.substr(0, end)));
     }
+  }
+}
+
+/// `given` is the file's `sources`. A disabled camera may be named, and so may a file of a glob.
+void check_cameras(Reading& reading, const Templates& templates,
+                   std::span<const SourceDraft> sources, const Setting& given) {
+  std::map<std::string, const SourceDraft*> by_name;
+  std::vector<std::string> videos;
+  for (const SourceDraft& source : sources) {
+    by_name[source.config.name] = &source;
+    if (source.type && source.type->gives == Kind::video) videos.push_back(source.config.name);
+  }
+  const auto find = [&](const std::string& name) -> const SourceDraft* {
+    if (by_name.contains(name)) return by_name[name];
+    for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+      const auto glob = by_name.find(name.substr(0, end));
+      if (glob != by_name.end() && may_be_glob(*glob->second)) return glob->second;
+    }
+    return nullptr;
+  };
+  for (const SourceDraft& source : sources) {
+    const std::string key = "sources." + source.config.name;
+    const Setting& where = source.table["cameras"];
+    const std::size_t first = reading.problems.size();
+    for (const std::string& name : source.config.cameras) {
+      const SourceDraft* camera = find(name);
+      if (!camera && !given[name].is_set()) {
+        reading.refuse_name(where, key + ".cameras", "video source", name, videos);
+      } else if (camera && camera->type && camera->type->gives != Kind::video) {
+        reading.refuse(where, key + ".cameras",
+                       concat(in_quotes(name), " gives ", name_of(camera->type->gives),
+                              ", and a camera must give video"));
+      }
+    }
+    templates.take_blame(reading, first, key);
   }
 }
 
@@ -149,6 +188,7 @@ std::vector<SourceDraft> read_sources(Reading& reading, Templates& templates, co
     templates.take_blame(reading, first, key);
   }
   check_glob_names(reading, sources);
+  check_cameras(reading, templates, sources, file["sources"]);
   return sources;
 }
 

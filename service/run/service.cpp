@@ -50,7 +50,8 @@ std::string token_of(const ServiceConfig& config) {
 /// thread's.
 class Service {
  public:
-  Service(const Config& config, const Registry& registry, const std::string& trace_path)
+  Service(const Config& config, const Registry& registry, const std::string& trace_path,
+          std::uint32_t shard_index)
       : registry_(registry),
         runtime_({.pinned_budget_bytes = config.service.pinned_memory_mb << 20,
                   .state_dir = config.service.state_dir,
@@ -70,8 +71,10 @@ class Service {
     if (http_) log(LogLevel::info, "metrics at ", http_->url(), "/metrics");
 
     started_ns_ = steady_ns();
+    const Shard shard(config.sources, shard_index, config.service.shards);
+    stays_up_ = config.service.shards > 1 && std::ranges::any_of(config.sources, may_be_live);
     for (const SourceConfig& source : config.sources) {
-      supervisor_.start(source, registry.sources().at(source.type), *find(source.pipeline));
+      supervisor_.start(source, registry.sources().at(source.type), *find(source.pipeline), shard);
     }
     if (http_) http_->serve(control(token));
   }
@@ -166,7 +169,7 @@ class Service {
         return;
       }
       if (supervisor_.wait(kTick)) {
-        if (runtime_.sinks_idle()) return;
+        if (!stays_up_ && runtime_.sinks_idle()) return;
         std::this_thread::sleep_for(kTick / 10);
       }
       if (shows_progress()) {
@@ -210,6 +213,7 @@ class Service {
   const Registry& registry_;
   std::atomic<bool> faulted_ = false;
   std::atomic<bool> stopping_ = false;
+  bool stays_up_ = false;
   bool interrupted_ = false;
   bool trace_failed_ = false;
   std::int64_t started_ns_ = 0;
@@ -231,8 +235,15 @@ int run_service(Config config, const Registry& registry, const RunOptions& optio
     for (PipelineConfig& pipeline : config.pipelines) pipeline.device.clear();
   }
   start_logging(config.service.log_level, config.service.log_format);
+  const std::uint32_t shard = options.shard_index.value_or(0);
+  if (shard >= config.service.shards) {
+    log(LogLevel::error, "--shard-index must be below service.shards, which is ",
+        config.service.shards);
+    return 2;
+  }
+  if (shard > 0) config.service.state_dir += concat("/shard-", shard);
   catch_signals();
-  return Service(config, registry, options.trace_path).run();
+  return Service(config, registry, options.trace_path, shard).run();
 }
 
 }  // namespace penstock

@@ -89,13 +89,17 @@ Supervisor::~Supervisor() {
   stop();
 }
 
-void Supervisor::start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline) {
+void Supervisor::start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline,
+                       const Shard& shard) {
   Group& group = *groups_.emplace_back(std::make_unique<Group>(Group{config, type, pipeline}));
   group.refusal = outcome_of([&] {
     const Setting& uri = config.params["uri"];
     auto glob = uri.is<std::string>() ? expand_glob(uri.text()) : std::nullopt;
     if (!glob) return;
     if (glob->files.empty()) throw std::runtime_error("no file matches " + printable(uri.text()));
+    std::erase_if(glob->files, [&](const std::string& file) {
+      return !shard.owns(config.name, config.name + "/" + printable(file));
+    });
     const Setting& loop = config.params["loop"];
     if (loop.is<bool>() && loop.boolean() && glob->files.size() > config.max_open) {
       throw std::runtime_error(
@@ -105,6 +109,7 @@ void Supervisor::start(const SourceConfig& config, const SourceType& type, Pipel
         counted(glob->files.size(), "file"), ", at most ", config.max_open, " at a time");
     group.glob = std::move(glob);
   });
+  if (!group.glob && !shard.owns(config.name, config.name)) return;
   const std::scoped_lock lock(mutex_);
   totals_.sources += group.size();
   for (std::size_t i = 0; i < std::min(config.max_open, group.size()); ++i) {

@@ -13,6 +13,7 @@
 #include "pipeline/runtime/runtime.hpp"
 #include "service/config/config.hpp"
 #include "service/monitor/metrics.hpp"
+#include "service/run/shard.hpp"
 
 namespace penstock {
 
@@ -41,7 +42,8 @@ class Supervisor {
   ~Supervisor();
 
   /// `type` and `pipeline` must outlive the supervisor.
-  void start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline);
+  void start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline,
+             const Shard& shard);
 
   /// Asks all sources to stop and soon closes their rings. None is attached afterwards.
   void stop();

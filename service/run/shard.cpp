@@ -1,0 +1,75 @@
+#include "service/run/shard.hpp"
+
+#include <set>
+#include <vector>
+
+namespace penstock {
+namespace {
+
+std::uint64_t fnv1a(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+/// Number `shard` in the SplitMix64 sequence that starts at `seed`.
+std::uint64_t score(std::uint64_t seed, std::uint64_t shard) {
+  std::uint64_t bits = seed + (shard + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+}  // namespace
+
+std::uint32_t shard_of(std::string_view name, std::uint32_t count) {
+  const std::uint64_t seed = fnv1a(name);
+  std::uint32_t best = 0;
+  for (std::uint32_t shard = 1; shard < count; ++shard) {
+    if (score(seed, shard) > score(seed, best)) best = shard;
+  }
+  return best;
+}
+
+// A group goes where the first of its cameras by name would go alone, so that a new sensor moves
+// no camera unless it joins two groups.
+Shard::Shard(std::span<const SourceConfig> sources, std::uint32_t index, std::uint32_t count)
+    : index_(index), count_(count) {
+  std::set<std::string> cameras;
+  std::map<std::string, std::vector<std::string>> ties;
+  for (const SourceConfig& source : sources) {
+    for (const std::string& camera : source.cameras) {
+      cameras.insert(camera);
+      ties[camera].push_back(source.name);
+      ties[source.name].push_back(camera);
+    }
+  }
+  for (const std::string& anchor : cameras) {
+    for (std::vector<std::string> reached{anchor}; !reached.empty();) {
+      const std::string name = std::move(reached.back());
+      reached.pop_back();
+      if (!anchors_.emplace(name, anchor).second) continue;
+      reached.insert(reached.end(), ties[name].begin(), ties[name].end());
+    }
+  }
+}
+
+bool Shard::owns(const std::string& source, const std::string& name) const {
+  auto tied = anchors_.find(name);
+  if (tied == anchors_.end()) tied = anchors_.find(source);
+  return shard_of(tied == anchors_.end() ? name : tied->second, count_) == index_;
+}
+
+bool may_be_live(const SourceConfig& source) {
+  if (source.params["loop"] == Setting(true)) return true;
+  if (const Setting& uri = source.params["uri"]; uri.is<std::string>()) {
+    return is_uri(uri.text()) && !uri.text().starts_with("file://");
+  }
+  const Setting& launch = source.params["launch"];
+  if (!launch.is<std::string>()) return true;
+  const auto has = [&](const char* part) { return launch.text().find(part) != std::string::npos; };
+  const bool is_counted = has("num-buffers=") && !has("num-buffers=-1");
+  return has("is-live=true") || !(is_counted || has("filesrc"));
+}
+
+}  // namespace penstock
