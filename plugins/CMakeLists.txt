@@ -22,7 +22,7 @@ find_package(nlohmann_json REQUIRED)
 
 # Sources
 pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL
-                  gstreamer-video-1.0>=1.22 gstreamer-app-1.0)
+                  gstreamer-video-1.0>=1.22 gstreamer-app-1.0 gio-2.0)
 penstock_sources(shared_by_sources sources/gstreamer)
 target_sources(penstock_plugins PRIVATE
                ${shared_by_sources} sources/block_writer.cpp sources/input_file.cpp sources/timeline.cpp)
@@ -56,6 +56,8 @@ penstock_plugin(sinks/jsonl nlohmann_json::nlohmann_json)
 penstock_plugin(sinks/prometheus)
 pkg_check_modules(Mqtt REQUIRED IMPORTED_TARGET libmosquitto sqlite3)
 penstock_plugin(sinks/mqtt PkgConfig::Mqtt)
+penstock_sources(shared_by_recorders sinks/recording)
+target_sources(penstock_plugins PRIVATE ${shared_by_recorders})
 penstock_plugin(sinks/clips PkgConfig::GStreamer)
 penstock_plugin(sinks/annotated_video PkgConfig::GStreamer penstock_opencv)
 

@@ -12,12 +12,15 @@ build=$root/build
 build_packages=(
   g++ cmake ninja-build pkgconf
   libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
-  gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates
+  gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates glib-networking
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
-  libspdlog-dev nlohmann-json3-dev libcpp-httplib-dev libssl-dev libgtest-dev
+  libspdlog-dev nlohmann-json3-dev libmicrohttpd-dev libgtest-dev
   libmosquitto-dev libsqlite3-dev libturbojpeg0-dev
 )
-test_packages=(python3-pytest python3-pytest-xdist python3-numpy python3-scipy)
+test_packages=(
+  python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx
+  python3-gi gir1.2-gst-rtsp-server-1.0 openssl dpkg-dev file
+)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 

@@ -23,7 +23,7 @@ endif()
 
 penstock_tests(kernels penstock_kernels penstock_opencv $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 
-penstock_tests(plugins test-harness penstock_plugins PkgConfig::GStreamer)
+penstock_tests(plugins test-harness penstock_plugins penstock_opencv PkgConfig::GStreamer)
 
 penstock_tests(service penstock_service)
 

@@ -97,6 +97,11 @@ Param&& Param::or_single() && {
   return std::move(*this);
 }
 
+Param&& Param::or_file() && {
+  takes_file = true;
+  return std::move(*this);
+}
+
 Param&& Param::check(std::function<std::string(const Setting&)> test) && {
   further_test = std::move(test);
   return std::move(*this);

@@ -55,6 +55,8 @@ struct Param {
   Param&& secret() &&;
   /// A single value stands for a list of one.
   Param&& or_single() &&;
+  /// Text in place of a list is the path of a file, which the plugin reads.
+  Param&& or_file() &&;
   /// A further test of a value that has the right type: it returns the complaint, or "".
   Param&& check(std::function<std::string(const Setting&)> test) &&;
 
@@ -71,6 +73,7 @@ struct Param {
   bool is_per_source = false;
   bool is_secret = false;
   bool takes_single = false;
+  bool takes_file = false;
 };
 
 /// Something wrong in a configuration.

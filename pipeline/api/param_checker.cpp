@@ -48,6 +48,9 @@ const char* wanted_instead(const Param& param, const Setting& value) {
     case ParamType::real:
       return value.is<std::int64_t>() || value.is<double>() ? nullptr : "a number";
     case ParamType::list:
+      if (param.takes_file) {
+        return value.is<Setting::List>() || value.is<std::string>() ? nullptr : "a list or a path";
+      }
       return value.is<Setting::List>() || param.takes_single ? nullptr : "a list";
     case ParamType::table:
     case ParamType::map:
@@ -208,6 +211,7 @@ Setting ParamChecker::convert(const Param& param, const Setting& given, const st
       }
       return param.type == ParamType::real ? Setting(given.real()) : given;
     case ParamType::list:
+      if (param.takes_file && given.is<std::string>()) return convert_text(param, given, key);
       return convert_list(param, given, key);
     case ParamType::table:
       return check(param.members, given, key);

@@ -54,6 +54,8 @@ class SourceHandle {
   /// Gives a `health` record of the source with a copy of `data`, a table. It is lost only if the
   /// source's pipeline has been removed.
   virtual void announce(Value data) = 0;
+  /// The `time` of the last item whose records are all in the sinks' queues; 0 before the first.
+  virtual std::int64_t delivered_time_ns() const = 0;
 };
 
 /// One access unit of a video source's compressed stream. They come in the order of decoding.
@@ -85,7 +87,8 @@ struct Record {
   std::int64_t pts_ns = 0;
   std::int64_t time_ns = 0;
   Value data;
-  /// Null unless the sink asks for frames and holds fewer than it asked for.
+  /// Null unless the sink asks for frames. Input that drops goes without while the sink holds as
+  /// many as it asked for. The records of an item share one.
   Ref<Frame> frame;
 };
 

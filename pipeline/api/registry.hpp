@@ -56,6 +56,11 @@ struct SinkType {
   std::vector<Param> params;  ///< Beside those that all sinks take.
   std::function<std::unique_ptr<Sink>(const Setting& params)> make;
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
+
+  /// `results` are the stages that no other reads. `objects` are all that give objects, or in a
+  /// pipeline with none, its results.
+  enum class Reads : std::uint8_t { results_and_health, results, objects };
+  Reads by_default = Reads::results_and_health;  ///< If it has no `inputs`.
 };
 
 /// Makes a JPEG file of a snapshot, upright and at most `max_width` wide, with its objects, lines

@@ -46,6 +46,11 @@ struct Shape {
   std::uint32_t block = 0;
 
   std::vector<Tensor> tensors;
+  /// Of tensors: the names that the model has for its classes, if any.
+  std::vector<std::string> labels;
+
+  /// Of objects: each has a `track`, or may have, as in replayed records.
+  bool is_tracked = false;
 
   std::uint32_t channels() const { return color == Color::gray ? 1 : 3; }
   std::size_t picture_bytes() const;

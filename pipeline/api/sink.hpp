@@ -78,8 +78,9 @@ class Sink {
   virtual void take_packet(const SourceInfo& /*source*/,
                            const std::shared_ptr<const Packet>& /*packet*/) {}
 
-  /// How many `Record::frame` handles it may have at once, queued ones included. It must let go of
-  /// them by the end of its destructor.
+  /// How many `Record::frame` handles it may have at once, queued ones included. Sources that block
+  /// lose no frame: they wait while half as many of theirs are queued. It must let go of them all
+  /// by the end of its destructor.
   virtual std::size_t frames_wanted() const { return 0; }
 
   /// Any thread, at a scrape, while `write` may be running: appends what it has on `source`.

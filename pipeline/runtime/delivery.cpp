@@ -123,6 +123,8 @@ void Delivery::deliver(Job& job) {
   // Counted only now, so that whoever sees an item as processed finds its records with the sinks.
   const std::int64_t now_ns = steady_ns();
   for (const Job::Run* run : due_) {
+    run->source->delivered.time_ns.store(job.items[run->first + run->count - 1].item.time_ns,
+                                         std::memory_order_release);
     if (job.lost) {
       run->source->ring.count_lost(run->count);
       continue;

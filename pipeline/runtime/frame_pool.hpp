@@ -8,6 +8,17 @@
 
 namespace penstock {
 
+/// A handle from the heap, for those whose number is bounded in another way.
+inline Ref<Frame> make_frame(const Item& item, const FrameFormat& format) {
+  struct Lone final : Frame {
+    void recycle() noexcept override { delete this; }
+  };
+  Ref<Frame> frame(new Lone);
+  frame->item = item;
+  frame->format = format;
+  return frame;
+}
+
 /// The frame handles of one consumer. Their number is its cap: a slow one goes without pictures
 /// rather than hold on to a source's slots. Any thread may lend, and the pool outlives its handles.
 class FramePool {
@@ -15,6 +26,7 @@ class FramePool {
   explicit FramePool(std::size_t size) : frames_(size) {}
 
   bool empty() const { return frames_.empty(); }
+  std::size_t size() const { return frames_.size(); }
 
   /// Null if all are out.
   Ref<Frame> lend(const Item& item, const FrameFormat& format) {

@@ -29,7 +29,9 @@ void Reporter::find_wanted_stages() {
   for (PerStage& stage : stages_) stage.is_wanted = false;
   for (int stage = static_cast<int>(stages_.size()) - 1; stage >= 0; --stage) {
     const StageGraph::Node& node = core_.graph.node(stage);
-    if (router_.is_read(stage)) stages_[stage].is_wanted = true;
+    // A result that makes no records is there to tell of errors.
+    const bool tells_errors = node.needs.result_bytes > 0 && !gives_records(node.output.kind);
+    if (router_.is_read(stage) || tells_errors) stages_[stage].is_wanted = true;
     if (!stages_[stage].is_wanted || !node.on_host) continue;
     for (const int input : node.inputs) {
       if (input != StageGraph::kSource) stages_[input].is_wanted = true;
@@ -118,12 +120,7 @@ void Reporter::report_item(const Job& job, const Job::Run& run, std::uint32_t in
 
 void Reporter::take_snapshot(SourcePort& source, const Item& item, const FrameFormat& format,
                              std::uint64_t failed_stages) {
-  struct LoneFrame final : Frame {
-    void recycle() noexcept override { delete this; }
-  };
-  Snapshot snapshot{.frame = Ref<Frame>(new LoneFrame)};
-  snapshot.frame->item = item;
-  snapshot.frame->format = format;
+  Snapshot snapshot{.frame = make_frame(item, format)};
   for (int stage = 0; stage < std::ssize(stages_); ++stage) {
     if (!stages_[stage].is_wanted || (failed_stages & bit(stage)) != 0) continue;
     for (const Value data : stages_[stage].records) {

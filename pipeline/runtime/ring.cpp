@@ -163,6 +163,7 @@ SourceStats Ring::stats() const {
       .missing = missing_,
       .ring_fill_ratio = static_cast<double>(size_) / static_cast<double>(entries_.size()),
       .state = state_,
+      .detail = detail_.value_or(""),
       .live = live_};
   stats.dropped.at(static_cast<std::size_t>(DropReason::error)) += lost;
   stats.in_flight = size_ + taken_ - stats.processed - lost;

@@ -20,6 +20,12 @@ void claim_ahead(const std::vector<T>& buffer, std::size_t bytes) {
               std::min(bytes, kAheadBytes));
 }
 
+bool ends_with_frame_of(const RecordBatch& batch, const Record& record) {
+  if (batch.records.empty()) return false;
+  const Record& last = batch.records.back();
+  return last.frame && last.source == record.source && last.seq == record.seq;
+}
+
 }  // namespace
 
 bool Router::refresh() {
@@ -61,8 +67,19 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
       sink.count_drop();
       continue;
     }
+    Ref<Frame> frame;
+    if (format && !sink.frames().empty()) {
+      if (ends_with_frame_of(staged, record)) {
+        frame = staged.records.back().frame;
+      } else if (may_drop) {
+        frame = sink.frames().lend(item, *format);
+      } else {
+        frame = make_frame(item, *format);
+        ++staged.waiting_frames;
+      }
+    }
     staged.records.push_back(record);
-    if (format) staged.records.back().frame = sink.frames().lend(item, *format);
+    staged.records.back().frame = std::move(frame);
     const auto bytes = data.bytes();
     staged.data.insert(staged.data.end(), bytes.begin(), bytes.end());
     if (may_drop) staged.droppable_bytes += sizeof(Record) + bytes.size();

@@ -32,6 +32,7 @@ void RecordBatch::clear() {
   data.clear();
   sources.clear();
   droppable_bytes = 0;
+  waiting_frames = 0;
 }
 
 SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir)
@@ -90,6 +91,7 @@ void SinkRunner::submit(RecordBatch& batch) {
   if (batch.empty()) return;
   {
     const std::lock_guard lock(mutex_);
+    waiting_frames_ += batch.waiting_frames;
     set_queued_bytes(queued_bytes() + batch.bytes(), droppable_bytes() + batch.droppable_bytes);
     if (queue_.empty()) {
       std::swap(queue_, batch);
@@ -98,6 +100,7 @@ void SinkRunner::submit(RecordBatch& batch) {
       move_to_end(batch.data, queue_.data);
       move_to_end(batch.sources, queue_.sources);
       queue_.droppable_bytes += batch.droppable_bytes;
+      queue_.waiting_frames += batch.waiting_frames;
     }
   }
   batch.clear();
@@ -107,7 +110,8 @@ void SinkRunner::submit(RecordBatch& batch) {
 void SinkRunner::set_queued_bytes(std::size_t bytes, std::size_t droppable) {
   droppable_bytes_.store(droppable, std::memory_order_relaxed);
   queued_bytes_.store(bytes, std::memory_order_release);
-  const bool is_half_full = !options_.is_watcher && bytes >= options_.queue_bytes / 2;
+  const bool is_half_full = !options_.is_watcher && (bytes >= options_.queue_bytes / 2 ||
+                                                     waiting_frames_ > frames_.size() / 2);
   if (is_half_full != holds_back()) is_half_full_ = is_half_full;
 }
 
@@ -179,8 +183,10 @@ void SinkRunner::write_queue(const std::stop_token& stop) {
   for (const auto& source : writing_.sources) guarded([&] { sink_->end_source(source->info()); });
   const std::size_t bytes = writing_.bytes();
   const std::size_t droppable = writing_.droppable_bytes;
+  const std::size_t frames = writing_.waiting_frames;
   writing_.clear();
   const std::lock_guard lock(mutex_);
+  waiting_frames_ -= frames;
   set_queued_bytes(queued_bytes() - bytes, droppable_bytes() - droppable);
 }
 

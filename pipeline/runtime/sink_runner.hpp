@@ -35,6 +35,7 @@ struct RecordBatch {
   /// Retired sources, kept until the records that point at them are written.
   std::vector<std::shared_ptr<const SourceHandle>> sources;
   std::size_t droppable_bytes = 0;  ///< Of `bytes`, those of sources that do not block.
+  std::size_t waiting_frames = 0;   ///< Of sources that do.
 };
 
 /// A sink with its queue and its thread. Nothing here ever makes a delivery thread wait for it.
@@ -123,6 +124,7 @@ class SinkRunner final : public SinkHost {
 
   alignas(64) std::mutex mutex_;
   RecordBatch queue_;
+  std::size_t waiting_frames_ = 0;                        ///< With those being written.
   alignas(64) std::atomic<std::size_t> queued_bytes_{0};  ///< With those being written.
   std::atomic<std::size_t> droppable_bytes_{0};
   std::atomic<std::uint64_t> dropped_{0};

@@ -37,6 +37,7 @@ class SourcePort final : public Attachment,
   bool wants_packets() const override { return core_.feeds.wants_packets(); }
   void tap(const std::shared_ptr<const Packet>& packet) override;
   void announce(Value data) override;
+  std::int64_t delivered_time_ns() const override { return delivered.time_ns; }
 
   void close() override { ring.close(); }
   void detach(SourceState state, std::string detail) override;
@@ -66,6 +67,7 @@ class SourcePort final : public Attachment,
     std::uint64_t next_position = 0;
     std::uint64_t records = 0;
     std::uint64_t noted_seq = 0;
+    std::atomic<std::int64_t> time_ns{0};  ///< Any thread reads it.
     std::shared_ptr<Binding> binding;
     Item last_item;
     std::vector<std::unique_ptr<SourceLocal>> host_locals;  ///< By stage.

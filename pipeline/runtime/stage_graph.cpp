@@ -22,6 +22,7 @@ class Builder {
   Builder(const Shape& source, const std::vector<StageSpec>& specs, std::vector<Problem>& problems)
       : specs_(specs), problems_(problems), marks_(specs.size()), nodes_(specs.size()) {
     graph_.source = source;
+    graph_.source.is_tracked = source.kind == Kind::objects;
     graph_.segments.resize(1);
   }
 
@@ -158,7 +159,8 @@ class Builder {
       if (graph_.node(input).segment > 0) after.insert(graph_.node(input).segment);
     }
     if (node.when &&
-        (*node.when == StageGraph::kSource || graph_.node(*node.when).needs.result_bytes == 0)) {
+        (*node.when == StageGraph::kSource || graph_.node(*node.when).needs.result_bytes == 0 ||
+         !gives_records(graph_.node(*node.when).output.kind))) {
       refuse(spec, "when", "must name a device stage that gives records, such as motion");
       return false;
     }

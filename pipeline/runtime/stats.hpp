@@ -40,6 +40,7 @@ struct SourceStats {
   std::array<std::uint64_t, kMishaps> mishaps{};  ///< Packets, by `Mishap`.
   double ring_fill_ratio = 0;
   SourceState state = SourceState::connecting;
+  std::string detail;  ///< Of the state.
   bool live = false;
   std::string decoder;
 };

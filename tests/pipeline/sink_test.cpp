@@ -117,7 +117,8 @@ TEST_P(Sinks, FrameHandlesKeepTheirPictureAndAreCapped) {
   };
   harness.runtime().add_sink(reading_toy(), std::make_unique<LambdaSink>(hold, 3));
   harness.add_pipeline(toys(), kToyVideo, {{"toy"}});
-  const auto source = harness.attach("a");
+  const auto source = harness.attach("a", {.ring_slots = 100});
+  source->set_live();
   const auto feed_up_to = [&](std::uint32_t end) {
     for (std::uint32_t seq = seen; seq < end; ++seq) feed_sum(*source, 1000 + seq);
     EXPECT_TRUE(eventually([&] { return seen == end && harness.runtime().sinks_idle(); }));
@@ -137,6 +138,36 @@ TEST_P(Sinks, FrameHandlesKeepTheirPictureAndAreCapped) {
   harness.drain();
   EXPECT_EQ(pictures(), (std::vector<std::uint32_t>{1000, 1001, 1100})) << "past the source's end";
   EXPECT_EQ(held.front()->format.width, 4);
+}
+
+TEST_P(Sinks, AFileWaitsForASinkThatWantsFramesAndLosesNone) {
+  constexpr std::uint32_t kItems = 200;
+  std::atomic<bool> is_stuck{true};
+  std::uint32_t right = 0;
+  const Frame* of_toy = nullptr;
+  const auto check = [&](const Record& record) {
+    is_stuck.wait(true);
+    if (!record.frame) return;
+    if (record.stage == "toy") {
+      of_toy = record.frame.get();
+    } else if (record.frame.get() == of_toy &&
+               *reinterpret_cast<const std::uint32_t*>(of_toy->item.data) == record.seq) {
+      ++right;
+    }
+  };
+  Harness harness(device);
+  harness.runtime().add_sink({.name = "tested", .inputs = {{"p", "toy"}, {"p", "tally"}}},
+                             std::make_unique<LambdaSink>(check, 4));
+  harness.add_pipeline(toys(), kToyVideo, {{"toy"}, {"tally"}}, {.lanes = 2, .max_batch = 2});
+  const auto file = harness.attach("file", {.ring_slots = kItems});
+  for (std::uint32_t seq = 0; seq < kItems; ++seq) feed_sum(*file, seq);
+  EXPECT_TRUE(eventually([&] { return file->stats().processed > 2; }));
+  std::this_thread::sleep_for(20ms);  // Time to run ahead, if it were going to.
+  EXPECT_LT(file->stats().processed, kItems / 4);
+  is_stuck = false;
+  is_stuck.notify_all();
+  harness.drain();
+  EXPECT_EQ(right, kItems);
 }
 
 TEST_P(Sinks, ADrainPastItsLimitDropsWhatIsQueuedAndCountsIt) {
