@@ -8,6 +8,7 @@ if(NOT PENSTOCK_RUNTIME_ONLY)
   add_subdirectory(kernels)
   add_subdirectory(plugins)
   add_subdirectory(service)
+  include(cmake/Install.cmake)
 endif()
 
 if(PENSTOCK_TESTS)

@@ -7,6 +7,7 @@
 
 #include "service/commands/commands.hpp"
 #include "service/config/keys.hpp"
+#include "service/plugins/loader.hpp"
 #include "service/run/service.hpp"
 #include "service/text.hpp"
 #include "service/version.hpp"
@@ -22,6 +23,7 @@ struct Arguments {
   RunOptions run;  ///< Its `config_path` serves the other commands too.
   std::string type;
   bool markdown = false;
+  std::vector<std::string> plugin_dirs;
 };
 
 /// Returns the exit status if there is nothing more to do.
@@ -47,7 +49,13 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
   CLI::App* types = app.add_subcommand("types", "List source, stage and sink types");
   CLI::Option* name = types->add_option("NAME", arguments.type, "Only this type");
   types->add_flag("--markdown", arguments.markdown, "Print the reference page")->excludes(name);
-  app.add_subcommand("doctor", "Show the GPUs and decoders found, and how to get what is missing");
+  CLI::App* doctor = app.add_subcommand(
+      "doctor", "Show the GPUs, decoders and plugins found, and how to get what is missing");
+  for (CLI::App* command : {types, doctor}) {
+    command->add_option("--plugin-dir", arguments.plugin_dirs, "Load the plugins in this folder")
+        ->type_name("DIR")
+        ->allow_extra_args(false);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -62,20 +70,40 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
   return std::nullopt;
 }
 
-std::optional<Config> load_or_report(const std::string& path, const Registry& registry) {
-  std::vector<Problem> problems;
-  std::optional<Config> config = load_config(path, registry, problems);
+void report(const std::string& path, const std::vector<Problem>& problems) {
   for (const auto& [line, key, message] : problems) {
     std::cerr << printable(concat(path, line > 0 ? concat(':', line) : "", ": ", key,
                                   key.empty() ? "" : ": ", message)) +
                      "\n";
   }
+}
+
+std::optional<Config> load_or_report(const std::string& path, const Registry& registry) {
+  std::vector<Problem> problems;
+  std::optional<Config> config = load_config(path, registry, problems);
+  report(path, problems);
   return config;
 }
 
-int perform(const Arguments& arguments, const Registry& registry) {
+/// False, with the cause reported, if one is refused.
+bool load_plugins(const Arguments& arguments, PluginLoader& plugins) {
+  try {
+    for (const std::string& folder : arguments.plugin_dirs) plugins.load_folder(folder);
+  } catch (const std::exception& error) {
+    log(LogLevel::error, error.what());
+    return false;
+  }
+  const std::vector<Problem> problems = plugins.load_for(arguments.run.config_path);
+  report(arguments.run.config_path, problems);
+  return problems.empty();
+}
+
+int perform(const Arguments& arguments, const Registry& builtin) {
+  PluginLoader plugins;
+  if (!load_plugins(arguments, plugins)) return kBadInput;
+  const Registry registry = plugins.added_to(builtin);
   if (arguments.command == "doctor") {
-    print_doctor(std::cout, registry);
+    print_doctor(std::cout, registry, plugins.loaded());
   } else if (arguments.markdown) {
     print_reference(std::cout, registry);
   } else if (arguments.command == "types") {

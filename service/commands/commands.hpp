@@ -18,6 +18,6 @@ bool print_types(std::ostream& out, const Registry& registry, const std::string&
 /// docs/reference.md.
 void print_reference(std::ostream& out, const Registry& registry);
 
-void print_doctor(std::ostream& out, const Registry& registry);
+void print_doctor(std::ostream& out, const Registry& registry, const std::vector<Finding>& plugins);
 
 }  // namespace penstock

@@ -27,7 +27,7 @@ std::vector<Finding> diagnose_gpus() {
                         concat(gpu.model, ", ", gpu.memory_bytes >> 20, " MiB, compute capability ",
                                gpu.capability)});
   }
-  findings.push_back({"cpu", true, "runs every stage, with or without a GPU"});
+  findings.push_back({"cpu", true, "runs every built-in stage, with or without a GPU"});
   return findings;
 }
 
@@ -42,12 +42,19 @@ void print_findings(std::ostream& out, const std::string& title,
 
 }  // namespace
 
-void print_doctor(std::ostream& out, const Registry& registry) {
+void print_doctor(std::ostream& out, const Registry& registry,
+                  const std::vector<Finding>& plugins) {
   out << "penstock " << version() << '\n';
   print_findings(out, "Devices", diagnose_gpus());
-  for (const auto& [name, type] : registry.sources()) {
-    if (type.diagnose) print_findings(out, "Source " + name, type.diagnose());
-  }
+  const auto print_types = [&](const std::string& kind, const auto& types) {
+    for (const auto& [name, type] : types) {
+      if (type.diagnose) print_findings(out, kind + name, type.diagnose());
+    }
+  };
+  print_types("Source ", registry.sources());
+  print_types("Stage ", registry.stages());
+  print_types("Sink ", registry.sinks());
+  if (!plugins.empty()) print_findings(out, "Plugins", plugins);
 }
 
 }  // namespace penstock

@@ -1,0 +1,40 @@
+# What `cmake --install` and the Debian package hold. Paths are relative, so a prefix can be moved.
+
+include(CMakePackageConfigHelpers)
+
+# A plugin links to nothing of ours: it finds the interface's functions in the running program.
+target_link_options(penstock PRIVATE "LINKER:--export-dynamic-symbol=_Z*8penstock*")
+# The loader's own folders may not have the CUDA Toolkit's cuFFT.
+set_target_properties(penstock PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_library(plugin INTERFACE)
+target_include_directories(plugin INTERFACE "$<INSTALL_INTERFACE:include/penstock>")
+target_compile_features(plugin INTERFACE cxx_std_20)
+
+install(TARGETS penstock RUNTIME DESTINATION bin)
+install(TARGETS plugin EXPORT Penstock)
+install(EXPORT Penstock NAMESPACE Penstock:: FILE PenstockConfig.cmake DESTINATION lib/cmake/Penstock)
+write_basic_package_version_file(PenstockConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/PenstockConfigVersion.cmake" DESTINATION lib/cmake/Penstock)
+install(DIRECTORY pipeline/api DESTINATION include/penstock/pipeline FILES_MATCHING PATTERN "*.hpp")
+install(DIRECTORY config DESTINATION share/penstock FILES_MATCHING PATTERN "*.toml"
+        PATTERN "*.state" EXCLUDE)
+install(DIRECTORY examples DESTINATION share/penstock PATTERN "build" EXCLUDE)
+install(DIRECTORY docs DESTINATION share/doc/penstock)
+install(FILES README.md LICENSE DESTINATION share/doc/penstock)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME penstock)
+set(CPACK_PACKAGE_CONTACT "The Penstock project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "turns many cameras and sensors into records, on one GPU")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "Motion, objects, counts, spectra and alarms from video and sample streams,\nset up by one TOML file.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION video)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# These are loaded at run time, where dpkg-shlibdeps does not see them.
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates glib-networking gstreamer1.0-libav
+       gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad
+       gstreamer1.0-plugins-ugly)
+include(CPack)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "pipeline/api/registry.hpp"
+
+namespace penstock {
+
+/// What a shared library and the service must agree on before one calls the other.
+struct PluginVersion {
+  /// Rises with each change to these headers that a compiled plugin would notice.
+  std::uint32_t interface = 1;
+  /// Differs under another standard library, or under its debug mode.
+  std::uint32_t layout = sizeof(Registry) + sizeof(StageType) + sizeof(Param) + sizeof(Setting) +
+                         sizeof(SourceInfo) + sizeof(Shape) + sizeof(Item) + sizeof(Work);
+
+  bool operator==(const PluginVersion&) const = default;
+};
+
+}  // namespace penstock
+
+/// Starts the function that adds a library's types, which runs once, at start-up:
+/// `PENSTOCK_PLUGIN(registry) { registry.add(...); }`
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a parameter's name.
+#define PENSTOCK_PLUGIN(registry)                                                                \
+  extern "C" [[gnu::visibility("default")]] const penstock::PluginVersion penstock_version = {}; \
+  extern "C" [[gnu::visibility("default")]] void penstock_add_types(penstock::Registry& registry)
+// NOLINTEND(bugprone-macro-parentheses)
