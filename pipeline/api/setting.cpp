@@ -47,6 +47,8 @@ void Setting::set(std::string_view key, Setting value) {
 }
 
 bool Setting::operator==(const Setting& other) const {
+  // The order in which keys were written means nothing.
+  if (is<Table>() && other.is<Table>()) return std::ranges::is_permutation(table(), other.table());
   return value_ == other.value_;
 }
 

@@ -105,13 +105,15 @@ struct Runtime::Parts {
   SinkSet sinks;
   std::list<RunningPipeline> pipelines;
 
-  /// With the lock held. `put_out` may be null.
-  void publish_sinks(SinkRunner* put_out) {
+  /// With the lock held. Any of `put_out` may be null.
+  void publish_sinks(const std::vector<SinkRunner*>& put_out) {
     for (RunningPipeline& pipeline : pipelines) {
       pipeline.core.feeds.set(sinks.feeds_of(pipeline.name()));
       pipeline.core.delivery_bell.ring();
     }
-    if (put_out) put_out->leave();
+    for (SinkRunner* sink : put_out) {
+      if (sink) sink->leave();
+    }
   }
 
   template <class Test>
@@ -145,22 +147,32 @@ OpenedSink Runtime::open_sink(SinkOptions options, std::unique_ptr<Sink> sink) c
 
 void Runtime::install_sink(const OpenedSink& sink) {
   const std::lock_guard lock(parts_->mutex);
-  parts_->publish_sinks(parts_->sinks.install(sink));
+  parts_->publish_sinks({parts_->sinks.install(sink)});
 }
 
 void Runtime::add_sink(SinkOptions options, std::unique_ptr<Sink> sink) {
   install_sink(open_sink(std::move(options), std::move(sink)));
 }
 
-void Runtime::reroute_sink(const SinkOptions& options) {
+void Runtime::change_sinks(const SinkChange& change) {
   const std::lock_guard lock(parts_->mutex);
-  parts_->sinks.reroute(options);
-  parts_->publish_sinks(nullptr);
+  SinkSet& sinks = parts_->sinks;
+  sinks.destroy_ended();
+  if (change.remove.empty() && change.reroute.empty() && change.install.empty()) return;
+  // All go out first, so that each new one waits for each old one.
+  std::vector<SinkRunner*> put_out;
+  put_out.reserve(change.remove.size() + change.install.size());
+  for (const std::string& name : change.remove) put_out.push_back(sinks.remove(name, false));
+  for (const OpenedSink& sink : change.install)
+    put_out.push_back(sinks.remove(sink->name(), false));
+  for (const SinkOptions& options : change.reroute) sinks.reroute(options);
+  for (const OpenedSink& sink : change.install) sinks.install(sink);
+  parts_->publish_sinks(put_out);
 }
 
 void Runtime::remove_sink(const std::string& name, bool is_watcher) {
   const std::lock_guard lock(parts_->mutex);
-  parts_->publish_sinks(parts_->sinks.remove(name, is_watcher));
+  parts_->publish_sinks({parts_->sinks.remove(name, is_watcher)});
 }
 
 Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,

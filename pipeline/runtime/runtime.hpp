@@ -62,6 +62,12 @@ class SinkRunner;
 /// A sink that is open and not yet installed. Letting go of it leaves nothing behind.
 using OpenedSink = std::shared_ptr<SinkRunner>;
 
+struct SinkChange {
+  std::vector<std::string> remove;
+  std::vector<SinkOptions> reroute;  ///< New `inputs` and `accept` for the sinks of these names.
+  std::vector<OpenedSink> install;
+};
+
 /// Owns the threads: a dispatcher for each device, a delivery thread for each pipeline, and one for
 /// each sink. One thread at a time adds and removes pipelines, and drains; any may do the rest.
 class Runtime {
@@ -76,8 +82,9 @@ class Runtime {
   /// two, and the new one begins once the old one has written its share and closed.
   void install_sink(const OpenedSink& sink);
   void add_sink(SinkOptions options, std::unique_ptr<Sink> sink);
-  /// Gives the sink of that name the `inputs` and `accept` of `options`.
-  void reroute_sink(const SinkOptions& options);
+  /// In one step: each record goes to the sinks as they were, or as they will be. Even an empty
+  /// change destroys the sinks that have closed since the last one.
+  void change_sinks(const SinkChange& change);
   /// Returns at once. The sink writes what it has been given, and closes.
   void remove_sink(const std::string& name, bool is_watcher = false);
 

@@ -23,10 +23,13 @@ SinkRunner* SinkSet::install(const std::shared_ptr<SinkRunner>& sink) {
   return replaced;
 }
 
-SinkRunner* SinkSet::remove(const std::string& name, bool is_watcher) {
-  // They are destroyed here, and never by the dispatcher or a source letting go of a list.
+void SinkSet::destroy_ended() {
   std::erase_if(leaving_,
                 [](const auto& sink) { return sink->has_ended() && sink.use_count() == 1; });
+}
+
+SinkRunner* SinkSet::remove(const std::string& name, bool is_watcher) {
+  destroy_ended();
   const auto feed = find(name, is_watcher);
   if (feed == installed_.end()) return nullptr;
   leaving_.push_back(feed->sink);

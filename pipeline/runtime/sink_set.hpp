@@ -16,6 +16,8 @@ class SinkSet {
   // pipeline has it among its feeds.
   SinkRunner* install(const std::shared_ptr<SinkRunner>& sink);
   SinkRunner* remove(const std::string& name, bool is_watcher);
+  /// They are destroyed here, and never by the dispatcher or a source letting go of a list.
+  void destroy_ended();
   void reroute(const SinkOptions& options);
 
   std::vector<Feed> feeds_of(const std::string& pipeline) const;

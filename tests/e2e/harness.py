@@ -125,7 +125,8 @@ class Metrics:
         self.series = []
         for line in text.split("\n"):
             if line and not line.startswith("#"):
-                name, inside, value = re.fullmatch(r"penstock_(\w+)\{(.*)\} (\S+)", line).groups()
+                series = re.fullmatch(r"penstock_(\w+)(?:\{(.*)\})? (\S+)", line)
+                name, inside, value = series.groups("")
                 pairs = re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', inside)
                 assert ",".join(f"{key}={quoted}" for key, quoted in pairs) == inside
                 labels = {key: json.loads(quoted, strict=False) for key, quoted in pairs}

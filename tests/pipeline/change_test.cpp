@@ -50,10 +50,16 @@ TEST_P(Changes, SinksThatReplaceEachOtherWriteEachRecordOnceAndInOrder) {
   constexpr std::uint64_t kItems = 3000;
   std::vector<std::uint64_t> written;  // With no lock: no two of the sinks may run at once.
   Harness harness(device);
+  int sinks = 0;
+  // Every other one has a new name.
   const auto replace = [&] {
-    harness.runtime().add_sink(reading_toy(), std::make_unique<LambdaSink>([&](const Record& each) {
-                                 written.push_back(each.seq);
-                               }));
+    SinkOptions options = reading_toy();
+    const std::string old_name = std::to_string(sinks / 2);
+    options.name = std::to_string(++sinks / 2);
+    auto sink =
+        std::make_unique<LambdaSink>([&](const Record& each) { written.push_back(each.seq); });
+    harness.runtime().change_sinks(
+        {.remove = {old_name}, .install = {harness.runtime().open_sink(options, std::move(sink))}});
   };
   replace();
   harness.add_pipeline(toys(), kToySamples, {{"toy"}}, {.lanes = 3, .max_batch = 4});
@@ -84,7 +90,7 @@ TEST_P(Changes, ASinkGetsWhatItIsRoutedUntilItIsRemoved) {
     EXPECT_TRUE(eventually([&] { return harness.records("tally").size() == fed; }));
   };
   feed_one();
-  harness.runtime().reroute_sink({.name = "tested", .inputs = {{"p", "tally"}}});
+  harness.runtime().change_sinks({.reroute = {{.name = "tested", .inputs = {{"p", "tally"}}}}});
   feed_one();
   harness.runtime().remove_sink("tested");
   feed_one();
