@@ -11,6 +11,19 @@ namespace {
 /// So many long steps in a row are the source's rate, not an outage.
 constexpr int kPatienceItems = 10;
 
+/// Within the record's picture.
+void write_box(const ObjectBox& box, Value record, DataWriter& data) {
+  const auto push = [&](double edge, Value side) {
+    data.push(static_cast<float>(side.number() > 0 ? std::clamp(edge, 0.0, side.number()) : edge));
+  };
+  data.open_list("box");
+  for (const double half : {-0.5, 0.5}) {
+    push(box.x + half * box.width, record["width"]);
+    push(box.y + half * box.height, record["height"]);
+  }
+  data.close();
+}
+
 class SourceTracks final : public SourceLocal {
  public:
   SourceTracks(const Setting& params, const SourceInfo& source)
@@ -35,7 +48,7 @@ class SourceTracks final : public SourceLocal {
   void write(Value record, DataWriter& data) const {
     for (const Value member : record) {
       if (member.key() == "objects") {
-        write_objects(member, data);
+        write_objects(record, data);
       } else if (member.key() != "omitted") {
         data.add(member.key(), member);
       }
@@ -61,15 +74,19 @@ class SourceTracks final : public SourceLocal {
             .is_strong = !is_weak};
   }
 
-  void write_objects(Value objects, DataWriter& data) const {
+  void write_objects(Value record, DataWriter& data) const {
     data.open_list("objects");
-    Value::Iterator next = objects.begin();
+    Value::Iterator next = record["objects"].begin();
     for (const Tracker::Detection& detection : detections_) {
       const Value object = *next++;
       if (detection.track == 0) continue;
       data.open_table();
       for (const Value member : object) {
-        if (member.key() != "track") data.add(member.key(), member);
+        if (member.key() == "box" && detection.whole) {
+          write_box(*detection.whole, record, data);
+        } else if (member.key() != "track") {
+          data.add(member.key(), member);
+        }
       }
       data.add("track", detection.track);
       data.close();

@@ -19,6 +19,9 @@ constexpr double kNearSpreads = 3.5;
 /// The overlap that near boxes must have when laid on each other.
 constexpr double kNearLikeness = 0.4;
 
+/// A box with less of its track's area shows a part of the object. Noise alone is 14% of an area.
+constexpr double kLeastWhole = 0.7;
+
 /// The best that a track keeps. It bounds the assignment's work when all boxes overlap.
 constexpr std::size_t kMaxOffers = 16;
 /// So many items in a row without a hit end an unconfirmed track.
@@ -137,6 +140,8 @@ void Tracker::hit(Track& track, Detection& detection) {
   if (track.number == 0 && (track.hits >= min_hits_ || is_first_item_)) {
     track.number = ++last_number_;
   }
+  const ObjectBox estimate = track.filter.box();
+  if (detection.box.area() < kLeastWhole * estimate.area()) detection.whole = estimate;
   detection.is_taken = true;
   detection.track = track.number;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,7 @@ class Tracker {
 
     // Set by `update`.
     bool is_taken = false;
+    std::optional<ObjectBox> whole;  ///< The track's own box, if `box` is only a part of that.
     std::int64_t track = 0;  ///< From 1, and never used again. 0 unless its track is confirmed.
   };
 
