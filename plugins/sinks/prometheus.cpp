@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 
 #include "pipeline/api/log.hpp"
@@ -24,10 +25,14 @@ struct Ledger {
   using Event = std::array<std::string, 5>;
   /// Stage and rule.
   using Rule = std::array<std::string, 2>;
+  /// Stage and zone, which is empty for records that have none.
+  using Origin = std::tuple<std::string, std::string>;
+  /// Zone and path.
+  using Alarm = std::array<std::string, 2>;
 
-  std::map<std::string, std::vector<std::byte>, std::less<>> latest;  ///< `data`, by stage.
+  std::map<Origin, std::vector<std::byte>, std::less<>> latest;  ///< `data`.
   std::map<Event, std::uint64_t> events;
-  std::map<Rule, std::set<std::string>> alarms;  ///< The paths that have started and not ended.
+  std::map<Rule, std::set<Alarm>> alarms;  ///< Those that have started and not ended.
   std::uint64_t last_use = 0;
   bool has_warned = false;
 };
@@ -42,17 +47,17 @@ void count_event(Ledger& ledger, const Record& record, std::string_view event) {
   const auto text = [&](const char* key) { return std::string(record.data[key].text()); };
   const std::string stage(record.stage);
   const std::string rule = text("rule");
-  const Ledger::Event key{stage, rule + text("line") + text("zone"), std::string(event),
-                          text("direction"), text("label")};
+  const std::string name = record.data["rule"] ? rule : text("line") + text("zone");
+  const Ledger::Event key{stage, name, std::string(event), text("direction"), text("label")};
   if (ledger.events.size() < kMaxSeries || ledger.events.contains(key)) {
     ++ledger.events[key];
   } else {
     warn_of_limit(ledger, *record.source);
   }
   if (!record.data["rule"]) return;
-  std::set<std::string>& paths = ledger.alarms[{stage, rule}];
-  if (event == "start") paths.insert(text("field"));
-  if (event == "end") paths.erase(text("field"));
+  std::set<Ledger::Alarm>& active = ledger.alarms[{stage, rule}];
+  if (event == "start") active.insert({text("zone"), text("field")});
+  if (event == "end") active.erase({text("zone"), text("field")});
 }
 
 class PrometheusSink final : public Sink {
@@ -67,9 +72,10 @@ class PrometheusSink final : public Sink {
       Ledger& ledger = ledger_of(*record.source);
       if (const Value event = record.data["event"]) count_event(ledger, record, event.text());
       if (fields_.empty()) continue;
-      auto latest = ledger.latest.find(record.stage);
+      const std::tuple origin(record.stage, record.data["zone"].text());
+      auto latest = ledger.latest.find(origin);
       if (latest == ledger.latest.end()) {
-        latest = ledger.latest.try_emplace(std::string(record.stage)).first;
+        latest = ledger.latest.try_emplace(Ledger::Origin(origin)).first;
       }
       const std::span<const std::byte> bytes = record.data.bytes();
       latest->second.assign(bytes.begin(), bytes.end());
@@ -92,10 +98,10 @@ class PrometheusSink final : public Sink {
                            {"label", label}},
                           static_cast<double>(count)});
     }
-    for (const auto& [rule, paths] : ledger.alarms) {
+    for (const auto& [rule, active] : ledger.alarms) {
       measures.push_back({Measure::Kind::trigger_active,
                           {{"stage", rule[0]}, {"name", rule[1]}},
-                          paths.empty() ? 0.0 : 1.0});
+                          active.empty() ? 0.0 : 1.0});
     }
   }
 
@@ -114,13 +120,15 @@ class PrometheusSink final : public Sink {
   bool add_values(const Ledger& ledger, std::vector<Measure>& measures) {
     std::size_t found = 0;
     for (const auto& latest : ledger.latest) {
+      const std::string& stage = std::get<0>(latest.first);
+      const std::string& zone = std::get<1>(latest.first);
       const auto add = [&](const Field& field) {
         const double value = field.value.number();
         if (!field.value.is_number() || !std::isfinite(value) || ++found > kMaxSeries) return;
         measures.push_back({Measure::Kind::value,
-                            {{"stage", latest.first},
+                            {{"stage", stage},
                              {"field", std::string(field.name)},
-                             {"channel", std::string(field.channel)}},
+                             {"channel", zone.empty() ? std::string(field.channel) : zone}},
                             value});
       };
       for (const std::string& path : fields_) finder_.find(Value(latest.second.data()), path, add);

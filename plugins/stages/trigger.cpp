@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -30,6 +31,7 @@ class Rule {
   explicit Rule(const Setting& rule)
       : name_(rule["name"].text()),
         field_(rule["field"].text()),
+        zone_(rule["zone"].is_set() ? rule["zone"].text() : ""),
         side_(rule["above"].is_set() ? "above" : "below"),
         sign_(rule["above"].is_set() ? 1 : -1),
         limit_(rule[side_].real()),
@@ -38,33 +40,46 @@ class Rule {
 
   void read(Value record, std::int64_t pts_ns, FieldFinder& finder, Emitter& emit) {
     ++records_;
-    const auto visit = [&](const Field& field) { update(field, pts_ns, emit); };
+    const std::string_view zone = record["zone"].text();
+    if (!zone_.empty() && zone != zone_) return;
+    const auto visit = [&](const Field& field) { update(zone, field, pts_ns, emit); };
     const bool lacks = finder.find(record, field_, std::cref(visit));
     // Objects and peaks come and go, but a channel that is never there is mistyped.
     is_found_ |= lacks && finder.lacking_list() != "channels";
     // A field that is merely missing is in another input's records, but an element may be gone.
     std::erase_if(alarms_, [&](const auto& entry) {
-      const auto& [path, alarm] = entry;
+      const auto& [place, alarm] = entry;
+      const std::string& path = std::get<1>(place);
       if (alarm.record == records_ || !finder.find(record, path, [](const Field&) {})) return false;
-      if (alarm.is_active) report("end", path, alarm.level, "absent", emit);
+      if (alarm.is_active) report("end", place, alarm.level, "absent", emit);
       return true;
     });
   }
 
+  /// A zone has records only when it changes, so its values hold in between.
+  void pass_time(std::int64_t pts_ns, Emitter& emit) {
+    for (auto& [place, alarm] : alarms_) {
+      if (!std::get<0>(place).empty()) start_if_due(place, alarm, pts_ns, emit);
+    }
+  }
+
   void end_all(std::string_view reason, Emitter& emit) {
-    for (const auto& [path, alarm] : std::exchange(alarms_, {})) {
-      if (alarm.is_active) report("end", path, alarm.level, reason, emit);
+    for (const auto& [place, alarm] : std::exchange(alarms_, {})) {
+      if (alarm.is_active) report("end", place, alarm.level, reason, emit);
     }
   }
 
   /// Once at most.
   void warn_if_lost(const std::string& source, std::uint64_t after_records) {
     if (records_ < after_records || std::exchange(is_found_, true)) return;
-    log(LogLevel::warn, "source \"", source, "\": rule \"", name_, "\" finds no number at ",
-        field_);
+    log(LogLevel::warn, "source \"", source, "\": rule \"", name_, "\" finds no number at ", field_,
+        zone_.empty() ? "" : concat(" in the zone \"", zone_, '"'));
   }
 
  private:
+  /// A zone, which is empty for records that have none, and a path.
+  using Place = std::tuple<std::string, std::string>;
+
   /// Of a path that is past the limit, or has been and is not clear yet.
   struct Alarm {
     std::int64_t since_ns = 0;
@@ -73,15 +88,15 @@ class Rule {
     bool is_active = false;
   };
 
-  void update(const Field& field, std::int64_t pts_ns, Emitter& emit) {
+  void update(std::string_view zone, const Field& field, std::int64_t pts_ns, Emitter& emit) {
     const Level level{field.value.number(), field.value.type() == ValueType::real32};
     const bool is_known = field.value.is_number() && std::isfinite(level.value);
     is_found_ |= field.value.is_number() || !field.value;
     const bool is_past = is_known && level.exceeds(limit_, sign_);
-    auto entry = alarms_.find(field.path);
+    auto entry = alarms_.find(std::tuple(zone, field.path));
     if (entry == alarms_.end()) {
       if (!is_past) return;
-      entry = alarms_.emplace(field.path, Alarm{.since_ns = pts_ns}).first;
+      entry = alarms_.emplace(Place(zone, field.path), Alarm{.since_ns = pts_ns}).first;
     }
     Alarm& alarm = entry->second;
     alarm.record = records_;
@@ -89,21 +104,28 @@ class Rule {
 
     if (alarm.is_active) {
       if (!is_known || level.exceeds(clear_at_, sign_)) return;
-      report("end", field.path, level, "cleared", emit);
+      report("end", entry->first, level, "cleared", emit);
       alarms_.erase(entry);
     } else if (!is_past) {
       alarms_.erase(entry);
-    } else if (pts_ns - alarm.since_ns >= for_ns_) {
-      alarm.is_active = true;
-      report("start", field.path, level, side_, emit);
+    } else {
+      start_if_due(entry->first, alarm, pts_ns, emit);
     }
   }
 
-  void report(std::string_view event, std::string_view path, Level level, std::string_view reason,
+  void start_if_due(const Place& place, Alarm& alarm, std::int64_t pts_ns, Emitter& emit) const {
+    if (alarm.is_active || pts_ns - alarm.since_ns < for_ns_) return;
+    alarm.is_active = true;
+    report("start", place, alarm.level, side_, emit);
+  }
+
+  void report(std::string_view event, const Place& place, Level level, std::string_view reason,
               Emitter& emit) const {
+    const auto& [zone, path] = place;
     DataWriter& data = emit.record();
     data.add("event", event);
     data.add("rule", name_);
+    if (!zone.empty()) data.add("zone", zone);
     data.add("field", path);
     if (level.is_narrow) {
       data.add("value", static_cast<float>(level.value));
@@ -115,13 +137,14 @@ class Rule {
 
   std::string name_;
   std::string field_;
+  std::string zone_;
   std::string_view side_;
   double sign_;
   double limit_;
   double clear_at_;
   std::int64_t for_ns_;
 
-  std::map<std::string, Alarm, std::less<>> alarms_;  ///< By path.
+  std::map<Place, Alarm, std::less<>> alarms_;
   std::uint64_t records_ = 0;
   bool is_found_ = false;
 };
@@ -146,6 +169,7 @@ class Trigger final : public HostStage {
         rule.warn_if_lost(local.source, kPatienceRecords);
       }
     }
+    for (Rule& rule : local.rules) rule.pass_time(input.item.pts_ns, emit);
   }
 
   void interrupt(SourceLocal* local, SourceState state, Emitter& emit) const override {
@@ -192,6 +216,8 @@ Param rule_param() {
               Param::text("field", "A path in the input's `data`, such as `channels.*.rms`.")
                   .required()
                   .check(check_field_path),
+              Param::text("zone",
+                          "Reads only this zone's events. By default, each zone has an alarm."),
               Param::real("above", "The alarm starts when the value is greater than this."),
               Param::real("below", "Instead of `above`: when it is less than this."),
               Param::real("clear_at",
@@ -217,7 +243,8 @@ void add_trigger(Registry& registry) {
       .takes = {Kind::values, Kind::objects},
       .max_inputs = kMaxStageInputs,
       .gives = Kind::values,
-      .data = "`event` (`start` or `end`), `rule`, `field`, `value`, `reason`",
+      .data =
+          "`event` (`start` or `end`), `rule`, `field`, `value`, `reason`; after `count`, `zone`",
       .make = [](const Setting& /*params*/, std::span<const Shape> /*inputs*/) {
         return std::make_unique<Trigger>();
       }});
