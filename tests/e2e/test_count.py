@@ -191,14 +191,9 @@ def test_events_and_occupancy_reach_prometheus(penstock):
     with os.fdopen(os.open(pipe, os.O_RDWR), "w") as writer:
         writer.write(lines_of(scene))
         writer.flush()
-        metrics = service.metrics(
-            lambda m: (
-                {"channel": "shed", "field": "occupancy"}.items()
-                <= next(iter(m.labels("value")), {}).items()
-                and m("value", channel="shed") == 2
-            )
-        )
-    assert metrics("value", channel="yard") == 1
+        metrics = service.metrics(lambda m: m.labels("value") and m("events_total") == 8)
+    assert metrics("value", field="occupancy", channel="shed") == 2
+    assert metrics("value", field="occupancy", channel="yard") == 1
     assert metrics("events_total", name="yard", event="enter", label="person") == 2
     assert metrics("events_total", name="yard", event="leave") == 1
     assert metrics("events_total", name="door", direction="to_right", label='a "dog"') == 1
@@ -252,7 +247,9 @@ def test_a_replay_gives_the_events_of_the_video(penstock, device):
         "lines": [{"name": "post", "from": [0.5, 0], "to": [0.5, 1]}],
         "zones": [{"name": "east", "polygon": [[0.6, 0], [1, 0], [1, 1], [0.6, 1]]}],
     }
-    stages = '[[pipelines.main.stages]]\ntype = "track"\n[[pipelines.main.stages]]\ntype = "count"\n'
+    stages = (
+        '[[pipelines.main.stages]]\ntype = "track"\n[[pipelines.main.stages]]\ntype = "count"\n'
+    )
     stages += "".join(f"{key} = {toml(value)}\n" for key, value in count.items())
     sink = '[sinks.all]\ntype = "jsonl"\ninputs = ["main.*", "health"]'
     live = penstock.run(source("a", uri="clip.y4m") + motion() + stages + sink, device=device)

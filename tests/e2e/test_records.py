@@ -98,7 +98,9 @@ def test_several_sources_need_a_choice(penstock):
 
 
 def test_several_stages_with_objects_need_a_choice(penstock):
-    mixed = [r for pair in zip(frames([[]] * 2), scene(2, stage="motion"), strict=True) for r in pair]
+    mixed = [
+        r for pair in zip(frames([[]] * 2), scene(2, stage="motion"), strict=True) for r in pair
+    ]
     result = replay(penstock, mixed, TRACK)
     assert result.status == 1
     assert 'stages "detect" and "motion"; choose one with from_stage' in result.log
@@ -138,6 +140,12 @@ def test_loop_and_realtime(penstock):
     assert given[:5] == [(0, 1), (0.1, 1), (0.2, 2), (0.3, 2), (0.4, 3)]
     # Load can only make it later.
     assert given[-1][0] <= time.monotonic() - began
+
+
+def test_a_replay_does_not_read_its_own_output(penstock):
+    sink = 'sinks.same = { type = "jsonl", path = "in.jsonl" }'
+    replay(penstock, scene(3000), TRACK, sink).ok()
+    assert (penstock.folder / "in.jsonl").read_text().count('"stage":"track"') == 3000
 
 
 def test_standard_input_and_patterns(penstock):

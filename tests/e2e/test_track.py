@@ -106,6 +106,15 @@ def test_objects_past_the_limit_are_counted(penstock):
     assert data["omitted"] == 205
 
 
+def test_tracks_past_the_limit_are_counted_until_there_is_room(penstock):
+    rows = [
+        [thing(20 * i, 100 * row, 10, 10, label=str(row)) for i in range(1000)] for row in range(5)
+    ]
+    scene = frames(rows) + frames(rows[-1:], first=50)
+    given = select(replay(penstock, scene, {"track": {"min_hits": 1}}).ok().records, stage="track")
+    assert [record["data"].get("omitted") for record in given] == [None] * 4 + [1000, None]
+
+
 @pytest.mark.parametrize("box", [None, [1, 2, 3], [5, 5, 1, 9], [0, 0, 1e300, 1], [0, 0, "9", 9]])
 def test_a_bad_box_spoils_one_item(penstock, box):
     good = [thing(100, 100)]
@@ -128,6 +137,7 @@ def test_a_source_too_slow_for_max_age_is_pointed_out(penstock):
 def test_crowds(penstock, fps, size, speed, in_view):
     truth, scene = crowd(fps, size, speed, in_view, seconds=150 / fps)
     score = clear_mot(truth, tracked(penstock, scene))
+    print(f"MOTA {score.mota:.1f}: {score}")
     assert score.mota > 78, score
     assert score.switches + score.false_positives < 0.015 * score.truths, score
 

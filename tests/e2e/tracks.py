@@ -141,7 +141,9 @@ def crowd(fps, size=50, speed=1.5, in_view=8, seconds=30, seed=0):
         # They come nearer or go away, by a third over the picture.
         shapes = shape * np.exp((xs / side - 0.5) / 3)[:, None]
         present = np.flatnonzero((xs >= 0) & (xs <= side))
-        truth.append({who: thing(xs[who], ys[who], *shapes[who].tolist())["box"] for who in present})
+        truth.append(
+            {who: thing(xs[who], ys[who], *shapes[who].tolist())["box"] for who in present}
+        )
         boxes = sorted(truth[-1].values(), key=lambda box: -box[3])
         objects = [detect(box, boxes[:index], random) for index, box in enumerate(boxes)]
         if random.random() < 0.5:

@@ -1,8 +1,10 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <limits>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -16,6 +18,14 @@ namespace {
 
 constexpr std::size_t kReadBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxLineBytes = std::size_t{16} << 20;
+
+/// A pipe has no length.
+std::size_t length_of(const Descriptor& input) {
+  struct stat status{};
+  const bool is_file = ::fstat(input.get(), &status) == 0 && S_ISREG(status.st_mode);
+  return is_file ? static_cast<std::size_t>(status.st_size)
+                 : std::numeric_limits<std::size_t>::max();
+}
 
 class RecordsSource final : public Source {
  public:
@@ -48,6 +58,8 @@ class RecordsSource final : public Source {
   /// False if it was stopped before the end.
   bool read_through(Ingest& ingest, const std::stop_token& stop) {
     const Descriptor input = open();
+    if (!length_) length_ = length_of(input);
+    std::size_t unread = *length_;
     const Waiter waiter(stop);
     const double stall_timeout_s = params_["stall_timeout_s"].real();
     Replay replay(params_, name_, ingest, timeline_, stop);
@@ -62,9 +74,10 @@ class RecordsSource final : public Source {
         }
         continue;
       }
-      const ssize_t bytes = ::read(input.get(), chunk.data(), chunk.size());
+      const ssize_t bytes = ::read(input.get(), chunk.data(), std::min(chunk.size(), unread));
       if (bytes > 0) {
         is_stalled = false;
+        unread -= static_cast<std::size_t>(bytes);
         split(std::string_view(chunk).substr(0, bytes), line, replay);
       } else if (bytes == 0) {
         replay.read_line(line);
@@ -99,6 +112,8 @@ class RecordsSource final : public Source {
   Timeline timeline_;
   bool is_standard_input_;
   std::string name_;
+  /// When it was first opened. What comes later may be this replay's own output.
+  std::optional<std::size_t> length_;
 };
 
 std::vector<Param> records_params() {

@@ -113,6 +113,7 @@ void Replay::flush() {
   const Timeline::Place place = timeline_.place(item_stamp_ns_, 0);
   if (place.pts_ns > to_ns(kMaxPtsS)) fail("lasts for over 2e9 s");
   timeline_.pace(place.pts_ns, stop_);
+  if (!is_open()) return;
   if (std::exchange(was_interrupted_, false) || place.restarts) ingest_.restart();
 
   Item item{

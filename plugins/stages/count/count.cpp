@@ -133,7 +133,10 @@ void add_count(Registry& registry) {
       .gives = Kind::values,
       .data = "`event` (`cross`, `enter` or `leave`), `track`, `label`; for a line `line`, "
               "`direction`; for a zone `zone`, `dwell_s`, `occupancy`, and on leaving `reason`",
-      .make = [](const Setting& /*params*/, std::span<const Shape> /*inputs*/) {
+      .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
+        if (!inputs.front().is_tracked) {
+          throw SettingError("inputs", "count takes tracked objects; put a track stage before it");
+        }
         return std::make_unique<Count>();
       }});
 }

@@ -116,7 +116,7 @@ class SourceTracks final : public SourceLocal {
 
 class Track final : public HostStage {
  public:
-  Shape output() const override { return {.kind = Kind::objects}; }
+  Shape output() const override { return {.kind = Kind::objects, .is_tracked = true}; }
 
   std::unique_ptr<SourceLocal> attach(const Setting& params,
                                       const SourceInfo& source) const override {
