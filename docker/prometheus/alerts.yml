@@ -28,6 +28,14 @@ groups:
           summary: "{{ $labels.instance }} could not apply its configuration file."
           description: A restart may fail. The log names the line and the key; mend the file.
 
+      - alert: PenstockSavedSourceRejected
+        expr: penstock_saved_sources_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot run a source that was added over HTTP."
+          description: The log names it and the cause. Restore what it needs, or PUT or DELETE it.
+
   - name: penstock-sources
     rules:
       - alert: PenstockSourceDown

@@ -46,16 +46,20 @@ tests:
         eval_time: 6m
         exp_samples: [{labels: '{alertname="PenstockRestarting", instance="loop"}', value: 1}]
 
-  - name: a bad file, unless it is mended
+  - name: a bad file, and a mended one that a saved source no longer fits
     interval: 1m
     input_series:
       - *up
       - {series: 'penstock_config_ok{instance="bad"}', values: 1 0x9}
       - {series: 'penstock_config_ok{instance="mended"}', values: 1 0 0 0 1x6}
+      - {series: 'penstock_saved_sources_ok{instance="bad"}', values: 1x10}
+      - {series: 'penstock_saved_sources_ok{instance="mended"}', values: 1 0x9}
     promql_expr_test:
       - expr: *firing
         eval_time: 7m
-        exp_samples: [{labels: '{alertname="PenstockConfigRejected", instance="bad"}', value: 1}]
+        exp_samples:
+          - {labels: '{alertname="PenstockConfigRejected", instance="bad"}', value: 1}
+          - {labels: '{alertname="PenstockSavedSourceRejected", instance="mended"}', value: 1}
 
   - name: a dead camera whatever its state, and not a file that has ended
     interval: 1m
