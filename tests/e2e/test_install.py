@@ -1,0 +1,138 @@
+"""The installed program, its Debian package, and plugins built against them."""
+
+import shutil
+import subprocess
+
+import harness
+import numpy as np
+import pytest
+from harness import BINARY, PATIENCE_S, ball, motion, select, source, write_clip
+from scipy import ndimage
+
+pytestmark = pytest.mark.skipif(
+    not (BINARY.parent / "CPackConfig.cmake").exists(), reason="the program is in no build tree"
+)
+
+HOST_PLUGIN = """
+#include "pipeline/api/plugin.hpp"
+using namespace penstock;
+struct Own : HostStage {
+  Shape output() const override { return {}; }
+  void process(const Input&, Emitter& emit) const override { emit.record().add("own", true); }
+};
+PENSTOCK_PLUGIN(registry) {
+  registry.add(StageType{.name = "trigger", .takes = {Kind::objects},
+                         .make = [](const Setting&, auto) { return std::make_unique<Own>(); }});
+}
+"""
+
+
+def call(*command, **keywords):
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=3 * PATIENCE_S, check=False, **keywords
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def compile_library(path, text, *options):
+    path.parent.mkdir(exist_ok=True)
+    call("g++", "-std=c++20", "-shared", "-fPIC", *options, "-xc++", "-", "-o", path, input=text)
+
+
+def with_plugins(folder):
+    return f"[service]\nplugin_dirs = [{harness.toml(str(folder))}]\n"
+
+
+def test_a_plugin_builds_against_the_unpacked_package_and_runs(penstock, tmp_path, monkeypatch):
+    call("cpack", "--config", BINARY.parent / "CPackConfig.cmake", "-B", tmp_path / "packages")
+    [package] = (tmp_path / "packages").glob("penstock_*.deb")
+    depends = call("dpkg-deb", "--field", package, "Depends")
+    assert "gstreamer1.0-plugins-good" in depends
+    assert "libgstreamer1.0-0" in depends
+    call("dpkg-deb", "--extract", package, tmp_path / "a root")
+    prefix = tmp_path / "a root" / "usr"
+    monkeypatch.setattr(harness, "BINARY", prefix / "bin" / "penstock")
+    assert "is valid" in penstock.call("validate", prefix / "share/penstock/config/demo.toml").out
+
+    example = shutil.copytree(prefix / "share/penstock/examples/edges", tmp_path / "edges")
+    call(
+        "cmake", "-S", example, "-B", example / "build", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
+    call("cmake", "--build", example / "build")
+    records = penstock.call("run", example / "edges.toml").ok().records
+    assert len(select(records, stage="image_stats")) == 10
+    assert "gain" in penstock.call("types", "--plugin-dir", example / "build", "edges").ok().out
+    assert "stage edges" in penstock.call("doctor", "--plugin-dir", example / "build").ok().out
+
+    picture = np.random.default_rng(1).integers(0, 256, (48, 64), dtype=np.uint8)
+    (tmp_path / "grey").write_bytes(picture.tobytes())
+    launch = f"filesrc location={tmp_path}/grey ! rawvideoparse format=gray8 width=64 height=48"
+    config = (
+        with_plugins("edges/build")
+        + source("plain", launch=launch)
+        + source("faint", launch=launch)
+        + """
+[sources.faint.stages.edges]
+gain = 0.125
+[pipelines.main]
+stages = [
+  { type = "preprocess", width = 64, height = 48, color = "gray" },
+  { type = "edges" },
+  { type = "image_stats" },
+]
+"""
+    )
+    records = penstock.run(config).ok().records
+    strength = np.hypot(*(ndimage.sobel(picture * 1.0, axis, mode="nearest") for axis in (0, 1)))
+    for name, gain in {"plain": 0.25, "faint": 0.125}.items():
+        [record] = select(records, source=name, stage="image_stats")
+        expected = np.minimum(gain * strength, 255).astype(np.uint8).mean()
+        assert record["data"]["mean"] == [pytest.approx(expected, abs=0.01)]
+
+    shutil.copy(example / "build" / "libedges.so", example / "build" / "twin.so")
+    twice = penstock.run(config)
+    assert twice.status == 2
+    assert "twin.so" in twice.log
+    assert "edges" in twice.log.partition("twin.so")[2]
+
+
+def test_a_plugin_keeps_its_name_beside_a_built_in_type(penstock, tmp_path, monkeypatch):
+    call("cmake", "--install", BINARY.parent, "--prefix", tmp_path / "prefix")
+    monkeypatch.setattr(harness, "BINARY", tmp_path / "prefix/bin/penstock")
+    compile_library(tmp_path / "mine/own.so", HOST_PLUGIN, f"-I{tmp_path}/prefix/include/penstock")
+    (tmp_path / "mine/same.so").symlink_to("own.so")
+    (tmp_path / "mine/._own.so").write_text("left by a copy from macOS")
+    config = (
+        with_plugins("mine")
+        + source("a", uri=str(write_clip(tmp_path / "a.y4m", frames=3)))
+        + motion()
+        + '[[pipelines.main.stages]]\ntype = "trigger"\n'
+    )
+    result = penstock.run(config).ok()
+    assert [each["data"] for each in select(result.records, stage="trigger")] == [{"own": True}] * 3
+    assert "hides the built-in one" in result.log
+
+
+ENTRY = 'extern "C" void penstock_add_types() { __builtin_trap(); }\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("int other;", "it has no PENSTOCK_PLUGIN"),
+        (ENTRY + "unsigned penstock_version[] = {99, 0};", "built for plugin interface 99"),
+        (ENTRY + "unsigned penstock_version[] = {1, 0};", "other sizes than ours"),
+        ("void gone(); void f() { gone(); }", "undefined symbol"),
+        (None, "No such file or directory"),
+    ],
+)
+def test_a_library_that_does_not_fit_is_refused_with_the_cause(penstock, tmp_path, text, cause):
+    if text:
+        compile_library(tmp_path / "mine/bad.so", text)
+    config = with_plugins("mine") + source("a", launch=ball(1)) + motion()
+    result = penstock.call("validate", penstock.write(config))
+    assert result.status == 2
+    [line] = result.log.splitlines()
+    assert ":2: service.plugin_dirs: " in line
+    assert cause in line
