@@ -85,7 +85,7 @@ def test_the_assignment_has_the_greatest_total_overlap(penstock):
     """Heaps of boxes, twice at one time, so that each track expects its first box."""
     random = np.random.default_rng(1)
     first, second = (
-        [thing(*(random.uniform(0, 50, 2) + [200 * (i // 9), 0])) for i in range(450)]
+        [thing(200 * (i // 9) + random.uniform(0, 50), random.uniform(0, 50)) for i in range(450)]
         for _ in range(2)
     )
     scene = frames([first, second])
