@@ -55,9 +55,14 @@ struct SourceConfig {
   std::size_t max_open = 1;
   Setting params;
   Setting overrides;  ///< By stage name.
+  bool enabled = true;
 
   bool operator==(const SourceConfig&) const = default;
 };
+
+inline bool loops(const SourceConfig& source) {
+  return source.params["loop"] == Setting(true);
+}
 
 struct StageConfig {
   std::string name;
@@ -98,7 +103,12 @@ struct Config {
   std::vector<PipelineConfig> pipelines;
   std::vector<SinkConfig> sinks;
 
-  bool operator==(const Config&) const = default;
+  // For sources that are added later.
+  std::set<std::string> source_names;  ///< The disabled ones too.
+  Setting templates;
+  std::string folder;
+
+  std::string stamp;  ///< The file's, from before it was read.
 };
 
 /// Opens no other file, and no device. Null if there are `problems`, which come sorted by line.

@@ -90,10 +90,10 @@ const std::vector<Param>& service_keys() {
       Param::text("device", "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.")
           .preset("auto")
           .check(of_text(check_device)),
-      Param::text("token", "The bearer token that pause and resume need. It may not hold a `%`.")
+      Param::text("token", "The bearer token that changes over HTTP need. It may not hold a `%`.")
           .secret()
           .check(of_text(check_token)),
-      Param::path("token_file", "A file that holds the token, read at start-up."),
+      Param::path("token_file", "A file that holds the token."),
       Param::path("state_dir",
                   "The folder for spools and saved sources, made when first needed. For "
                   "`yard.toml` it is by default `yard.state`, beside it."),
@@ -160,6 +160,11 @@ const std::vector<Param>& source_keys() {
       Param::integer("max_open", "For a `uri` that is a glob: files read at once.")
           .range(1, 1024)
           .preset(8),
+      Param::list("trusted_hosts",
+                  "In a template: the hosts, such as `10.0.5.*`, to which a source that is added "
+                  "over HTTP may send the template's password.",
+                  Param::text("", ""))
+          .or_single(),
       Param::map("stages", "By stage name, this source's own values for that stage.",
                  Param::any("", "")),
   };
@@ -183,7 +188,8 @@ const std::vector<Param>& sink_keys() {
       Param::text("type", "One of the sink types.").required(),
       Param::list("inputs",
                   "`PIPELINE.STAGE` or `health`; globs are allowed. By default every stage that "
-                  "no other reads, and `health`.",
+                  "no other reads, and `health`; but `clips` leaves out `health`, and `video` "
+                  "reads the stages that give objects.",
                   Param::text("", ""))
           .or_single()
           .range(1, kMaxKeys),

@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "service/config/keys.hpp"
+#include "service/config/named_files.hpp"
 #include "service/config/reading.hpp"
 #include "service/config/toml_file.hpp"
 
@@ -35,12 +36,15 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
 }
 
 Config read_config(Reading& reading, const Setting& given) {
+  // With a token, sources can be added over HTTP.
+  Param own_sources = section("sources", kMaxKeys);
+  own_sources.is_required =
+      !given["service"]["token"].is_set() && !given["service"]["token_file"].is_set();
   const std::vector<Param> sections{Param::any("service", ""), section("templates", kMaxKeys),
-                                    section("sources", kMaxKeys).required(),
-                                    section("pipelines", kMaxPipelines).required(),
+                                    own_sources, section("pipelines", kMaxPipelines).required(),
                                     section("sinks", kMaxSinks)};
   const Setting file = reading.checker.check(sections, given, "");
-  Config config{.service = read_service(reading, file["service"])};
+  Config config{.service = read_service(reading, file["service"]), .templates = file["templates"]};
 
   Templates templates(file["templates"]);
   std::vector<SourceDraft> sources = read_sources(reading, templates, file);
@@ -58,10 +62,13 @@ Config read_config(Reading& reading, const Setting& given) {
     const std::size_t first = reading.problems.size();
     for (const PipelineDraft& pipeline : pipelines) {
       if (pipeline.config.name != source.pipeline) continue;
-      source.overrides = read_overrides(reading, source.overrides, key + ".stages", pipeline);
+      source.overrides =
+          read_overrides(reading, source.overrides, key + ".stages", pipeline.config,
+                         pipeline.graph ? &*pipeline.graph : nullptr, pipeline.stages_are_known);
     }
     templates.take_blame(reading, first, key);
-    if (draft.enabled) config.sources.push_back(std::move(source));
+    config.source_names.insert(source.name);
+    if (source.enabled) config.sources.push_back(std::move(source));
   }
   for (const auto& [name, table] : file["sinks"].table()) {
     config.sinks.push_back(read_sink(reading, name, table, pipelines));
@@ -93,11 +100,15 @@ void tidy(std::vector<Problem>& problems, std::size_t of_variables) {
 std::optional<Config> load_config(const std::string& path, const Registry& registry,
                                   std::vector<Problem>& problems) {
   problems.clear();
+  const std::string stamp = stamp_of(path);
   const Setting file = read_toml_file(path, problems);
   if (!file.is_set()) return std::nullopt;
   const std::size_t of_variables = problems.size();
-  Reading reading(registry, std::filesystem::absolute(path).parent_path(), problems);
+  const std::string folder = std::filesystem::absolute(path).parent_path();
+  Reading reading(registry, folder, problems);
   Config config = read_config(reading, file);
+  config.folder = folder;
+  config.stamp = stamp;
   tidy(problems, of_variables);
   if (!problems.empty()) return std::nullopt;
   if (std::string& state_dir = config.service.state_dir; state_dir.empty()) {

@@ -7,9 +7,9 @@
 namespace penstock {
 namespace {
 
-/// What its sources give; if it has none, what its first stage takes.
+/// What its sources give; if it has none, samples if it sets `block` or its first stage takes them.
 Kind source_kind(Reading& reading, const PipelineConfig& pipeline,
-                 std::span<const SourceDraft> sources) {
+                 std::span<const SourceDraft> sources, bool has_block) {
   const SourceDraft* first = nullptr;
   for (const SourceDraft& source : sources) {
     if (!source.type || source.config.pipeline != pipeline.name) continue;
@@ -25,7 +25,7 @@ Kind source_kind(Reading& reading, const PipelineConfig& pipeline,
   const auto type = pipeline.stages.empty() ? types.end() : types.find(pipeline.stages[0].type);
   const bool takes_samples =
       type != types.end() && std::ranges::count(type->second.takes, Kind::samples) > 0;
-  return takes_samples ? Kind::samples : Kind::video;
+  return takes_samples || (has_block && pipeline.stages.empty()) ? Kind::samples : Kind::video;
 }
 
 StageSpec read_stage(Reading& reading, const Setting& given, const std::string& key,
@@ -94,7 +94,7 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
     specs.push_back(read_stage(reading, stage, concat(key, ".stages[", specs.size(), ']'), draft));
   }
   PipelineConfig& config = draft.config;
-  config.takes = source_kind(reading, config, sources);
+  config.takes = source_kind(reading, config, sources, table["block"].line > 0);
   if (config.takes == Kind::samples) {
     config.block = count_or_zero(table["block"]);
   } else if (table["block"].line > 0) {
@@ -108,8 +108,9 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
 }
 
 Setting read_overrides(Reading& reading, const Setting& given, const std::string& key,
-                       const PipelineDraft& pipeline) {
-  const std::vector<StageConfig>& stages = pipeline.config.stages;
+                       const PipelineConfig& pipeline, const StageGraph* graph,
+                       bool stages_are_known) {
+  const std::vector<StageConfig>& stages = pipeline.stages;
   Setting overrides{Setting::Table{}};
   for (const auto& [name, values] : given.table()) {
     const std::string stage_key = concat(key, '.', name);
@@ -117,15 +118,15 @@ Setting read_overrides(Reading& reading, const Setting& given, const std::string
     if (stage == stages.end()) {
       std::vector<std::string> names(stages.size());
       std::ranges::transform(stages, names.begin(), &StageConfig::name);
-      if (pipeline.stages_are_known) reading.refuse_name(values, stage_key, "stage", name, names);
+      if (stages_are_known) reading.refuse_name(values, stage_key, "stage", name, names);
       continue;
     }
     const auto type = reading.registry.stages().find(stage->type);
     if (type == reading.registry.stages().end()) continue;
     const std::size_t problems_before = reading.problems.size();
     overrides.set(name, reading.checker.check_overrides(type->second.params, values, stage_key));
-    if (pipeline.graph && reading.problems.size() == problems_before) {
-      try_overrides(reading, *pipeline.graph, name, overrides[name], stage_key);
+    if (graph && reading.problems.size() == problems_before) {
+      try_overrides(reading, *graph, name, overrides[name], stage_key);
     }
   }
   return overrides;

@@ -8,14 +8,20 @@ namespace {
 
 using Inputs = decltype(SinkConfig::inputs);
 
-Inputs default_inputs(std::span<const PipelineDraft> pipelines) {
+Inputs default_inputs(std::span<const PipelineDraft> pipelines, SinkType::Reads reads) {
+  const auto gives_objects = [](const StageGraph::Node& node) {
+    return node.output.kind == Kind::objects;
+  };
   Inputs inputs;
   for (const PipelineDraft& pipeline : pipelines) {
-    inputs.emplace(pipeline.config.name, kHealthStage);
+    const std::string& name = pipeline.config.name;
+    if (reads == SinkType::Reads::results_and_health) inputs.emplace(name, kHealthStage);
     if (!pipeline.graph) continue;
+    const bool takes_objects = reads == SinkType::Reads::objects &&
+                               std::ranges::any_of(pipeline.graph->nodes, gives_objects);
     for (const StageGraph::Node& node : pipeline.graph->nodes) {
-      if (node.is_read || !gives_records(node.output.kind)) continue;
-      inputs.emplace(pipeline.config.name, node.name);
+      const bool is_result = !node.is_read && gives_records(node.output.kind);
+      if (takes_objects ? gives_objects(node) : is_result) inputs.emplace(name, node.name);
     }
   }
   return inputs;
@@ -89,7 +95,8 @@ SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& g
                   .skip_empty = checked.common["skip_empty"].boolean(),
                   .params = checked.params};
   const Setting::List& patterns = checked.common["inputs"].list();
-  if (patterns.empty()) sink.inputs = default_inputs(pipelines);
+  if (patterns.empty() && checked.type)
+    sink.inputs = default_inputs(pipelines, checked.type->by_default);
   for (std::size_t i = 0; i < patterns.size(); ++i) {
     const std::string index = given["inputs"].is<Setting::List>() ? concat('[', i, ']') : "";
     sink.inputs.merge(

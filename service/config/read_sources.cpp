@@ -30,30 +30,6 @@ std::string pipeline_of(Reading& reading, const Setting& table, const std::strin
   return "";
 }
 
-SourceDraft read_source(Reading& reading, const std::string& name, const Setting& table,
-                        const Setting& pipelines) {
-  const std::string key = "sources." + name;
-  const auto checked =
-      reading.check_typed(reading.registry.sources(), "source", source_keys(), table, key);
-  if (checked.can_make) {
-    reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
-  }
-  const Setting& common = checked.common;
-  SourceConfig source{.name = name,
-                      .type = text_or_empty(common["type"]),
-                      .pipeline = pipeline_of(reading, table, key, pipelines),
-                      .ring_slots = count_or_zero(common["ring_slots"]),
-                      .max_open = count_or_zero(common["max_open"]),
-                      .params = checked.params,
-                      .overrides = common["stages"]};
-  for (const auto& [label, value] : common["labels"].table()) source.labels[label] = value.text();
-  for (const Setting& camera : common["cameras"].list()) source.cameras.push_back(camera.text());
-  if (common["overflow"].is_set()) {
-    source.overflow = choice_of<Overflow>(source_keys(), common, "overflow");
-  }
-  return {std::move(source), checked.type, common["enabled"].boolean(), table};
-}
-
 bool may_be_glob(const SourceDraft& source) {
   const std::string uri = text_or_empty(source.table["uri"]);
   return has_wildcard(uri) && !is_uri(uri);
@@ -174,6 +150,31 @@ void Templates::check_unused(Reading& reading) {
   for (const auto& [name, table] : templates_.table()) {
     if (!used_.contains(name)) reading.checker.check(any_key, table, "templates." + name);
   }
+}
+
+SourceDraft read_source(Reading& reading, const std::string& name, const Setting& table,
+                        const Setting& pipelines) {
+  const std::string key = "sources." + name;
+  const auto checked =
+      reading.check_typed(reading.registry.sources(), "source", source_keys(), table, key);
+  if (checked.can_make) {
+    reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
+  }
+  const Setting& common = checked.common;
+  SourceConfig source{.name = name,
+                      .type = text_or_empty(common["type"]),
+                      .pipeline = pipeline_of(reading, table, key, pipelines),
+                      .ring_slots = count_or_zero(common["ring_slots"]),
+                      .max_open = count_or_zero(common["max_open"]),
+                      .params = checked.params,
+                      .overrides = common["stages"],
+                      .enabled = common["enabled"].boolean()};
+  for (const auto& [label, value] : common["labels"].table()) source.labels[label] = value.text();
+  for (const Setting& camera : common["cameras"].list()) source.cameras.push_back(camera.text());
+  if (common["overflow"].is_set()) {
+    source.overflow = choice_of<Overflow>(source_keys(), common, "overflow");
+  }
+  return {std::move(source), checked.type, table};
 }
 
 std::vector<SourceDraft> read_sources(Reading& reading, Templates& templates, const Setting& file) {

@@ -101,7 +101,6 @@ Enum choice_of(std::span<const Param> params, const Setting& table, std::string_
 struct SourceDraft {
   SourceConfig config;  ///< `pipeline` is empty if it is not known; `overrides` starts unchecked.
   const SourceType* type = nullptr;
-  bool enabled = true;
   Setting table;  ///< With its template's keys.
 };
 
@@ -136,15 +135,20 @@ class Templates {
   std::set<std::string> used_;
 };
 
+/// `table` has its template's keys, and `pipelines` a key for each pipeline.
+SourceDraft read_source(Reading& reading, const std::string& name, const Setting& table,
+                        const Setting& pipelines);
+
 /// `file` is the file's checked top level.
 std::vector<SourceDraft> read_sources(Reading& reading, Templates& templates, const Setting& file);
 
 PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Setting& given,
                             std::span<const SourceDraft> sources);
 
-/// Returns a source's `stages`, checked.
+/// Returns a source's `stages`, checked. `graph` is null if the stages have problems.
 Setting read_overrides(Reading& reading, const Setting& given, const std::string& key,
-                       const PipelineDraft& pipeline);
+                       const PipelineConfig& pipeline, const StageGraph* graph,
+                       bool stages_are_known = true);
 
 SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
                      std::span<const PipelineDraft> pipelines);

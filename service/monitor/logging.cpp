@@ -54,6 +54,10 @@ void start_logging(LogLevel least, LogFormat format) {
   set_log_handler(write);
 }
 
+void set_log_level(LogLevel least) {
+  the_log().logger.set_level(level_of(least));
+}
+
 bool shows_progress() {
   return the_log().has_progress;
 }

@@ -10,6 +10,9 @@ namespace penstock {
 /// before other threads log.
 void start_logging(LogLevel least, LogFormat format);
 
+/// At any time.
+void set_log_level(LogLevel least);
+
 /// Whether a person reads the log: it is text, at `info` or lower, on a terminal.
 bool shows_progress();
 

@@ -31,6 +31,7 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"items_dropped_total", kCounter, "Items received and not processed."},
     {"items_in_flight", kGauge, "Items in the ring or in a job."},
     {"source_up", kGauge, "1 while the source gives items."},
+    {"source_state", kGauge, "Always 1; its label is the state that the source is in."},
     {"source_reconnects_total", kCounter, "Times that live input was opened again."},
     {"source_missing_total", kCounter, "Frames or samples lost before they reached the ring."},
     {"source_discarded_total", kCounter, "Packets thrown away before they reached the ring."},
@@ -55,6 +56,9 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"value", kGauge, "A field of a stage's latest record, while the source is up."},
     {"events_total", kCounter, "Records that report an event."},
     {"trigger_active", kGauge, "1 while any alarm of a trigger's rule has started and not ended."},
+    {"reloads_total", kCounter, "Times that the configuration was read again."},
+    {"config_ok", kGauge, "0 from a reload that failed until one succeeds, else 1."},
+    {"saved_sources_ok", kGauge, "1 unless a source that was added over HTTP cannot be run."},
     {"memory_bytes", kGauge, "Memory that the runtime holds."},
     {"build_info", kGauge, "Always 1, for each device in use."},
 });
@@ -149,6 +153,7 @@ void add_source(Families& out, const Runtime& runtime, const WatchedSource& sour
   }
   out.add("items_in_flight", labels, stats.in_flight);
   out.add("source_up", labels, stats.state == SourceState::up);
+  out.add("source_state", with(labels, "state", name_of(stats.state)), 1);
   out.add("source_reconnects_total", labels, source.reconnects);
   out.add("source_missing_total", labels, stats.missing);
   if (stats.live && source.attachment->block() > 0) add_mishaps(out, labels, stats);
@@ -193,7 +198,8 @@ void add_pipeline(Families& out, const Pipeline& pipeline) {
 
 std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
                                                       std::span<Pipeline* const> pipelines,
-                                                      std::span<const WatchedSource> sources) {
+                                                      std::span<const WatchedSource> sources,
+                                                      const ChangeStats& changes) {
   Families out;
   for (const WatchedSource& source : sources) add_source(out, runtime, source);
   std::set<std::string> devices;
@@ -207,6 +213,10 @@ std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
     out.add("sink_dropped_total", labels, sink.dropped);
     out.add("sink_up", labels, sink.up);
   }
+  out.add("reloads_total", {{"result", "ok"}}, changes.good_reloads);
+  out.add("reloads_total", {{"result", "failed"}}, changes.failed_reloads);
+  out.add("config_ok", {}, changes.config_ok);
+  out.add("saved_sources_ok", {}, changes.saved_sources_ok);
   const MemoryStats memory = runtime.memory_stats();
   out.add("memory_bytes", {{"kind", "pinned"}}, memory.pinned_bytes);
   out.add("memory_bytes", {{"kind", "device"}}, memory.device_bytes);
@@ -217,8 +227,9 @@ std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
 }
 
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
-                         std::span<const WatchedSource> sources) {
-  return prometheus::TextSerializer().Serialize(metric_families(runtime, pipelines, sources));
+                         std::span<const WatchedSource> sources, const ChangeStats& changes) {
+  return prometheus::TextSerializer().Serialize(
+      metric_families(runtime, pipelines, sources, changes));
 }
 
 }  // namespace penstock

@@ -17,13 +17,21 @@ struct WatchedSource {
   std::uint64_t reconnects = 0;
 };
 
+struct ChangeStats {
+  std::uint64_t good_reloads = 0;
+  std::uint64_t failed_reloads = 0;
+  bool config_ok = true;
+  bool saved_sources_ok = true;
+};
+
 /// Reads the counters as they are now. Any thread may call it.
 std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
                                                       std::span<Pipeline* const> pipelines,
-                                                      std::span<const WatchedSource> sources);
+                                                      std::span<const WatchedSource> sources,
+                                                      const ChangeStats& changes = {});
 
 /// The same in Prometheus's text format: all the work of a scrape.
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
-                         std::span<const WatchedSource> sources);
+                         std::span<const WatchedSource> sources, const ChangeStats& changes = {});
 
 }  // namespace penstock

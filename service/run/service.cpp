@@ -10,12 +10,9 @@
 #include "service/config/keys.hpp"
 #include "service/http/server.hpp"
 #include "service/monitor/logging.hpp"
-#include "service/monitor/trace_file.hpp"
-#include "service/run/devices.hpp"
-#include "service/run/record_filter.hpp"
+#include "service/run/changes.hpp"
+#include "service/run/settings.hpp"
 #include "service/run/signals.hpp"
-#include "service/run/supervisor.hpp"
-#include "service/small_file.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -26,69 +23,48 @@ using namespace std::chrono_literals;
 constexpr auto kTick = 100ms;
 // With the wait in `Supervisor::stop`, they stay within the time that `exit_soon` leaves.
 constexpr auto kSourcesStop = 500ms;
+constexpr auto kChangeEnds = 500ms;
 constexpr auto kDrain = 2500ms;
 
-/// An editor's byte order mark and line ending are no part of a token.
-std::string token_of(const ServiceConfig& config) {
-  constexpr std::size_t kMaxTokenBytes = 4096;
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (config.token_file.empty()) return config.token;
-  try {
-    std::string token = read_small_file(config.token_file, kMaxTokenBytes);
-    if (token.starts_with(kByteOrderMark)) token.erase(0, kByteOrderMark.size());
-    token.erase(token.find_last_not_of(" \t\r\n") + 1);
-    if (const std::string complaint = check_token(token); !complaint.empty()) {
-      throw std::runtime_error(complaint);
-    }
-    return token;
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(concat("token_file ", config.token_file, ": ", error.what()));
-  }
+/// Takes the port, so that this fails before anything is left behind. Null for no `listen`.
+std::unique_ptr<HttpServer> listen_at(const std::string& listen) {
+  const auto address = parse_address(listen);
+  return address ? std::make_unique<HttpServer>(*address) : nullptr;
 }
 
-/// The running objects of one configuration. All of its functions but `routes`' are the main
-/// thread's.
+/// A process from start to end. All of its functions but `control`'s are the main thread's.
 class Service {
  public:
-  Service(const Config& config, const Registry& registry, const std::string& trace_path,
-          std::uint32_t shard_index)
-      : registry_(registry),
-        runtime_({.pinned_budget_bytes = config.service.pinned_memory_mb << 20,
-                  .state_dir = config.service.state_dir,
-                  .on_fault = [this](const std::string& fault) { on_fault(fault); }}) {
-    // What fails most often, and leaves nothing behind, comes first.
-    const std::string token = token_of(config.service);
-    if (const auto address = parse_address(config.service.listen)) {
-      http_ = std::make_unique<HttpServer>(*address);
-    }
-    const auto device_of = [&](const PipelineConfig& pipeline) {
-      return devices_.open(pipeline.device.empty() ? config.service.device : pipeline.device);
-    };
-    std::ranges::for_each(config.pipelines, device_of);
-    if (!trace_path.empty()) trace_ = std::make_unique<TraceFile>(trace_path);
-    for (const SinkConfig& sink : config.sinks) add_sink(sink);
-    for (const PipelineConfig& each : config.pipelines) add_pipeline(each, device_of(each));
-    if (http_) log(LogLevel::info, "metrics at ", http_->url(), "/metrics");
-
-    started_ns_ = steady_ns();
-    const Shard shard(config.sources, shard_index, config.service.shards);
-    stays_up_ = config.service.shards > 1 && std::ranges::any_of(config.sources, may_be_live);
-    for (const SourceConfig& source : config.sources) {
-      supervisor_.start(source, registry.sources().at(source.type), *find(source.pipeline), shard);
-    }
-    if (http_) http_->serve(control(token));
+  Service(const Config& config, const Registry& registry, const RunOptions& options,
+          std::unique_ptr<HttpServer> http)
+      : deployment_(registry,
+                    {.pinned_budget_bytes = config.service.pinned_memory_mb << 20,
+                     .state_dir = config.service.state_dir,
+                     .on_fault = [this](const std::string& fault) { on_fault(fault); }},
+                    options.trace_path),
+        changes_(config, options, registry, deployment_),
+        http_(std::move(http)) {
+    if (!http_) return;
+    log(LogLevel::info, "metrics at ", http_->url(), "/metrics");
+    http_->serve(control(registry));
   }
 
   int run() {
     wait_for_end();
     stopping_ = true;
+    changes_.close(0ms);
     supervisor_.stop();
-    const bool sources_stopped = supervisor_.wait(kSourcesStop);
-    const bool drained = runtime_.drain(kDrain);
+    const bool sources_stopped = supervisor_.wait(kSourcesStop) && !supervisor_.has_stuck();
+    const bool is_settled = changes_.close(kChangeEnds);
+    const bool drained = is_settled && runtime_.drain(kDrain);
     end_progress();
     if (!sources_stopped) log(LogLevel::warn, "a source did not stop in time");
-    if (!drained) log(LogLevel::warn, "the sinks did not take every record in time");
-    if (trace_) trace_failed_ = !trace_->finish();
+    if (!is_settled) {
+      log(LogLevel::warn, "a change did not end in time, so the sinks were not closed");
+    } else if (!drained) {
+      log(LogLevel::warn, "the sinks did not take every record in time");
+    }
+    if (TraceFile* trace = deployment_.trace()) trace_failed_ = !trace->finish();
     summarise();
 
     const int status = exit_status();
@@ -99,55 +75,25 @@ class Service {
   }
 
  private:
-  void add_sink(const SinkConfig& sink) try {
-    runtime_.add_sink({.name = sink.name,
-                       .inputs = sink.inputs,
-                       .accept = record_filter(sink.where, sink.skip_empty)},
-                      registry_.sinks().at(sink.type).make(sink.params));
-  } catch (const std::exception& error) {
-    throw std::runtime_error(concat("sink ", in_quotes(sink.name), ": ", error.what()));
-  }
-
-  void add_pipeline(const PipelineConfig& config, const std::shared_ptr<Device>& device) try {
-    StageGraph graph = build_graph(config, registry_);
-    PipelineOptions options{.name = config.name,
-                            .priority = config.priority,
-                            .lanes = config.lanes,
-                            .max_batch = config.max_batch};
-    if (trace_) options.on_job = trace_->add_pipeline(config.name, graph);
-    Pipeline& pipeline = runtime_.add_pipeline(std::move(options), std::move(graph), device);
-    pipelines_.push_back(&pipeline);
-    log(LogLevel::info, "pipeline ", in_quotes(config.name), ": on ", device->id(), " (",
-        device->model(), "), ", counted(pipeline.lanes(), "lane"), ", at most ",
-        counted(pipeline.max_batch(), "item"), " in a job");
-  } catch (const std::exception& error) {
-    throw std::runtime_error(concat("pipeline ", in_quotes(config.name), ": ", error.what()));
-  }
-
-  Pipeline* find(const std::string& name) const {
-    const auto found = std::ranges::find(pipelines_, name, &Pipeline::name);
-    return found == pipelines_.end() ? nullptr : *found;
-  }
-
-  Control control(const std::string& token) {
-    const auto refuse = [](auto&&...) { return Verdict{Verdict::Kind::failed, "not supported"}; };
+  Control control(const Registry& registry) {
     return {.runtime = runtime_,
-            .registry = registry_,
-            .token = [token] { return token; },
-            .metrics = [this] { return metrics_text(runtime_, pipelines_, supervisor_.sources()); },
+            .registry = registry,
+            .token = std::bind_front(&Changes::token, &changes_),
+            .metrics = [this] { return metrics(); },
             .is_stopping = [this] { return stopping_.load(); },
-            .inspect = [this](const auto& look) { look({pipelines_, supervisor_.sources()}); },
-            .set_paused = [this](const std::string& name, bool paused) -> Verdict {
-              Pipeline* pipeline = find(name);
-              if (!pipeline)
-                return {Verdict::Kind::not_found, "unknown pipeline " + in_quotes(name)};
-              pipeline->set_paused(paused);
-              log(LogLevel::info, "pipeline ", in_quotes(name), paused ? ": paused" : ": resumed");
-              return {.message = paused ? "paused" : "resumed"};
-            },
-            .reload = refuse,
-            .put_source = refuse,
-            .delete_source = refuse};
+            .inspect = std::bind_front(&Deployment::inspect, &deployment_),
+            .set_paused = std::bind_front(&Changes::set_paused, &changes_),
+            .reload = std::bind_front(&Changes::reload, &changes_),
+            .put_source = std::bind_front(&Changes::put_source, &changes_),
+            .delete_source = std::bind_front(&Changes::delete_source, &changes_)};
+  }
+
+  std::string metrics() const {
+    std::string text;
+    deployment_.inspect([&](const Running& running) {
+      text = metrics_text(runtime_, running.pipelines, running.sources, changes_.stats());
+    });
+    return text;
   }
 
   void on_fault(const std::string& fault) {
@@ -163,13 +109,12 @@ class Service {
         interrupted_ = true;
         return;
       }
-      if (take_hangup()) log(LogLevel::warn, "SIGHUP: reloading is not supported; restart instead");
       if (std::ranges::all_of(runtime_.sink_stats(), &SinkStats::closed)) {
         log(LogLevel::error, "stopping, since every sink is closed");
         return;
       }
       if (supervisor_.wait(kTick)) {
-        if (!stays_up_ && runtime_.sinks_idle()) return;
+        if (changes_.close_if_done()) return;
         std::this_thread::sleep_for(kTick / 10);
       }
       if (shows_progress()) {
@@ -210,40 +155,31 @@ class Service {
     return sink_failed || trace_failed_ || supervisor_.totals().failed > 0 ? 1 : 0;
   }
 
-  const Registry& registry_;
   std::atomic<bool> faulted_ = false;
   std::atomic<bool> stopping_ = false;
-  bool stays_up_ = false;
   bool interrupted_ = false;
   bool trace_failed_ = false;
-  std::int64_t started_ns_ = 0;
   // Each of these uses those above it.
-  Devices devices_;
-  std::unique_ptr<TraceFile> trace_;
-  Runtime runtime_;
-  std::vector<Pipeline*> pipelines_;
-  Supervisor supervisor_;
+  Deployment deployment_;
+  Runtime& runtime_ = deployment_.runtime();
+  Supervisor& supervisor_ = deployment_.supervisor();
+  Changes changes_;
+  const std::int64_t started_ns_ = steady_ns();
   std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace
 
 int run_service(Config config, const Registry& registry, const RunOptions& options) {
-  if (options.listen) config.service.listen = *options.listen;
-  if (!options.device.empty()) {
-    config.service.device = options.device;
-    for (PipelineConfig& pipeline : config.pipelines) pipeline.device.clear();
-  }
+  apply_options(config, options);
   start_logging(config.service.log_level, config.service.log_format);
-  const std::uint32_t shard = options.shard_index.value_or(0);
-  if (shard >= config.service.shards) {
+  if (options.shard_index.value_or(0) >= config.service.shards) {
     log(LogLevel::error, "--shard-index must be below service.shards, which is ",
         config.service.shards);
     return 2;
   }
-  if (shard > 0) config.service.state_dir += concat("/shard-", shard);
   catch_signals();
-  return Service(config, registry, options.trace_path, shard).run();
+  return Service(config, registry, options, listen_at(config.service.listen)).run();
 }
 
 }  // namespace penstock

@@ -61,7 +61,7 @@ bool Shard::owns(const std::string& source, const std::string& name) const {
 }
 
 bool may_be_live(const SourceConfig& source) {
-  if (source.params["loop"] == Setting(true)) return true;
+  if (loops(source)) return true;
   if (const Setting& uri = source.params["uri"]; uri.is<std::string>()) {
     return is_uri(uri.text()) && !uri.text().starts_with("file://");
   }

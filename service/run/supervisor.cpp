@@ -1,10 +1,10 @@
 #include "service/run/supervisor.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
-#include <random>
+#include <set>
 
-#include "service/run/file_glob.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -12,16 +12,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::milliseconds kFirstBackOff = 250ms;
-constexpr std::chrono::milliseconds kLongestBackOff = 5s;
 /// For a source of samples to commit the part of a block that it has when it is stopped.
 constexpr std::chrono::milliseconds kLastBlock = 500ms;
-
-/// From half of `time` to all of it, so that cameras that fell together do not return together.
-std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
-  std::random_device random;
-  return time / 2 + time * (random() % 1024) / 2048;
-}
+/// For a withdrawn source to hang up and for its ring to empty; and then for its jobs in flight.
+constexpr std::chrono::milliseconds kWithdrawal = 1500ms;
 
 SourceOptions options_of(const SourceConfig& config, std::string name) {
   SourceOptions options{.info = {.name = std::move(name),
@@ -40,192 +34,259 @@ SourceOptions options_of(const SourceConfig& config, std::string name) {
   return options;
 }
 
-struct Outcome {
-  SourceState state = SourceState::ended;
-  std::string cause;
-
-  bool operator==(const Outcome&) const = default;
-};
-
-template <class Action>
-Outcome outcome_of(const Action& action) {
-  try {
-    action();
-    return {};
-  } catch (const SourceError& error) {
-    return {error.state, error.what()};
-  } catch (const std::exception& error) {
-    return {SourceState::failed, error.what()};
-  }
-}
-
-void log_failure(LogLevel level, const std::string& source, const Outcome& outcome,
-                 const char* then) {
-  log(level, "source ", in_quotes(source), ": ", name_of(outcome.state), ": ", outcome.cause, then);
-}
-
-void add_items(Supervisor::Totals& totals, const SourceStats& stats) {
+void add_items(Supervisor::Totals& totals, const Attachment& attachment) {
+  const SourceStats stats = attachment.stats();
   totals.processed += stats.processed;
   totals.dropped = std::accumulate(stats.dropped.begin(), stats.dropped.end(), totals.dropped);
 }
 
+const Assignment* find_in(const Plan& plan, const std::string& source) {
+  const auto found = plan.find(source);
+  return found == plan.end() ? nullptr : found->second.get();
+}
+
+/// `next` may be null.
+bool has_input(const Assignment* next, const std::string& name, const std::string& location) {
+  return next && next->inputs.contains(name) && next->inputs.at(name) == location;
+}
+
 }  // namespace
 
-/// One source of the configuration, which a glob makes many.
-struct Supervisor::Group {
-  SourceConfig config;
-  const SourceType& type;
-  Pipeline& pipeline;
-  std::optional<GlobMatches> glob;  ///< Never with no files.
-  Outcome refusal;                  ///< Why a glob gave none.
-  std::size_t next = 0;
+/// An input with a thread.
+struct Supervisor::Run {
+  std::shared_ptr<const Assignment> assignment;  ///< It keeps the pipeline, also for a stuck one.
+  std::shared_ptr<Attachment> attachment;
+  Runs* list = nullptr;  ///< The one that it is in.
+  std::atomic<std::uint64_t> reconnects = 0;
+  std::jthread thread;
 
-  std::size_t size() const { return glob ? glob->files.size() : 1; }
+  const std::string& group() const { return assignment->recipe.config.name; }
+  const std::string& name() const { return attachment->info().name; }
+};
+
+struct Supervisor::Group {
+  struct Finished {
+    std::string location;
+    bool never_began = false;
+  };
+
+  std::shared_ptr<const Assignment> assignment;
+  std::deque<std::string> waiting;
+  std::set<std::string> open;
+  std::map<std::string, Finished> finished;
 };
 
 Supervisor::Supervisor() = default;
 
 Supervisor::~Supervisor() {
   stop();
+  Lock lock(mutex_);
+  changed_.wait(lock, [this] { return open_.empty() && withdrawn_.empty() && stuck_.empty(); });
 }
 
-void Supervisor::start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline,
-                       const Shard& shard) {
-  Group& group = *groups_.emplace_back(std::make_unique<Group>(Group{config, type, pipeline}));
-  group.refusal = outcome_of([&] {
-    const Setting& uri = config.params["uri"];
-    auto glob = uri.is<std::string>() ? expand_glob(uri.text()) : std::nullopt;
-    if (!glob) return;
-    if (glob->files.empty()) throw std::runtime_error("no file matches " + printable(uri.text()));
-    std::erase_if(glob->files, [&](const std::string& file) {
-      return !shard.owns(config.name, config.name + "/" + printable(file));
+std::size_t Supervisor::make_way(const Plan& plan) {
+  Lock lock(mutex_);
+  for (const auto& [name, group] : groups_) {
+    if (find_in(plan, name) != group->assignment.get()) group->waiting.clear();
+  }
+  for (auto each = open_.begin(); each != open_.end();) {
+    const auto run = each++;
+    const Assignment* next = find_in(plan, run->group());
+    const Assignment& own = *run->assignment;
+    if (next == groups_.at(run->group())->assignment.get()) continue;
+    if (has_input(next, run->name(), own.inputs.at(run->name())) && next->recipe == own.recipe) {
+      continue;
+    }
+    withdrawn_.splice(withdrawn_.end(), open_, run);
+    run->list = &withdrawn_;
+  }
+  const std::size_t count = withdrawn_.size();
+  see_off(lock);
+  return count;
+}
+
+// A request to stop runs the source's callbacks, so none is made with the lock held.
+void Supervisor::see_off(Lock& lock) {
+  const auto wait_for_all = [&](std::chrono::milliseconds limit) {
+    changed_.wait_for(lock, limit, [this] { return withdrawn_.empty(); });
+  };
+  std::vector<std::stop_source> stops;
+  for (Run& run : withdrawn_) stops.push_back(run.thread.get_stop_source());
+  lock.unlock();
+  for (std::stop_source& stop : stops) stop.request_stop();
+  lock.lock();
+  wait_for_all(kLastBlock);
+  for (const Run& run : withdrawn_) run.attachment->close();
+  wait_for_all(kWithdrawal);
+  for (const Run& run : withdrawn_) {
+    run.attachment->detach(SourceState::ended, "");
+    run.attachment->discard();
+  }
+  wait_for_all(kWithdrawal);
+  for (Run& run : withdrawn_) {
+    log(LogLevel::warn, "source ", in_quotes(run.name()), " did not stop in time; going on");
+    groups_.at(run.group())->open.erase(run.name());
+    add_items(totals_, *run.attachment);
+    run.list = &stuck_;
+  }
+  stuck_.splice(stuck_.end(), withdrawn_);
+}
+
+std::size_t Supervisor::start(const Plan& plan) {
+  const Lock lock(mutex_);
+  std::erase_if(groups_, [&](const auto& group) { return !plan.contains(group.first); });
+  std::size_t count = 0;
+  for (const auto& [source, assignment] : plan) {
+    std::unique_ptr<Group>& group = groups_[source];
+    if (!group) group = std::make_unique<Group>();
+    if (group->assignment == assignment) continue;
+    group->assignment = assignment;
+    forget_finished(*group);
+    for (const auto& [name, location] : assignment->inputs) {
+      if (group->open.contains(name) || group->finished.contains(name)) continue;
+      group->waiting.push_back(name);
+    }
+    count += group->waiting.size();
+    if (assignment->is_glob && !group->waiting.empty()) {
+      log(LogLevel::info, "source ", in_quotes(source), ": ",
+          counted(group->waiting.size(), "file"), ", at most ", assignment->recipe.config.max_open,
+          " at a time");
+    }
+    open_next(*group);
+  }
+  for (std::list<Ended>* list : {&ended_, &ended_files_}) {
+    list->remove_if([this](const Ended& ended) {
+      const auto group = groups_.find(ended.group);
+      const Attachment& attachment = *ended.source.attachment;
+      if (group != groups_.end() && group->second->finished.contains(attachment.info().name)) {
+        return false;
+      }
+      add_items(totals_, attachment);
+      return true;
     });
-    const Setting& loop = config.params["loop"];
-    if (loop.is<bool>() && loop.boolean() && glob->files.size() > config.max_open) {
-      throw std::runtime_error(
-          concat("with loop no file ends, so max_open must be at least ", glob->files.size()));
+  }
+  return count;
+}
+
+void Supervisor::forget_finished(Group& group) {
+  const Assignment& next = *group.assignment;
+  std::erase_if(group.finished, [&](const auto& entry) {
+    const auto& [name, finished] = entry;
+    if (finished.never_began) {
+      --totals_.finished;
+      --totals_.failed;
     }
-    log(LogLevel::info, "source ", in_quotes(config.name), ": ",
-        counted(glob->files.size(), "file"), ", at most ", config.max_open, " at a time");
-    group.glob = std::move(glob);
+    return finished.never_began || loops(next.recipe.config) ||
+           !has_input(&next, name, finished.location);
   });
-  if (!group.glob && !shard.owns(config.name, config.name)) return;
-  const std::scoped_lock lock(mutex_);
-  totals_.sources += group.size();
-  for (std::size_t i = 0; i < std::min(config.max_open, group.size()); ++i) {
-    threads_.emplace_back([this, &group] { work(group); });
-    ++working_;
-  }
 }
 
-void Supervisor::work(Group& group) {
-  std::unique_lock lock(mutex_);
-  while (group.next < group.size() && !stop_.stop_requested()) {
-    Setting params = group.config.params;
-    const auto entry = attach_next(group, params);
-    if (entry == sources_.end()) continue;
-    lock.unlock();
-    const bool ended_well = run_to_end(group, params, *entry);
-    // Short files never fill their rings, so only this wait bounds them behind a slow sink.
-    for (auto pause = 1ms; !entry->attachment->is_retired() && sleep(pause);) {
-      pause = std::min(pause * 2, 50ms);
+void Supervisor::open_next(Group& group) {
+  const Recipe& recipe = group.assignment->recipe;
+  while (!group.waiting.empty() && group.open.size() < recipe.config.max_open &&
+         !stop_.stop_requested()) {
+    const std::string name = std::move(group.waiting.front());
+    group.waiting.pop_front();
+    const auto run = open_.emplace(open_.end());
+    run->assignment = group.assignment;
+    run->list = &open_;
+    try {
+      run->attachment = recipe.pipeline->attach(options_of(recipe.config, name));
+      run->thread = std::jthread([this, run](const std::stop_token& stop) { work(run, stop); });
+      group.open.insert(name);
+    } catch (const std::exception& error) {
+      log(LogLevel::error, "source ", in_quotes(name), ": failed: ", error.what());
+      if (run->attachment) run->attachment->detach(SourceState::failed, error.what());
+      open_.erase(run);
+      group.finished[name] = {.never_began = true};
+      ++totals_.finished;
+      ++totals_.failed;
     }
-    lock.lock();
-    retire(group, entry, ended_well);
   }
-  if (--working_ == 0) all_done_.notify_all();
 }
 
-Supervisor::Entry Supervisor::attach_next(Group& group, Setting& params) {
-  std::string name = group.config.name;
-  if (group.glob) {
-    const std::string& file = group.glob->files[group.next];
-    name += "/" + printable(file);
-    params.set("uri", group.glob->folder + "/" + file);
+void Supervisor::work(Runs::iterator run, const std::stop_token& stop) {
+  const Ending ending = run_source(*run->assignment, *run->attachment, stop, run->reconnects);
+  // Short files never fill their rings, so only this wait bounds them behind a slow sink.
+  for (auto pause = 1ms;
+       !run->attachment->is_retired() && sleep_unless(stop_.get_token(), pause);) {
+    pause = std::min(pause * 2, 50ms);
   }
-  ++group.next;
-  const Outcome outcome = outcome_of(
-      [&] { sources_.push_back({group.pipeline.attach(options_of(group.config, name))}); });
-  if (outcome.state == SourceState::ended) return std::prev(sources_.end());
-  log_failure(LogLevel::error, name, outcome, "");
+  std::jthread earlier;  // Declared first, so that it is joined after the lock.
+  const Lock lock(mutex_);
+  if (run->list != &stuck_) note_ending(*run, ending);
+  earlier = std::exchange(last_thread_, std::move(run->thread));
+  run->list->erase(run);
+  changed_.notify_all();
+}
+
+void Supervisor::note_ending(const Run& run, Ending ending) {
+  Group& group = *groups_.at(run.group());
+  group.open.erase(run.name());
+  const SourceStats stats = run.attachment->stats();
+  const bool is_cut_short = ending == Ending::stopped ||
+                            stats.dropped.at(static_cast<std::size_t>(DropReason::shutdown)) > 0;
+  if (run.list == &withdrawn_ && is_cut_short) {
+    add_items(totals_, *run.attachment);
+    return;
+  }
   ++totals_.finished;
-  ++totals_.failed;
-  return sources_.end();
-}
-
-bool Supervisor::run_to_end(const Group& group, const Setting& params, WatchedSource& watched) {
-  Attachment& attachment = *watched.attachment;
-  const std::string& name = attachment.info().name;
-  std::unique_ptr<Source> source;
-  Outcome outcome = group.refusal;
-  if (outcome.state == SourceState::ended)
-    outcome = outcome_of([&] { source = group.type.make(params); });
-
-  Outcome logged;
-  for (auto back_off = kFirstBackOff; source; back_off = std::min(back_off * 2, kLongestBackOff)) {
-    const std::uint64_t received_before = attachment.stats().received;
-    outcome = outcome_of([&] { source->run(attachment, stop_.get_token()); });
-    const SourceStats stats = attachment.stats();
-    if (stop_.stop_requested()) outcome = {};
-    if (stop_.stop_requested() || !stats.live) break;
-
-    if (outcome.state == SourceState::ended)
-      outcome = {SourceState::unreachable, "the stream ended"};
-    const bool was_up = stats.received > received_before;
-    if (was_up) back_off = kFirstBackOff;
-    // A camera that stays down is one failure, however often it is tried.
-    log_failure(was_up || outcome != logged ? LogLevel::warn : LogLevel::debug, name, outcome,
-                "; trying again");
-    attachment.report(outcome.state, outcome.cause);
-    logged = std::exchange(outcome, {});
-    if (!sleep(jittered(back_off))) break;
-    const std::scoped_lock lock(mutex_);
-    ++watched.reconnects;
+  if (ending == Ending::failed) ++totals_.failed;
+  group.finished[run.name()] = {run.assignment->inputs.at(run.name()),
+                                ending == Ending::failed && stats.received == 0};
+  std::list<Ended>& ended = run.assignment->is_glob ? ended_files_ : ended_;
+  ended.push_back({run.group(), {run.attachment, run.reconnects}});
+  if (ended_files_.size() > kKeptFiles && ended_files_.front().source.attachment->is_retired()) {
+    add_items(totals_, *ended_files_.front().source.attachment);
+    ended_files_.pop_front();
   }
-  if (outcome.state != SourceState::ended) log_failure(LogLevel::error, name, outcome, "");
-  attachment.detach(outcome.state, outcome.cause);
-  return outcome.state == SourceState::ended;
-}
-
-void Supervisor::retire(const Group& group, Entry entry, bool ended_well) {
-  ++totals_.finished;
-  if (!ended_well) ++totals_.failed;
-  if (!group.glob || !entry->attachment->is_retired()) return;
-  add_items(totals_, entry->attachment->stats());
-  finished_files_.splice(finished_files_.end(), sources_, entry);
-  if (finished_files_.size() > kKeptFiles) finished_files_.pop_front();
-}
-
-bool Supervisor::sleep(std::chrono::nanoseconds time) const {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop_.get_token(), time, [] { return false; });
-  return !stop_.stop_requested();
+  open_next(group);
 }
 
 void Supervisor::stop() {
+  Lock lock(mutex_);
   stop_.request_stop();
+  std::vector<std::stop_source> stops;
+  for (Run& run : open_) stops.push_back(run.thread.get_stop_source());
+  lock.unlock();
+  for (std::stop_source& stop : stops) stop.request_stop();
   wait(kLastBlock);
-  const std::scoped_lock lock(mutex_);
-  for (const WatchedSource& source : sources_) source.attachment->close();
+  lock.lock();
+  for (const Run& run : open_) run.attachment->close();
 }
 
 bool Supervisor::wait(std::chrono::milliseconds limit) {
-  std::unique_lock lock(mutex_);
-  return all_done_.wait_for(lock, limit, [this] { return working_ == 0; });
+  Lock lock(mutex_);
+  return changed_.wait_for(lock, limit, [this] { return open_.empty() && withdrawn_.empty(); });
 }
 
-std::vector<WatchedSource> Supervisor::sources() const {
-  const std::scoped_lock lock(mutex_);
-  std::vector<WatchedSource> all(finished_files_.begin(), finished_files_.end());
-  all.insert(all.end(), sources_.begin(), sources_.end());
+bool Supervisor::has_stuck() const {
+  const Lock lock(mutex_);
+  return !stuck_.empty();
+}
+
+std::vector<WatchedSource> Supervisor::watched() const {
+  std::vector<WatchedSource> all;
+  for (const std::list<Ended>* list : {&ended_files_, &ended_}) {
+    for (const Ended& ended : *list) all.push_back(ended.source);
+  }
+  for (const Runs* runs : {&open_, &withdrawn_}) {
+    for (const Run& run : *runs) all.push_back({run.attachment, run.reconnects});
+  }
   return all;
 }
 
+std::vector<WatchedSource> Supervisor::sources() const {
+  const Lock lock(mutex_);
+  return watched();
+}
+
 Supervisor::Totals Supervisor::totals() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   Totals totals = totals_;
-  for (const WatchedSource& source : sources_) add_items(totals, source.attachment->stats());
+  totals.sources = totals.finished + open_.size();
+  for (const auto& [name, group] : groups_) totals.sources += group->waiting.size();
+  for (const WatchedSource& source : watched()) add_items(totals, *source.attachment);
   return totals;
 }
 

@@ -4,26 +4,23 @@
 #include <condition_variable>
 #include <cstdint>
 #include <list>
-#include <memory>
+#include <map>
 #include <mutex>
 #include <stop_token>
 #include <thread>
 #include <vector>
 
-#include "pipeline/runtime/runtime.hpp"
-#include "service/config/config.hpp"
 #include "service/monitor/metrics.hpp"
-#include "service/run/shard.hpp"
+#include "service/run/source_loop.hpp"
 
 namespace penstock {
 
-/// Runs the sources, each on a thread of its own while it is open:
+/// Follows a plan. Each input has a thread of its own while it is open:
 ///
-///     attach ─► run ─► ended or failed ─► detach ─► retired ─► a glob's next file
-///                ▲  └─► if live: report, back off ─┐
-///                └─────────────────────────────────┘
+///     waiting ─► open ─► ended or failed ─► retired ─► finished, and a glob's next file opens
+///                 └─► withdrawn ─► retired, or else given up as stuck
 ///
-/// One thread starts and stops; any may read.
+/// One thread at a time changes the plan; any may read, or stop.
 class Supervisor {
  public:
   /// So many of the globs' finished files stay in the metrics. Older ones count in `totals` only.
@@ -41,41 +38,57 @@ class Supervisor {
   /// Stops the sources and waits for them, without limit.
   ~Supervisor();
 
-  /// `type` and `pipeline` must outlive the supervisor.
-  void start(const SourceConfig& config, const SourceType& type, Pipeline& pipeline,
-             const Shard& shard);
+  /// Ends the open inputs that `plan` lacks or has another recipe for, and returns their number.
+  /// It takes a few seconds at most, whatever they do.
+  std::size_t make_way(const Plan& plan);
+
+  /// After `make_way`: opens what is neither open nor finished, and returns how much that is. An
+  /// input is finished for as long as its name and location stay, unless it failed with no item.
+  std::size_t start(const Plan& plan);
 
   /// Asks all sources to stop and soon closes their rings. None is attached afterwards.
   void stop();
 
-  /// Whether, within `limit`, every source has retired or, after `stop`, has been detached.
+  /// Whether, within `limit`, every source has retired or, after `stop`, has been detached. Those
+  /// given up as stuck do not count.
   bool wait(std::chrono::milliseconds limit);
+  bool has_stuck() const;
 
   std::vector<WatchedSource> sources() const;
   Totals totals() const;
 
  private:
+  struct Run;
   struct Group;
-  using Entry = std::list<WatchedSource>::iterator;
+  using Runs = std::list<Run>;
+  using Lock = std::unique_lock<std::mutex>;
 
-  void work(Group& group);
-  /// With the lock held. The end of `sources_` if the pipeline refuses it.
-  Entry attach_next(Group& group, Setting& params);
-  /// Whether it ended well.
-  bool run_to_end(const Group& group, const Setting& params, WatchedSource& source);
-  void retire(const Group& group, Entry entry, bool ended_well);
-  /// False if the supervisor is stopping.
-  bool sleep(std::chrono::nanoseconds time) const;
+  struct Ended {
+    std::string group;
+    WatchedSource source;
+  };
+
+  void work(Runs::iterator run, const std::stop_token& stop);
+
+  // With the lock held.
+  void see_off(Lock& lock);
+  void forget_finished(Group& group);
+  void open_next(Group& group);
+  void note_ending(const Run& run, Ending ending);
+  std::vector<WatchedSource> watched() const;
 
   std::stop_source stop_;
   mutable std::mutex mutex_;
-  std::condition_variable all_done_;
-  std::vector<std::unique_ptr<Group>> groups_;
-  std::list<WatchedSource> sources_;
-  std::list<WatchedSource> finished_files_;
-  Totals totals_;  ///< Its items are those of the files in `finished_files_`, or once in it.
-  std::size_t working_ = 0;
-  std::vector<std::jthread> threads_;
+  std::condition_variable changed_;
+  std::map<std::string, std::unique_ptr<Group>> groups_;
+  Runs open_;
+  Runs withdrawn_;
+  Runs stuck_;
+  /// No thread can join itself, so each that ends leaves itself here and joins the one before.
+  std::jthread last_thread_;
+  std::list<Ended> ended_;
+  std::list<Ended> ended_files_;
+  Totals totals_;  ///< Its items are those of the sources that `sources` gives no more.
 };
 
 }  // namespace penstock

@@ -30,11 +30,11 @@ def test_a_signal_drains(penstock, device, sent):
     assert f"; {len(result.records)} records written" in result.log
 
 
-def test_sighup_is_noted_and_ends_nothing(penstock):
+def test_sighup_ends_nothing(penstock):
     service = penstock.start(source("a", launch=ball(live=True)) + motion())
     service.metrics()
     service.process.send_signal(signal.SIGHUP)
-    service.wait_for_log("SIGHUP: reloading is not supported")
+    service.wait_for_log(r"reloaded \(SIGHUP\): nothing restarted")
     service.metrics(until=has_processed(service.metrics()("items_processed_total") + 2))
     service.stop().ok()
 

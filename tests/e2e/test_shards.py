@@ -3,7 +3,8 @@
 from collections import Counter
 
 import pytest
-from harness import ball, select, source
+from changing import SERVICE, names, reload, sensor
+from harness import Penstock, ball, select, source
 
 PIPELINE = "\n[pipelines.main]\n"
 MASK = 2**64 - 1
@@ -22,13 +23,6 @@ def shard_of(name, count):
         return bits ^ bits >> 31
 
     return max(range(count), key=score)
-
-
-def sensor(name, uri, keys=""):
-    return (
-        f'\n[sources.{name}]\ntype = "samples"\nuri = "{uri}"\n'
-        f'format = "u8"\nrate_hz = 1000\n{keys}\n'
-    )
 
 
 def placement(penstock, config, count):
@@ -52,6 +46,45 @@ def test_the_files_of_a_glob_are_spread_and_few_move(penstock):
     moved = [four[name] for name in four if four[name] != three[name]]
     assert set(moved) == {3}
     assert 8 <= len(moved) <= 22
+
+
+@pytest.fixture
+def pods(tmp_path):
+    drivers = [Penstock(tmp_path / str(index)) for index in range(4)]
+    for driver in drivers:
+        driver.folder.mkdir()
+    yield drivers
+    for driver in drivers:
+        driver.close()
+
+
+def test_running_shards_follow_a_change_of_their_number(pods, tmp_path):
+    (tmp_path / "a.raw").write_bytes(bytes(100))
+    everyone = sorted(f"meter{index}" for index in range(60))
+    meters = "".join(sensor(name, "../a.raw", "loop = true\nrealtime = true") for name in everyone)
+    services = []
+
+    def scale_to(count):
+        config = f"service.shards = {count}\n{SERVICE}pipelines.p.block = 100{meters}"
+        for pod, service in zip(pods, services, strict=False):
+            reload(pod, service, config)
+        for index in range(len(services), count):
+            services.append(pods[index].start(config, "--shard-index", str(index)))
+        for index, service in enumerate(services):
+            own = [name for name in everyone if shard_of(name, count) == index]
+            assert names(service.metrics()) == own
+            service.metrics(
+                lambda m, own=own: all(m("items_processed_total", source=name) for name in own)
+            )
+
+    for count in (3, 4, 3):
+        scale_to(count)
+    assert "shard 3 has none of the file's sources" in services[3].log
+    records = [record for service in services for record in service.stop().ok().records]
+    starts = Counter(r["source"] for r in records if r["data"].get("state") == "up")
+    moved = [name for name in everyone if shard_of(name, 4) == 3]
+    assert 8 <= len(moved) <= 22
+    assert starts == dict.fromkeys(everyone, 1) | dict.fromkeys(moved, 3)
 
 
 def test_a_sensor_stays_with_its_cameras(penstock):

@@ -99,8 +99,9 @@ TEST_F(Service, ConfigurationsCompareByMeaning) {
   const std::string rewritten =
       "[pipelines.p]\nblock = 4096\n[templates.t]\ntype = 'sensor'\n"
       "[sources.a]\nchannel_names = ['x']\ntemplate = 't'\n";
-  EXPECT_TRUE(load(rewritten + "scale = [2.0]").value() == plain);
-  EXPECT_FALSE(load(rewritten + "scale = [3.0]").value() == plain);
+  const Config same = load(rewritten + "scale = [2.0]").value();
+  EXPECT_TRUE(same.sources == plain->sources && same.pipelines == plain->pipelines);
+  EXPECT_FALSE(load(rewritten + "scale = [3.0]").value().sources == plain->sources);
 }
 
 TEST_F(ServiceDeathTest, ASourceOfSamplesIsToldItsBlockChannelsAndScale) {

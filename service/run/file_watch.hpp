@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+namespace penstock {
+
+/// By path, a hash of the contents.
+using Digests = std::map<std::string, std::size_t>;
+
+/// The files that a configuration was made from. It looks instead of being told, which works the
+/// same for a write, a rename, a swapped symbolic link and a network file system. For one thread at
+/// a time.
+class FileWatch {
+ public:
+  /// `stamp` was taken before the file was read.
+  void add(const std::string& path, const std::string& stamp);
+
+  /// Watches the file, and hashes it once in a round. One that cannot be read now keeps its last
+  /// hash, so that what works with the old contents goes on.
+  std::size_t digest(const std::string& path);
+
+  /// Before the files are read again: what has changed until now is no longer news.
+  void begin_round();
+  /// After a round that was put into effect: forgets the files that it did not name.
+  void end_round();
+
+  /// Whether a file has changed, and none has since the last call: its writer seems to be done.
+  bool has_settled_change();
+
+ private:
+  struct File {
+    std::string read;  ///< Its stamp then...
+    std::string seen;  ///< ...and at the last look.
+    std::size_t digest = 0;
+    bool is_named = false;
+  };
+
+  std::map<std::string, File> files_;
+};
+
+}  // namespace penstock

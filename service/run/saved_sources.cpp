@@ -1,0 +1,94 @@
+#include "service/run/saved_sources.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "pipeline/api/log.hpp"
+#include "service/small_file.hpp"
+
+namespace penstock {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kVersion = 1;
+
+std::string path_in(const std::string& state_dir) {
+  return state_dir + "/sources.json";
+}
+
+SavedSources parse(const std::string& text) {
+  // Printing JSON recurses.
+  const auto refuse_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > 32) throw std::runtime_error("is damaged");
+    return true;
+  };
+  Json file = Json::parse(text, refuse_depth, false);
+  if (!file.is_object()) throw std::runtime_error("is damaged");
+  const Json& version = file["version"];
+  if (version.is_number_unsigned() && version > kVersion) {
+    throw std::runtime_error(
+        concat("has version ", version, ", and this release reads up to ", kVersion));
+  }
+  if (version != kVersion || !file["sources"].is_object()) throw std::runtime_error("is damaged");
+  SavedSources sources;
+  for (const auto& entry : file["sources"].items()) sources[entry.key()] = entry.value().dump();
+  return sources;
+}
+
+void replace_file(const std::filesystem::path& path, const std::string& text) {
+  std::filesystem::create_directories(path.parent_path());
+  const std::string draft = path.string() + ".new";
+  unlink(draft.c_str());
+  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  const bool is_in_place = file >= 0 && dprintf(file, "%s", text.c_str()) == std::ssize(text) &&
+                           fsync(file) == 0 && rename(draft.c_str(), path.c_str()) == 0;
+  const int cause = errno;
+  if (file >= 0) close(file);
+  if (!is_in_place) {
+    unlink(draft.c_str());
+    throw std::system_error(cause, std::generic_category());
+  }
+  // The change is made by now, so a file system that cannot flush a folder does not fail it.
+  if (const int folder = open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
+}
+
+}  // namespace
+
+SavedSources read_saved_sources(const std::string& state_dir) {
+  const std::string path = path_in(state_dir);
+  try {
+    if (!std::filesystem::exists(path)) return {};
+    return parse(read_small_file(path, kMaxSavedBytes));
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(concat(path, ": ", error.what(), "; it is left as it is"));
+  }
+}
+
+void write_saved_sources(const std::string& state_dir, const SavedSources& sources) {
+  Json tables = Json::object();
+  for (const auto& [name, table] : sources) tables[name] = Json::parse(table);
+  const std::string text =
+      Json{{"version", kVersion}, {"sources", std::move(tables)}}.dump() + "\n";
+  if (sources.size() > kMaxSavedSources || text.size() > kMaxSavedBytes) {
+    throw std::length_error(concat("at most ", kMaxSavedSources, " sources can be added, of ",
+                                   kMaxSavedBytes >> 20, " MiB in all"));
+  }
+  try {
+    replace_file(path_in(state_dir), text);
+  } catch (const std::system_error& error) {
+    throw std::runtime_error(
+        concat(path_in(state_dir), ": cannot be written: ", error.code().message()));
+  }
+}
+
+}  // namespace penstock

@@ -1,0 +1,96 @@
+#include "service/run/source_loop.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <random>
+
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::milliseconds kFirstBackOff = 250ms;
+constexpr std::chrono::milliseconds kLongestBackOff = 5s;
+
+/// From half of `time` to all of it, so that cameras that fell together do not return together.
+std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
+  std::random_device random;
+  return time / 2 + time * (random() % 1024) / 2048;
+}
+
+struct Outcome {
+  SourceState state = SourceState::ended;
+  std::string cause;
+
+  bool operator==(const Outcome&) const = default;
+};
+
+template <class Action>
+Outcome outcome_of(const Action& action) {
+  try {
+    action();
+    return {};
+  } catch (const SourceError& error) {
+    return {error.state, error.what()};
+  } catch (const std::exception& error) {
+    return {SourceState::failed, error.what()};
+  }
+}
+
+void log_failure(LogLevel level, const std::string& source, const Outcome& outcome,
+                 const char* then) {
+  log(level, "source ", in_quotes(source), ": ", name_of(outcome.state), ": ", outcome.cause, then);
+}
+
+std::unique_ptr<Source> make_source(const Assignment& assignment, const std::string& name) {
+  if (!assignment.refusal.empty()) throw std::runtime_error(assignment.refusal);
+  Setting params = assignment.recipe.config.params;
+  if (assignment.is_glob) params.set("uri", assignment.inputs.at(name));
+  return assignment.recipe.type->make(params);
+}
+
+}  // namespace
+
+Ending run_source(const Assignment& assignment, Attachment& attachment, const std::stop_token& stop,
+                  std::atomic<std::uint64_t>& reconnects) {
+  const std::string& name = attachment.info().name;
+  std::unique_ptr<Source> source;
+  Outcome outcome = outcome_of([&] { source = make_source(assignment, name); });
+
+  Outcome logged;
+  for (auto back_off = kFirstBackOff; source; back_off = std::min(back_off * 2, kLongestBackOff)) {
+    const std::uint64_t received_before = attachment.stats().received;
+    outcome = outcome_of([&] { source->run(attachment, stop); });
+    const SourceStats stats = attachment.stats();
+    if (stop.stop_requested()) outcome = {};
+    if (stop.stop_requested() || !stats.live) break;
+
+    if (outcome.state == SourceState::ended)
+      outcome = {SourceState::unreachable, "the stream ended"};
+    const bool was_up = stats.received > received_before;
+    if (was_up) back_off = kFirstBackOff;
+    // A camera that stays down is one failure, however often it is tried.
+    log_failure(was_up || outcome != logged ? LogLevel::warn : LogLevel::debug, name, outcome,
+                "; trying again");
+    attachment.report(outcome.state, outcome.cause);
+    logged = std::exchange(outcome, {});
+    if (!sleep_unless(stop, jittered(back_off))) break;
+    ++reconnects;
+  }
+  const bool was_stopped = stop.stop_requested();
+  if (outcome.state != SourceState::ended) log_failure(LogLevel::error, name, outcome, "");
+  attachment.detach(outcome.state, outcome.cause);
+  if (outcome.state != SourceState::ended) return Ending::failed;
+  return was_stopped ? Ending::stopped : Ending::complete;
+}
+
+bool sleep_unless(const std::stop_token& stop, std::chrono::nanoseconds time) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
+}  // namespace penstock
