@@ -48,7 +48,7 @@ bool host_matches(const std::string& pattern, const std::string& host) {
          (is_address || !has_wildcard(last_label(pattern)));
 }
 
-/// `own` is the source's table, and `merged` has its template's keys too.
+/// `own` is the source's table, and `merged`, which has been checked, has its template's keys too.
 void guard_login(Reading& reading, const SourceType& type, const Setting& own,
                  const Setting& merged, const std::string& key) {
   if (!own["uri"].is_set()) return;
@@ -70,7 +70,6 @@ void guard_login(Reading& reading, const SourceType& type, const Setting& own,
 
 void guard_input(Reading& reading, const SourceType& type, const Setting& own,
                  const Setting& merged, const std::string& key) {
-  const std::size_t before = reading.problems.size();
   if (merged["launch"].is_set()) {
     reading.refuse(own, key + ".launch", "is for the configuration file's own sources only");
   } else if (const std::string complaint = check_network_uri(text_or_empty(merged["uri"]));
@@ -85,12 +84,11 @@ void guard_input(Reading& reading, const SourceType& type, const Setting& own,
   for (const NamedFile& file : named_files(type.params, own)) {
     reading.refuse(own, concat(key, '.', file.key), concat("names a file, so it ", kOnlyInFile));
   }
-  if (reading.problems.size() == before) guard_login(reading, type, own, merged, key);
 }
 
 }  // namespace
 
-// Each guard comes before the `make` that might open what it guards.
+// A path is refused before the `make` that might open it.
 std::optional<SourceConfig> read_added_source(const std::string& name, const std::string& json,
                                               const Config& config, const Registry& registry,
                                               const GraphOf& graph_of,
@@ -115,6 +113,7 @@ std::optional<SourceConfig> read_added_source(const std::string& name, const std
   SourceConfig source = read_source(reading, name, merged, pipelines).config;
   if (has_failed()) return std::nullopt;
 
+  guard_login(reading, type->second, own, merged, key);
   const auto pipeline = std::ranges::find(config.pipelines, source.pipeline, &PipelineConfig::name);
   if (type->second.gives != pipeline->takes) {
     reading.refuse(own, key,

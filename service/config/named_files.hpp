@@ -11,6 +11,9 @@ namespace penstock {
 struct NamedFile {
   std::string key;  ///< Such as `password_file` or `stages.detect.labels`.
   std::string path;
+
+  /// A password, a key or a certificate. Any other may be large, or be an output.
+  bool is_credential() const { return key.ends_with("_file"); }
 };
 
 /// The paths at any depth in `values`, which need not have been checked. A `location` is not one.

@@ -20,7 +20,9 @@ void list_files(Assignment& assignment, const Shard& shard) {
   if (!glob) return;
   if (glob->files.empty()) throw std::runtime_error("no file matches " + printable(uri.text()));
   for (const std::string& file : glob->files) {
-    assignment.inputs[config.name + "/" + printable(file)] = glob->folder + "/" + file;
+    const std::string name = config.name + "/" + printable(file);
+    if (assignment.inputs.emplace(name, glob->folder + "/" + file).second) continue;
+    throw std::runtime_error("two files would both be called " + in_quotes(name));
   }
   keep_own(assignment, shard);
   if (loops(config) && assignment.inputs.size() > config.max_open) {

@@ -1,5 +1,7 @@
 #include "service/run/changes.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -72,6 +74,8 @@ Verdict Changes::reload() {
 Verdict Changes::reload_because(const char* cause) {
   Verdict verdict = try_reload();
   deployment_.sweep();
+  // Sinks and pipelines reserve large buffers, whose pages the allocator would otherwise keep.
+  malloc_trim(0);
   const bool is_ok = verdict.kind == Verdict::Kind::done;
   if (!is_ok) {
     for (const auto& [line, key, message] : verdict.problems) {
@@ -140,7 +144,7 @@ std::string Changes::apply(Config config) {
     log(LogLevel::warn, "shard ", index, " has none of the file's sources: shards is ",
         service.shards);
   } else if (service.shards > 1 && service.shards != config_.service.shards) {
-    log(LogLevel::info, "this is shard ", index, " of 0 to ", service.shards - 1);
+    log(LogLevel::info, "this is shard ", index, " of ", service.shards, ", counted from 0");
   }
   std::string summary = deployment_.commit(std::move(parts), plan);
   files_.end_round();
@@ -169,10 +173,8 @@ void Changes::add_to(Plan& plan, const SourceConfig& source, const Deployment::P
   if (!source.enabled) return;
   const Deployment::PipelinePart& part = parts.pipelines.at(source.pipeline);
   Recipe recipe{source, &registry_.sources().at(source.type), part.pipeline};
-  for (const auto& files : {named_files(recipe.type->params, source.params),
-                            named_files(source.overrides, part.config, registry_)}) {
-    for (const NamedFile& file : files) recipe.files[file.path] = files_.digest(file.path);
-  }
+  recipe.files = files_.digest(named_files(recipe.type->params, source.params));
+  recipe.files.merge(files_.digest(named_files(source.overrides, part.config, registry_)));
   const auto before = plan_.find(source.name);
   plan[source.name] =
       assign(std::move(recipe), shard, before == plan_.end() ? nullptr : before->second.get());

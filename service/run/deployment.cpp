@@ -73,11 +73,9 @@ Deployment::Parts Deployment::prepare(const Config& config, FileWatch& watch) {
 
 Deployment::SinkPart Deployment::prepare_sink(const SinkConfig& config, FileWatch& watch) {
   const SinkType& type = registry_.sinks().at(config.type);
-  SinkPart part{config};
-  // A sink's other paths are what it writes.
-  for (const auto& [key, path] : named_files(type.params, config.params)) {
-    if (key.ends_with("_file")) part.files[path] = watch.digest(path);
-  }
+  std::vector<NamedFile> files = named_files(type.params, config.params);
+  std::erase_if(files, std::not_fn(&NamedFile::is_credential));  // It writes the others.
+  SinkPart part{config, watch.digest(files)};
   const auto running = parts_.sinks.find(config.name);
   if (running == parts_.sinks.end() || running->second.config.type != config.type ||
       running->second.config.params != config.params || running->second.files != part.files) {
@@ -92,10 +90,7 @@ Deployment::PipelinePart Deployment::prepare_pipeline(PipelineConfig config,
   config.device = device->id();
   Digests files;
   for (const StageConfig& stage : config.stages) {
-    for (const NamedFile& file :
-         named_files(registry_.stages().at(stage.type).params, stage.params)) {
-      files[file.path] = watch.digest(file.path);
-    }
+    files.merge(watch.digest(named_files(registry_.stages().at(stage.type).params, stage.params)));
   }
   const auto running = parts_.pipelines.find(config.name);
   const bool has_run = running != parts_.pipelines.end();

@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <map>
 #include <string>
+#include <vector>
+
+#include "service/config/named_files.hpp"
 
 namespace penstock {
 
@@ -17,9 +20,9 @@ class FileWatch {
   /// `stamp` was taken before the file was read.
   void add(const std::string& path, const std::string& stamp);
 
-  /// Watches the file, and hashes it once in a round. One that cannot be read now keeps its last
-  /// hash, so that what works with the old contents goes on.
-  std::size_t digest(const std::string& path);
+  /// Hashes each once in a round, and watches the credentials. One that cannot be read now keeps
+  /// its last hash, so that what works with the old contents goes on.
+  Digests digest(const std::vector<NamedFile>& files);
 
   /// Before the files are read again: what has changed until now is no longer news.
   void begin_round();
@@ -34,7 +37,8 @@ class FileWatch {
     std::string read;  ///< Its stamp then...
     std::string seen;  ///< ...and at the last look.
     std::size_t digest = 0;
-    bool is_named = false;
+    bool is_named = false;  ///< In this round.
+    bool is_watched = false;
   };
 
   std::map<std::string, File> files_;

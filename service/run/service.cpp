@@ -115,7 +115,7 @@ class Service {
       }
       if (supervisor_.wait(kTick)) {
         if (changes_.close_if_done()) return;
-        std::this_thread::sleep_for(kTick / 10);
+        std::this_thread::sleep_for(kTick / 4);
       }
       if (shows_progress()) {
         const Supervisor::Totals totals = supervisor_.totals();

@@ -35,7 +35,7 @@ def call(service, method, path, body=None, token=TOKEN):
     if isinstance(body, dict):
         body = json.dumps(body)
     request = urllib.request.Request(
-        service.url + urllib.parse.quote(path),
+        service.url + urllib.parse.quote(path, errors="surrogateescape"),
         data=body.encode() if body else None,
         method=method,
         headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},

@@ -158,7 +158,11 @@ def test_a_good_source_is_taken(guarded, table):
 def test_the_names_of_the_file_are_taken(guarded):
     for name in ("gate", "off", "gate/a.mp4"):
         assert put(guarded, name, VIDEO)[0] == delete(guarded, name) == 409
-    assert put(guarded, "x" * 201, VIDEO)[0] == 400
+
+
+def test_a_name_must_be_short_text(guarded):
+    for name in ("x" * 201, "a\tb", "a\udcffb"):
+        assert put(guarded, name, VIDEO)[0] == 400
 
 
 def test_a_saved_source_that_no_longer_fits_is_kept(penstock):

@@ -1,5 +1,6 @@
 """A new configuration takes effect, and touches only what it changes."""
 
+import contextlib
 import re
 import signal
 import time
@@ -117,6 +118,14 @@ def test_keys_that_need_a_restart_are_named(penstock):
     reload(penstock, service, 'service.listen = ""\nservice.device = "cuda:9"\n' + BASE)
 
 
+def test_the_log_level_changes(penstock):
+    service = penstock.start(BASE)
+    reload(penstock, service, 'service.log_level = "error"\n' + BASE)
+    assert "reloaded" not in service.log
+    reload(penstock, service, BASE)
+    assert "reloaded" in service.log
+
+
 def truncate_then_write(penstock, config):
     with (penstock.folder / "penstock.toml").open("w") as file:
         time.sleep(0.1)  # A slow editor.
@@ -206,11 +215,13 @@ def test_finished_files_are_not_read_again_and_new_ones_are(penstock):
     (penstock.folder / "in/a.raw").write_bytes(bytes(100))
     service = penstock.start(config(10))
     have_ended("all/a.raw")
+    flows(service, "live")
     service.wait_for_log('source "late": failed')
     for file in ("in/b.raw", "late.raw"):
         (penstock.folder / file).write_bytes(bytes(100))
     reload(penstock, service, config(20))
     have_ended("all/a.raw", "all/b.raw", "late")
+    flows(service, "live")
     assert "nothing restarted" in reload(penstock, service)
     result = service.stop().ok()
     ups = Counter(r["source"] for r in result.records if r["data"].get("state") == "up")
@@ -218,23 +229,26 @@ def test_finished_files_are_not_read_again_and_new_ones_are(penstock):
     assert "done: 4 sources, 0 failed" in result.log
 
 
+def is_streaming(service, element):
+    """GStreamer names a thread after the element that drives it."""
+    with contextlib.suppress(OSError):  # Another thread has just ended.
+        tasks = Path(f"/proc/{service.process.pid}/task").glob("*/comm")
+        return any(task.read_text().startswith(element) for task in tasks)
+
+
 def test_a_source_that_hangs_on_stop_blocks_nothing(penstock):
-    hangs = ball() + " ! identity sleep-time=600000000"
+    hangs = "videotestsrc name=hanger ! identity sleep-time=600000000"
     gate = SERVICE + motion() + camera("gate", pipeline="main")
     service = penstock.start(gate + motion("side") + source("a", launch=hangs, pipeline="side"))
+    service.metrics()
+    wait_for(lambda: is_streaming(service, "hanger"))
     flows(service, "gate")
-    wait_for(lambda: thread_is_named(service, "videotestsrc", 2))
     reload(penstock, service, gate + motion("side", width=48) + camera("a", pipeline="side"))
     assert 'source "a" did not stop in time' in service.log
     flows(service, "a")
     assert names(service.metrics()) == ["a", "gate"]
     reload(penstock, service, gate)
     assert runs(service.stop().ok().records, "gate") == 1
-
-
-def thread_is_named(service, start, count):
-    tasks = Path(f"/proc/{service.process.pid}/task").glob("*/comm")
-    return sum(task.read_text().startswith(start) for task in tasks) >= count
 
 
 def test_a_service_whose_last_source_is_taken_away_stays_up(penstock):
