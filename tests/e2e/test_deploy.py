@@ -1,0 +1,113 @@
+"""The dashboards and alert rules of docker/, against a real Prometheus and a running service."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import PATIENCE_S, ROOT, Penstock, ball, motion, source, wait_for
+from prometheus_server import DOCKER, Dashboard, Prometheus
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("prometheus") and shutil.which("promtool")),
+    reason="needs Prometheus, which `scripts/check-deploy prometheus` brings",
+)
+
+DASHBOARDS = sorted(path.stem for path in (DOCKER / "grafana/dashboards").glob("*.json"))
+MANUAL = (ROOT / "docs/monitoring.md").read_text()
+
+
+def promtool(*arguments, text=""):
+    done = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def without_data(prometheus):
+    dashboards = [Dashboard(name) for name in DASHBOARDS]
+    return [
+        f"{dashboard.json['title']}: {name}"
+        for dashboard in dashboards
+        for name, found in (dashboard.results(prometheus) | dashboard.choices(prometheus)).items()
+        if not found
+    ]
+
+
+def test_every_alert_has_a_test_and_advice():
+    folder = DOCKER / "prometheus"
+    promtool("check", "config", folder / "prometheus.yml")
+    promtool("check", "rules", folder / "alerts.yml")
+    promtool("test", "rules", folder / "alerts_test.yml")
+    rules = (folder / "alerts.yml").read_text()
+    alerts = re.findall(r"- alert: (\w+)", rules)
+    assert set(alerts) == set(re.findall(r"Penstock\w+", (folder / "alerts_test.yml").read_text()))
+    assert rules.count(" description: ") == len(alerts)
+    assert [name for name in alerts if f"`{name.removeprefix('Penstock')}`" not in MANUAL] == []
+
+
+def test_the_compose_configuration_feeds_every_panel_and_rule(penstock, tmp_path):
+    config = (DOCKER / "config/penstock.toml").read_text()
+    config = config.replace("/var/lib/penstock", str(tmp_path / "state"))
+    penstock.env["PENSTOCK_TOKEN"] = "a-token-for-this-test"
+    service = penstock.start(config)
+    with Prometheus(tmp_path, [service]) as prometheus:
+        wait_for(lambda: prometheus.query("penstock_reloads_total"))
+        service.process.send_signal(signal.SIGHUP)
+        deadline = time.monotonic() + PATIENCE_S
+        wait_for(lambda: not without_data(prometheus) or time.monotonic() > deadline - 10)
+        assert without_data(prometheus) == []
+
+        def evaluated_rules():
+            rules = [rule for group in prometheus.get("rules")["groups"] for rule in group["rules"]]
+            return all(rule["health"] != "unknown" for rule in rules) and rules
+
+        # A rule gives nothing while all is well, so ask for what it reads.
+        for rule in wait_for(evaluated_rules):
+            assert rule["health"] == "ok", rule
+            for selector in re.findall(r"\b(?:penstock_\w+|up)(?:\{.*?\})?", rule["query"]):
+                assert prometheus.query(selector.replace('"ended"', '"up"')), rule["name"]
+    scrape = service.metrics().text
+    promtool("check", "metrics", text=scrape)
+    names = re.findall(r"^# TYPE penstock_(\w+)", scrape, re.MULTILINE)
+    assert names and [name for name in names if f"`{name}`" not in MANUAL] == []
+
+
+def test_the_dashboards_add_shards_up_and_bring_out_the_source_that_is_down(tmp_path):
+    cameras = 500 if os.environ.get("PENSTOCK_LONG_TESTS") == "1" else 12
+    config = "[service]\nshards = 3\n" + motion(width=32, height=32)
+    config += "".join(source(f"Tür {i}", launch=ball(live=True, fps=1)) for i in range(cameras))
+    config += source("done", launch=ball(frames=1)) + source("broken", uri="missing.mp4")
+    with contextlib.ExitStack() as stack:
+        services = []
+        for index in "012":
+            (tmp_path / index).mkdir()
+            shard = stack.enter_context(contextlib.closing(Penstock(tmp_path / index)))
+            services.append(shard.start(config, "--shard-index", index))
+        prometheus = stack.enter_context(Prometheus(tmp_path, services, interval="2s"))
+        settled = f"sum(penstock_source_up and rate(penstock_source_up[1m])) == {cameras}"
+        settled += ' and count(penstock_source_state{state=~"ended|failed"}) == 2'
+        wait_for(lambda: prometheus.query(settled))
+
+        overview = Dashboard("overview").results(prometheus)
+        assert overview["stat Shards/A"] == [({}, 3)]
+        assert overview["stat Sources up/A"] == [({}, cameras)]
+        assert overview["stat Sources down/A"] == [({}, 1)]
+
+        sources = Dashboard("sources", top=5).results(prometheus)
+        rows = {labels["source"]: labels["state"] for labels, _ in sources["table Sources/A"]}
+        assert len(rows) == len(sources["table Sources/A"]) == cameras + 2
+        assert (rows["Tür 0"], rows["done"], rows["broken"]) == ("up", "ended", "failed")
+        assert all(len(series) <= 5 for name, series in sources.items() if "table" not in name)
+        assert ({"source": "broken"}, 0) in sources["state-timeline Outages/A"]
+
+        one = Dashboard("sources", source="Tür 1").results(prometheus)
+        assert {labels.get("source") for series in one.values() for labels, _ in series} == {
+            "Tür 1",
+            None,
+        }
+        pending = 'ALERTS{alertname="PenstockSourceDown", source!="broken"}'
+        wait_for(lambda: prometheus.query(pending.replace("!=", "=")))
+        wait_for(lambda: not prometheus.query(pending))
