@@ -1,11 +1,19 @@
-# Newer cpp-httplib headers call libcrypto, which their pkg-config file does not name.
-pkg_check_modules(ServiceLibraries REQUIRED IMPORTED_TARGET
-                  CLI11 cpp-httplib libcrypto spdlog tomlplusplus)
+pkg_check_modules(ServiceLibraries REQUIRED IMPORTED_TARGET CLI11 libmicrohttpd spdlog tomlplusplus)
 pkg_check_modules(Prometheus REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
+
+# The status page goes into the binary as string literals.
+file(GLOB page_files CONFIGURE_DEPENDS http/page/*.html http/page/*.css http/page/*.js http/page/*.svg)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+foreach(file IN LISTS page_files)
+  cmake_path(GET file FILENAME name)
+  file(READ "${file}" text)
+  string(APPEND page_entries "      {\"${name}\", R\"page(${text})page\"},\n")
+endforeach()
+configure_file(http/page_files.cpp.in page_files.cpp @ONLY)
 
 penstock_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-add_library(penstock_service STATIC ${sources})
+add_library(penstock_service STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
 target_link_libraries(penstock_service PUBLIC penstock_pipeline PkgConfig::Prometheus
                                        PRIVATE PkgConfig::ServiceLibraries)
 set_source_files_properties(version.cpp PROPERTIES

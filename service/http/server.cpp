@@ -1,167 +1,212 @@
 #include "service/http/server.hpp"
 
-#include <httplib.h>
-#include <strings.h>
+#include <microhttpd.h>
+#include <poll.h>
 
-#include <array>
-#include <cerrno>
-#include <system_error>
+#include <cstdlib>
+#include <cstring>
 
 #include "pipeline/api/log.hpp"
-#include "service/text.hpp"
+#include "service/http/connections.hpp"
+#include "service/http/routes.hpp"
 
 namespace penstock {
 namespace {
 
-using httplib::Request;
-using httplib::Response;
+using namespace std::chrono_literals;
+using State = Connections::State;
 
-constexpr std::string_view kPipelines = "/v1/pipelines/";
-constexpr std::string_view kSources = "/v1/sources/";
+constexpr std::size_t kMaxHeadBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxBodyBytes = std::size_t{64} << 10;
+/// Up to here a body is read and thrown away, since a client that is still sending sees no reply.
+constexpr std::size_t kMaxDiscardedBytes = std::size_t{16} << 20;
+constexpr std::size_t kChunkBytes = std::size_t{16} << 10;
+constexpr unsigned kIdleSeconds = 30;
+/// The library's own limit, which counts dismissed connections until their threads have ended.
+constexpr unsigned kMaxThreads = 4 * Connections::kMax;
 
-void reply(Response& response, int status, const std::string& line) {
-  response.status = status;
-  response.set_content(line + "\n", "text/plain; charset=utf-8");
+/// The body of a request, as it arrives.
+struct Upload {
+  std::string body;
+  std::size_t bytes = 0;
+};
+
+/// A streamed reply on its way out.
+struct Outflow {
+  Reply reply;
+  int socket = -1;
+  std::string chunk;
+  std::size_t sent = 0;
+};
+
+std::string decoded(const char* encoded) {
+  std::string text = encoded ? encoded : "";
+  text.resize(MHD_http_unescape(text.data()));
+  return text;
 }
 
-/// Its time depends on the length of what was sent, and on nothing else.
-bool bears_token(const Request& request, const std::string& token) {
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string header = request.get_header_value("Authorization");
-  if (strncasecmp(header.c_str(), kScheme.data(), kScheme.size()) != 0) return false;
-  const std::string_view sent = std::string_view(header).substr(kScheme.size());
-  volatile std::size_t difference = sent.size() ^ token.size();
-  for (std::size_t i = 0; i < sent.size(); ++i) {
-    difference = difference | static_cast<unsigned char>(sent[i] ^ token[i % token.size()]);
+/// The library would end a path at `%00`, and so name another source.
+std::size_t leave_encoded(void* /*unused*/, MHD_Connection* /*connection*/, char* text) {
+  return std::strlen(text);
+}
+
+std::string header_of(MHD_Connection* connection, const char* name) {
+  const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+  return value ? value : "";
+}
+
+Pairs query_of(MHD_Connection* connection) {
+  Pairs query;
+  const auto add = [](void* to, MHD_ValueKind /*kind*/, const char* key, const char* value) {
+    static_cast<Pairs*>(to)->emplace_back(decoded(key), decoded(value));
+    return MHD_YES;
+  };
+  MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add, &query);
+  return query;
+}
+
+Connections::Connection& entry_of(MHD_Connection* connection) {
+  return *static_cast<Connections::Connection*>(
+      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
+}
+
+bool has_hung_up(int socket) {
+  pollfd watched{.fd = socket, .events = POLLRDHUP};
+  return poll(&watched, 1, 0) > 0;
+}
+
+ssize_t read_outflow(void* context, std::uint64_t /*position*/, char* buffer, std::size_t room) {
+  auto& outflow = *static_cast<Outflow*>(context);
+  while (outflow.sent == outflow.chunk.size()) {
+    if (has_hung_up(outflow.socket)) return MHD_CONTENT_READER_END_WITH_ERROR;
+    std::optional<std::string> chunk = outflow.reply.stream->next();
+    if (!chunk) return MHD_CONTENT_READER_END_OF_STREAM;
+    outflow.chunk = std::move(*chunk);
+    outflow.sent = 0;
   }
-  return difference == 0;
+  const std::size_t bytes = outflow.chunk.copy(buffer, room, outflow.sent);
+  outflow.sent += bytes;
+  return static_cast<ssize_t>(bytes);
 }
 
-bool has_method(const Request& request, Response& response, const std::string& method) {
-  if (request.method == method || (request.method == "HEAD" && method == "GET")) return true;
-  response.set_header("Allow", method);
-  reply(response, 405, "use " + method);
-  return false;
-}
-
-bool may_change(const Control& control, const Request& request, Response& response) {
-  const std::string token = control.token();
-  if (token.empty()) {
-    reply(response, 403, "this route needs a token: set token or token_file in [service]");
-  } else if (!bears_token(request, token)) {
-    response.set_header("WWW-Authenticate", "Bearer");
-    reply(response, 401, "this route needs the header Authorization: Bearer TOKEN");
-  } else if (control.is_stopping()) {
-    reply(response, 503, "stopping");
-  } else {
-    return true;
+MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
+  const unsigned status = reply.status;
+  Pairs headers = std::move(reply.headers);
+  headers.insert(headers.end(), {{"Content-Type", reply.type},
+                                 {"Cache-Control", "no-store"},
+                                 {"X-Content-Type-Options", "nosniff"},
+                                 // Or any site that a user visits could show their cameras.
+                                 {"Cross-Origin-Resource-Policy", "same-origin"}});
+  MHD_Response* response = reply.stream
+                               ? MHD_create_response_from_callback(
+                                     MHD_SIZE_UNKNOWN, kChunkBytes, read_outflow,
+                                     new Outflow{std::move(reply), entry_of(connection).socket},
+                                     [](void* outflow) { delete static_cast<Outflow*>(outflow); })
+                               : MHD_create_response_from_buffer(
+                                     reply.body.size(), reply.body.data(), MHD_RESPMEM_MUST_COPY);
+  if (!response) return MHD_NO;
+  for (const auto& [name, value] : headers) {
+    MHD_add_response_header(response, name.c_str(), value.c_str());
   }
-  return false;
+  const MHD_Result result = MHD_queue_response(connection, status, response);
+  MHD_destroy_response(response);
+  return result;
 }
 
-void reply(Response& response, const Verdict& verdict) {
-  constexpr std::array kStatuses{200, 201, 404, 400, 409, 500};
-  std::vector<std::string> problems;
-  for (const auto& [line, key, message] : verdict.problems) {
-    problems.push_back(concat(R"({"line":)", line, R"(,"key":)", in_quotes(key), R"(,"message":)",
-                              in_quotes(message), '}'));
-  }
-  response.status = kStatuses.at(static_cast<std::size_t>(verdict.kind));
-  response.set_content(concat(R"({"message":)", in_quotes(verdict.message), R"(,"problems":[)",
-                              join(problems, ","), "]}\n"),
-                       "application/json");
-}
-
-/// `rest` is `NAME/pause` or `NAME/resume`.
-void pause_or_resume(const Control& control, const std::string& rest, const Request& request,
-                     Response& response) {
-  if (!may_change(control, request, response)) return;
-  const Verdict verdict =
-      control.set_paused(rest.substr(0, rest.rfind('/')), rest.ends_with("/pause"));
-  reply(response, verdict.kind == Verdict::Kind::done ? 200 : 404, verdict.message);
-}
-
-void answer(const Control& control, const Request& request, Response& response) {
-  const std::string& path = request.path;
-  const std::string rest = path.starts_with(kPipelines) ? path.substr(kPipelines.size()) : "";
-  if (path == "/metrics") {
-    if (!has_method(request, response, "GET")) return;
-    response.status = 200;
-    response.set_content(control.metrics(), "text/plain; version=0.0.4; charset=utf-8");
-  } else if (path == "/healthz" || path == "/readyz") {
-    if (!has_method(request, response, "GET")) return;
-    std::string trouble = control.runtime.trouble();
-    if (trouble.empty() && path == "/readyz" && control.is_stopping()) trouble = "stopping";
-    reply(response, trouble.empty() ? 200 : 503, trouble.empty() ? "ok" : trouble);
-  } else if (rest.ends_with("/pause") || rest.ends_with("/resume")) {
-    if (has_method(request, response, "POST")) pause_or_resume(control, rest, request, response);
-  } else if (path == "/v1/reload") {
-    if (!has_method(request, response, "POST") || !may_change(control, request, response)) return;
-    reply(response, control.reload());
-  } else if (path.starts_with(kSources)) {
-    const bool is_put = request.method == "PUT";
-    if (!is_put && !has_method(request, response, "DELETE")) return;
-    if (!may_change(control, request, response)) return;
-    const std::string name = path.substr(kSources.size());
-    reply(response, is_put ? control.put_source(name, request.body) : control.delete_source(name));
-  } else {
-    reply(response, 404, "no such route; see /metrics, /healthz and /readyz");
-  }
+MHD_Result refuse_body(MHD_Connection* connection) {
+  return send_reply(connection,
+                    line_reply(413, concat("a body may have at most ", kMaxBodyBytes, " bytes")));
 }
 
 }  // namespace
 
-HttpServer::HttpServer(Address address)
-    : address_(std::move(address)), server_(std::make_unique<httplib::Server>()) {
-  // The default is SO_REUSEPORT, with which a second service would share our port in silence.
-  server_->set_socket_options([](socket_t socket) {
-    const int yes = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
-  // A connection holds a thread, so none is kept open, and a silent one is soon closed.
-  constexpr std::size_t kThreads = 8;
-  server_->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
-  server_->set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_read_timeout(2);
-
-  errno = 0;
-  const int port = address_.port == 0 ? server_->bind_to_any_port(address_.host) : address_.port;
-  if (port < 0 || (address_.port != 0 && !server_->bind_to_port(address_.host, port))) {
-    const int error = errno == EADDRINUSE || errno == EACCES ? errno : EADDRNOTAVAIL;
-    throw std::runtime_error(concat("cannot listen at ", url(), ": ",
-                                    std::generic_category().message(error),
-                                    "; choose another address with --listen, or \"\" for none"));
+class HttpServer::Daemon {
+ public:
+  Daemon(const Listener& listener, Control control)
+      : routes_(std::move(control), listener),
+        daemon_(MHD_start_daemon(
+            MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr,
+            nullptr, on_request, this,                          //
+            MHD_OPTION_LISTEN_SOCKET, listener.socket(),        //
+            MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,  //
+            MHD_OPTION_NOTIFY_COMPLETED, on_completed, this,    //
+            MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, this,  //
+            MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxHeadBytes,  //
+            MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,        //
+            MHD_OPTION_CONNECTION_LIMIT, kMaxThreads, MHD_OPTION_END)) {
+    if (!daemon_) throw std::runtime_error("cannot start the HTTP server");
   }
-  address_.port = port;
-}
+  Daemon(const Daemon&) = delete;
+  Daemon& operator=(const Daemon&) = delete;
 
-HttpServer::~HttpServer() {
-  server_->stop();
-}
+  ~Daemon() {
+    MHD_quiesce_daemon(daemon_);  // Which also leaves the socket to its owner.
+    connections_.wait_for_quiet(200ms);
+    MHD_stop_daemon(daemon_);
+  }
 
-std::string HttpServer::url() const {
-  const bool is_ipv6 = address_.host.find(':') != std::string::npos;
-  return concat("http://", is_ipv6 ? "[" + address_.host + "]" : address_.host, ':', address_.port);
-}
+ private:
+  static void on_connection(void* self, MHD_Connection* connection, void** entry,
+                            MHD_ConnectionNotificationCode code) {
+    Connections& connections = static_cast<Daemon*>(self)->connections_;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+      *entry = &connections.add(
+          MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    } else {
+      connections.remove(entry_of(connection));
+    }
+  }
+
+  /// Called after the head, after each part of the body, and at the end.
+  static MHD_Result on_request(void* self, MHD_Connection* connection, const char* path,
+                               const char* method, const char* /*version*/, const char* part,
+                               std::size_t* part_bytes, void** context) {
+    if (!*context) {
+      *context = new Upload;
+      const std::string length = header_of(connection, "Content-Length");
+      if (std::strtoull(length.c_str(), nullptr, 10) <= kMaxDiscardedBytes) return MHD_YES;
+      return refuse_body(connection);
+    }
+    auto& upload = *static_cast<Upload*>(*context);
+    if (const std::size_t bytes = std::exchange(*part_bytes, 0)) {
+      upload.bytes += bytes;
+      if (upload.bytes <= kMaxBodyBytes) upload.body.append(part, bytes);
+      return upload.bytes <= kMaxDiscardedBytes ? MHD_YES : MHD_NO;
+    }
+    if (upload.bytes > kMaxBodyBytes) return refuse_body(connection);
+    return static_cast<Daemon*>(self)->answer(
+        connection, {.method = method,
+                     .path = decoded(path),
+                     .query = query_of(connection),
+                     .host = header_of(connection, "Host"),
+                     .authorization = header_of(connection, "Authorization"),
+                     .body = std::move(upload.body)});
+  }
+
+  static void on_completed(void* self, MHD_Connection* connection, void** context,
+                           MHD_RequestTerminationCode /*code*/) {
+    delete static_cast<Upload*>(std::exchange(*context, nullptr));
+    static_cast<Daemon*>(self)->connections_.set_state(entry_of(connection), State::waiting);
+  }
+
+  MHD_Result answer(MHD_Connection* connection, const Request& request) {
+    connections_.set_state(entry_of(connection), State::served);
+    Reply reply = routes_.answer(request);
+    if (!reply.stream) connections_.set_state(entry_of(connection), State::replying);
+    return send_reply(connection, std::move(reply));
+  }
+
+  Connections connections_;
+  Routes routes_;
+  MHD_Daemon* daemon_;
+};
+
+HttpServer::HttpServer(Address address) : listener_(std::move(address)) {}
+
+HttpServer::~HttpServer() = default;
 
 void HttpServer::serve(Control control) {
-  server_->set_payload_max_length(std::size_t{64} << 10);
-  server_->Put(".*", [control](const Request& request, Response& response) {
-    answer(control, request, response);
-  });
-  // Ordinary handlers would wait for a body after a POST with no Content-Length.
-  server_->set_pre_routing_handler(
-      [control = std::move(control)](const Request& request, Response& response) {
-        if (request.method == "PUT") return httplib::Server::HandlerResponse::Unhandled;
-        answer(control, request, response);
-        return httplib::Server::HandlerResponse::Handled;
-      });
-  auto returned = std::make_shared<std::atomic<bool>>(false);
-  thread_ = std::jthread([this, returned] {
-    if (!server_->listen_after_bind()) log(LogLevel::error, "the HTTP server has failed");
-    *returned = true;
-  });
-  // A stop before the server runs would be lost.
-  while (!server_->is_running() && !*returned) std::this_thread::yield();
+  daemon_ = std::make_unique<Daemon>(listener_, std::move(control));
 }
 
 }  // namespace penstock

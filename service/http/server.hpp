@@ -1,35 +1,31 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
-#include <thread>
 
-#include "service/config/keys.hpp"
+#include "service/http/listener.hpp"
 #include "service/run/control.hpp"
-
-namespace httplib {
-class Server;
-}
 
 namespace penstock {
 
+/// Speaks HTTP, with a thread for each connection, and passes whole requests to `Routes`.
 class HttpServer {
  public:
   /// Takes the port, or throws. Connections wait until `serve`.
   explicit HttpServer(Address address);
-  /// Waits for the requests in progress.
+  /// Waits for the routes that are running, and a moment for clients to read.
   ~HttpServer();
 
   /// With the port that was picked.
-  std::string url() const;
+  std::string url() const { return listener_.url(); }
 
   void serve(Control control);
 
  private:
-  Address address_;
-  std::unique_ptr<httplib::Server> server_;
-  std::jthread thread_;
+  class Daemon;
+
+  Listener listener_;
+  std::unique_ptr<Daemon> daemon_;
 };
 
 }  // namespace penstock

@@ -1,0 +1,81 @@
+// What the service sends, as far as the page reads it. docs/openapi.yaml has the whole.
+
+type Point = [number, number];
+type Line = { name: string; from: Point; to: Point };
+type Zone = { name: string; polygon: Point[] };
+type Counting = { stage: string; lines: Line[]; zones: Zone[] };
+type Histogram = { bounds: number[]; counts: number[]; sum: number };
+type TimeState = "busy" | "intra_job_gap" | "inter_job_gap" | "starved";
+
+interface Source {
+  name: string;
+  type: string;
+  pipeline: string;
+  labels: Record<string, string>;
+  state: string;
+  detail: string;
+  processed: number;
+  dropped: Record<string, number>;
+  missing: number;
+  reconnects: number;
+  counting: Counting[];
+}
+
+interface Stage {
+  name: string;
+  type: string;
+  inputs: string[];
+  gives: string;
+  runs_on: "device" | "host";
+  seconds: Histogram;
+  errors: number;
+  fft_size?: number;
+}
+
+interface Pipeline {
+  name: string;
+  takes: string;
+  device: string;
+  device_model: string;
+  lanes: number;
+  paused: boolean;
+  seconds: Record<TimeState, number>;
+  latency_seconds: Histogram;
+  batch_size: Histogram;
+  stages: Stage[];
+}
+
+interface Status {
+  version: string;
+  uptime_s: number;
+  trouble: string;
+  memory_bytes: { pinned: number; device: number };
+  pipelines: Pipeline[];
+  sources: Source[];
+  sinks: { name: string; up: boolean; records: number; dropped: number }[];
+}
+
+interface Spectrum {
+  bin_hz: number;
+  channels: {
+    name?: string;
+    peaks: { hz: number | null; amplitude: number | null }[];
+    psd?: (number | null)[];
+  }[];
+}
+
+interface StageRecord {
+  time: string;
+  source: string;
+  stage: string;
+  data: Record<string, unknown>;
+}
+
+/** A source with its pipeline, and its rates over the last seconds. A rate may be NaN. */
+interface Reading {
+  source: Source;
+  pipeline: Pipeline | undefined;
+  rate: number;
+  dropped: number;
+  dropRate: number;
+}

@@ -1,0 +1,142 @@
+#include "service/http/status.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "pipeline/api/clock.hpp"
+#include "service/version.hpp"
+
+namespace penstock {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+const std::int64_t kStartNs = steady_ns();
+
+Json json_of(const Setting& setting) {
+  if (setting.is<bool>()) return setting.boolean();
+  if (setting.is<std::int64_t>()) return setting.integer();
+  if (setting.is<double>()) return setting.real();
+  if (setting.is<std::string>()) return setting.text();
+  if (setting.is<Setting::Table>()) {
+    Json table = Json::object();
+    for (const auto& [key, member] : setting.table()) {
+      if (member.is_set()) table[key] = json_of(member);
+    }
+    return table;
+  }
+  Json list = Json::array();
+  for (const Setting& each : setting.list()) list.push_back(json_of(each));
+  return list;
+}
+
+Json json_of(const HistogramStats& histogram) {
+  return {{"bounds", histogram.bounds}, {"counts", histogram.counts}, {"sum", histogram.sum}};
+}
+
+Json json_of(const StageGraph& graph, const StageGraph::Node& node, const StageStats& stats) {
+  Json inputs = Json::array();
+  for (const int input : node.inputs) {
+    inputs.push_back(input == StageGraph::kSource ? "source" : graph.node(input).name);
+  }
+  Json stage{{"name", node.name},
+             {"type", node.type->name},
+             {"inputs", std::move(inputs)},
+             {"gives", describe(node.output)},
+             {"runs_on", node.on_device ? "device" : "host"},
+             {"seconds", json_of(stats.seconds)},
+             {"errors", stats.errors}};
+  // By it a reader tells a two-sided `psd` from a one-sided one.
+  if (node.type->name == "spectrum") {
+    const Setting& size = node.params["fft_size"];
+    stage["fft_size"] = size.is_set() ? size.integer() : graph.shape_of(node.inputs.front()).block;
+  }
+  return stage;
+}
+
+Json json_of(const Pipeline& pipeline) {
+  const PipelineStats stats = pipeline.stats();
+  const StageGraph& graph = pipeline.graph();
+  Json stages = Json::array();
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    stages.push_back(json_of(graph, graph.nodes[i], stats.stages.at(i)));
+  }
+  return {{"name", pipeline.name()},
+          {"takes", name_of(graph.source.kind)},
+          {"device", pipeline.device().id()},
+          {"device_model", pipeline.device().model()},
+          {"lanes", pipeline.lanes()},
+          {"paused", stats.paused},
+          {"seconds",
+           {{"busy", stats.time.busy_s},
+            {"intra_job_gap", stats.time.intra_job_gap_s},
+            {"inter_job_gap", stats.time.inter_job_gap_s},
+            {"starved", stats.time.starved_s}}},
+          {"latency_seconds", json_of(stats.latency_seconds)},
+          {"batch_size", json_of(stats.batch_size)},
+          {"stages", std::move(stages)}};
+}
+
+Json json_of(const WatchedSource& source) {
+  const SourceInfo& info = source.attachment->info();
+  const SourceStats stats = source.attachment->stats();
+  Json dropped = Json::object();
+  for (std::size_t i = 0; i < kDropReasons; ++i) {
+    dropped[name_of(static_cast<DropReason>(i))] = stats.dropped.at(i);
+  }
+  Json counting = Json::array();
+  for (const StageInfo& stage : info.stages) {
+    if (stage.type != "count") continue;
+    counting.push_back({{"stage", stage.name},
+                        {"lines", json_of(stage.params["lines"])},
+                        {"zones", json_of(stage.params["zones"])}});
+  }
+  return {{"name", info.name},
+          {"type", info.type},
+          {"pipeline", info.pipeline},
+          {"labels", info.labels},
+          {"state", name_of(stats.state)},
+          {"detail", stats.detail},
+          {"decoder", stats.decoder},
+          {"received", stats.received},
+          {"processed", stats.processed},
+          {"dropped", std::move(dropped)},
+          {"in_flight", stats.in_flight},
+          {"missing", stats.missing},
+          {"reconnects", source.reconnects},
+          {"counting", std::move(counting)}};
+}
+
+Json json_of(const SinkStats& sink) {
+  return {
+      {"name", sink.name}, {"up", sink.up}, {"records", sink.written}, {"dropped", sink.dropped}};
+}
+
+template <class Range>
+Json list_of(const Range& range) {
+  Json list = Json::array();
+  for (const auto& each : range) list.push_back(json_of(each));
+  return list;
+}
+
+}  // namespace
+
+std::string status_json(const Control& control) {
+  Json pipelines = Json::array();
+  std::vector<WatchedSource> sources;
+  control.inspect([&](const Running& running) {
+    for (const Pipeline* pipeline : running.pipelines) pipelines.push_back(json_of(*pipeline));
+    sources.assign(running.sources.begin(), running.sources.end());
+  });
+  const MemoryStats memory = control.runtime.memory_stats();
+  const Json status{
+      {"version", version()},
+      {"uptime_s", to_seconds(steady_ns() - kStartNs)},
+      {"trouble", control.runtime.trouble()},
+      {"memory_bytes", {{"pinned", memory.pinned_bytes}, {"device", memory.device_bytes}}},
+      {"pipelines", std::move(pipelines)},
+      {"sources", list_of(sources)},
+      {"sinks", list_of(control.runtime.sink_stats())}};
+  return status.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace penstock
