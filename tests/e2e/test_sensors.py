@@ -62,7 +62,11 @@ def alarms(records):
     return [(r["data"]["event"], r["data"]["field"]) for r in select(records, stage="trigger")]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.toml")), ids=lambda p: p.name)
+# Those that need a model are run in test_detect.py.
+EXAMPLES = [p for p in (ROOT / "config").glob("*.toml") if b"PENSTOCK_MODEL" not in p.read_bytes()]
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES), ids=lambda p: p.name)
 def test_every_example_is_valid(penstock, path):
     for name in re.findall(r"\$\{(\w+)\}", path.read_text(encoding="utf-8")):
         penstock.env[name] = str(penstock.folder)

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/detect/scores.hpp"
+
+namespace penstock::kernels {
+
+inline constexpr int kMaxDetections = 300;
+
+struct Box {
+  float x1 = 0;
+  float y1 = 0;
+  float x2 = 0;
+  float y2 = 0;
+};
+
+struct Detection {
+  Box box;  ///< In the source's pixels.
+  float score = 0;
+  int label = 0;
+};
+
+/// Where each candidate has some of its numbers in a row of a model's outputs. It counts floats.
+struct Columns {
+  PENSTOCK_TWIN Scores of(const float* row, int candidate) const {
+    return {row + first + candidate * candidate_step, step, count};
+  }
+
+  int first = 0;
+  int candidate_step = 0;
+  int step = 1;
+  int count = 0;
+};
+
+/// How a detector lays out its outputs.
+struct Head {
+  int candidates = 0;
+  Columns box;
+  bool centred = false;  ///< A box is its centre and size, not its corners.
+  float unit_x = 1;      ///< What 1 is in a box, in the picture's pixels.
+  float unit_y = 1;
+  Columns scores;
+  /// The scores that are of objects, not of the background.
+  int first_class = 0;
+  int classes = 0;
+  Activation activation = Activation::none;
+  Columns objectness;  ///< If there is one, it multiplies the score.
+  Columns label;       ///< If there is one, it is the class, and there is one score.
+};
+
+/// What differs from source to source.
+struct DetectSource {
+  /// A picture's x is x * scale_x + offset_x in the source.
+  float scale_x = 1;
+  float scale_y = 1;
+  float offset_x = 0;
+  float offset_y = 0;
+  Box shown;  ///< The part of the source that the picture shows. Boxes are cut to it.
+  float min_score = 0;
+  float iou = 1;
+  const std::uint8_t* wanted = nullptr;  ///< A flag for each of the first `flags` labels.
+  int flags = 0;                         ///< 0 if all are wanted.
+};
+
+struct DetectResult {
+  int count = 0;
+  int omitted = 0;  ///< Candidates that none of `objects` suppresses, and that found no room.
+  std::array<Detection, kMaxDetections> objects;  ///< Best first.
+};
+
+struct DetectEntry {
+  const float* row = nullptr;
+  Detection* scratch = nullptr;  ///< Room for all the candidates.
+  DetectResult* result = nullptr;
+  DetectSource source;
+};
+
+/// Gives each candidate its best class, and keeps those that no better one of that class overlaps.
+/// One with a box or a score that is not finite is no candidate.
+struct DetectArgs {
+  Table<DetectEntry> table;
+  Head head;
+};
+
+void detect_cpu(const DetectArgs& args);
+
+}  // namespace penstock::kernels

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/detect/detect.hpp"
+#include "pipeline/api/shape.hpp"
+#include "plugins/stages/infer/labels.hpp"
+
+namespace penstock {
+
+/// How to read one model's outputs.
+struct Decoding {
+  kernels::Head head;
+  /// One for each class. Where the model gives the class as a number, there may be too few.
+  Labels labels;
+  bool is_named = false;  ///< Else `labels` are numbers.
+};
+
+Param format_param();
+
+/// Throws `SettingError` if the outputs are not of the stage's `format`, or its labels do not fit.
+Decoding plan_decoding(const Setting& params, const Shape& input);
+
+}  // namespace penstock

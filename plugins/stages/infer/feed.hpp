@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "pipeline/api/shape.hpp"
+#include "plugins/stages/infer/model.hpp"
+
+namespace penstock {
+
+/// How the stage's input becomes rows of a model's.
+class Feed {
+ public:
+  /// Throws `SettingError`, with the values that would fit, if `given` does not.
+  Feed(const Model::Port& port, const Shape& given);
+
+  /// Of the model's input with this many rows.
+  Dims dims(std::size_t rows) const;
+  std::size_t row_bytes() const { return row_bytes_; }
+
+  /// How many rows an item of samples makes: one for all its channels, or one for each. Throws if
+  /// the model takes neither.
+  int rows_for(const kernels::SampleLayout& source) const;
+
+  /// Of a picture's entry it reads only `input`.
+  void write(const kernels::BlockEntry& item, int row, std::byte* to) const;
+
+ private:
+  void fit_picture(const Model::Port& port, const Shape& given);
+  void fit_samples(const Model::Port& port, const Shape& given);
+
+  Dims dims_;
+  std::size_t row_bytes_ = 0;
+  std::optional<kernels::SampleTensor> samples_;
+};
+
+}  // namespace penstock

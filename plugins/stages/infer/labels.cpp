@@ -1,0 +1,113 @@
+#include "plugins/stages/infer/labels.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <optional>
+#include <system_error>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
+
+std::string read_file(const std::string& path) {
+  const auto refusal = [&](const std::string& reason) {
+    return SettingError("labels", concat(path, ' ', reason));
+  };
+  std::string text(kMaxFileBytes + 1, '\0');
+  std::ifstream file(path, std::ios::binary);
+  if (file.read(text.data(), std::ssize(text))) {
+    throw refusal(concat("is larger than the limit of ", kMaxFileBytes >> 20, " MiB"));
+  }
+  if (!file.eof()) throw refusal("cannot be read: " + std::generic_category().message(errno));
+  text.resize(file.gcount());
+  if (text.find('\0') != std::string::npos) throw refusal("is not UTF-8 text");
+  return text;
+}
+
+Labels split_lines(std::string_view text) {
+  if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) {
+    text.remove_prefix(kMark.size());
+  }
+  Labels lines;
+  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != text.npos;) {
+    const std::string_view line = text.substr(at, text.find_first_of("\r\n", at) - at);
+    lines.emplace_back(line.substr(0, line.find_last_not_of(" \t") + 1));
+    at += line.size();
+  }
+  return lines;
+}
+
+// Each of these takes something from the start of `text`, after any spaces.
+
+void take_spaces(std::string_view& text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \r\n"), text.size()));
+}
+
+bool take(std::string_view& text, std::string_view word) {
+  take_spaces(text);
+  if (!text.starts_with(word)) return false;
+  text.remove_prefix(word.size());
+  return true;
+}
+
+std::optional<std::string> take_quoted(std::string_view& text) {
+  take_spaces(text);
+  if (!text.starts_with('\'') && !text.starts_with('"')) return std::nullopt;
+  std::string value;
+  for (std::size_t at = 1; at < text.size(); ++at) {
+    if (text[at] == text.front()) {
+      text.remove_prefix(at + 1);
+      return value;
+    }
+    if (text[at] == '\\' && at + 1 < text.size()) ++at;
+    value += text[at];
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Param labels_param() {
+  return Param::list("labels",
+                     "The classes' names in order; a file has one on each line. By default the "
+                     "model's own, or else their numbers.",
+                     Param::text("", ""))
+      .or_file();
+}
+
+Labels given_labels(const Setting& params) {
+  const Setting& given = params["labels"];
+  Labels labels;
+  if (given.is<std::string>()) {
+    labels = split_lines(read_file(given.text()));
+    if (labels.empty()) throw SettingError("labels", given.text() + " has no names in it");
+  } else {
+    for (const Setting& label : given.list()) labels.push_back(label.text());
+  }
+  return labels;
+}
+
+Labels parse_names(std::string_view text) {
+  const bool has_keys = take(text, "{");
+  if (!has_keys && !take(text, "[")) return {};
+  Labels labels;
+  do {
+    if (has_keys && !take(text, std::to_string(labels.size()) + ':')) return {};
+    const std::optional<std::string> name = take_quoted(text);
+    if (!name) return {};
+    labels.push_back(*name);
+  } while (take(text, ","));
+  return take(text, has_keys ? "}" : "]") ? labels : Labels{};
+}
+
+Labels numbered_labels(std::size_t count) {
+  Labels labels(count);
+  for (std::size_t index = 0; index < count; ++index) labels[index] = std::to_string(index);
+  return labels;
+}
+
+}  // namespace penstock
