@@ -11,8 +11,8 @@ namespace {
 
 /// For a stream that has neither timestamps nor a rate.
 constexpr std::int64_t kAssumedDurationNs = kNsPerSecond / 25;
-/// A step back of up to this much is jitter, and `pts` waits for it. A longer one is a new series.
-constexpr std::int64_t kMaxJitterNs = kNsPerSecond / 2;
+/// Live input whose timestamps get further ahead of the clock in one step has begun a new series.
+constexpr std::int64_t kMaxLeapNs = 10 * kNsPerSecond;
 /// A paced file that was held up for longer goes on from there, rather than catch up in a burst.
 constexpr std::int64_t kMaxLagNs = kNsPerSecond;
 
@@ -49,7 +49,7 @@ Timeline::Place Timeline::place(std::optional<std::int64_t> stamp_ns, std::int64
 
   if (stamp_ns && stamp_to_pts_ns_) {
     const std::int64_t step_ns = *stamp_ns + *stamp_to_pts_ns_ - last.pts_ns;
-    if (step_ns < -kMaxJitterNs) {
+    if (step_ns < -kMaxJitterNs || (live_ && step_ns > now_ns - last_arrival_ns_ + kMaxLeapNs)) {
       place.restarts = true;
       stamp_to_pts_ns_.reset();
     } else {

@@ -24,6 +24,10 @@ class Timeline {
     bool restarts = false;         ///< The item does not continue the one before it.
   };
 
+  /// A step back of up to this much is jitter, and `pts` waits for it. A longer one is a new
+  /// series.
+  static constexpr std::int64_t kMaxJitterNs = 500'000'000;
+
   explicit Timeline(const Setting& params);
 
   /// Before each pass over a file and each connection: the timestamps to come are a new series.

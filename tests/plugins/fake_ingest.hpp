@@ -26,6 +26,11 @@ class FakeIngest final : public Ingest {
     bool in_slot = false;  ///< Whether its bytes lay in memory from `acquire`.
   };
 
+  struct Tap {
+    std::shared_ptr<const Packet> packet;
+    std::size_t commits_before;
+  };
+
   const SourceInfo& info() const override { return info_; }
   std::uint32_t block() const override { return block_samples; }
 
@@ -45,8 +50,10 @@ class FakeIngest final : public Ingest {
 
   void skip(std::uint64_t missing) override { position_ += missing; }
   void drop(DropReason /*reason*/, std::uint64_t frames) override { position_ += frames; }
-  bool wants_packets() const override { return false; }
-  void tap(const std::shared_ptr<const Packet>& /*packet*/) override {}
+  bool wants_packets() const override { return records_packets; }
+  void tap(const std::shared_ptr<const Packet>& packet) override {
+    taps.push_back({packet, commits.size()});
+  }
   void restart() override { restarted_ = true; }
   void set_live() override { live = true; }
   void report(SourceState /*state*/, std::string /*detail*/) override {}
@@ -73,10 +80,12 @@ class FakeIngest final : public Ingest {
   std::size_t max_slot_bytes = std::numeric_limits<std::size_t>::max();
   std::uint32_t block_samples = 0;
   bool keep_slots = false;
+  bool records_packets = false;
   /// Returns false to close the ring.
   std::function<bool(const Commit&)> on_commit;
 
   std::vector<Commit> commits;
+  std::vector<Tap> taps;
   std::shared_ptr<Lent> lent = std::make_shared<Lent>();
   std::atomic<bool> live = false;
   std::atomic<std::size_t> copied_bytes = 0;

@@ -175,6 +175,40 @@ TEST_F(Video, ALoopGoesOnFromTheEndWhateverTheFileIsCalled) {
   }
 }
 
+TEST_F(Video, PacketsAreTappedAheadOfTheirFramesAndOnTheSameTimeline) {
+  if (!has_element("x264enc")) GTEST_SKIP() << "GStreamer has no x264enc";
+  const std::string encoder = " ! x264enc bframes=2 b-adapt=false key-int-max=6 ! h264parse";
+  const std::string path = record("b.mp4", frames(12) + encoder + " ! mp4mux");
+  const std::string live = "videotestsrc is-live=true num-buffers=12 ! video/x-raw,framerate=50/1";
+  for (const Setting::Table& params : {Setting::Table{{"uri", path}, {"rotate", 90}},
+                                       {{"launch", live + encoder}, {"rotate", 90}}}) {
+    const auto source = make_plugin(type(), params);
+    FakeIngest ingest;
+    ingest.records_packets = true;
+    source->run(ingest, {});
+    source->run(ingest, {});
+    ASSERT_EQ(ingest.commits.size(), 24);
+    ASSERT_EQ(ingest.taps.size(), 24);
+    std::set<std::size_t> shown;
+    for (std::size_t i = 0; i < 24; ++i) {
+      const Packet& packet = *ingest.taps[i].packet;
+      const auto commit = std::ranges::find(ingest.commits, packet.pts_ns,
+                                            [](const auto& each) { return each.item.pts_ns; });
+      ASSERT_NE(commit, ingest.commits.end()) << i;
+      const std::size_t index = commit - ingest.commits.begin();
+      shown.insert(index);
+      EXPECT_LE(ingest.taps[i].commits_before, index);
+      EXPECT_TRUE(ingest.live || packet.time_ns == commit->item.time_ns);
+      EXPECT_LE(packet.dts_ns.value(), packet.pts_ns);
+      EXPECT_EQ(packet.is_keyframe, i % 6 == 0);
+      EXPECT_EQ(packet.orientation, Orientation::rotate_90);
+      EXPECT_TRUE(!packet.bytes.empty() && packet.caps->starts_with("video/x-h264"));
+      EXPECT_EQ(packet.caps == ingest.taps[0].packet->caps, i < 12);
+    }
+    EXPECT_EQ(shown.size(), 24);
+  }
+}
+
 TEST_F(Video, MaxFpsThinsOutEvenly) {
   for (const auto& [max_fps, expected] : std::map<double, std::vector<std::int64_t>>{
            {2, {0, 500}}, {4, {0, 300, 500}}, {10, {0, 100, 200, 300, 400, 500}}}) {

@@ -89,10 +89,11 @@ void Playback::probe(GstPad* pad, int types, Probe callback) {
 void Playback::consume(GstPad* pad, std::function<bool(GstBuffer*)> callback) {
   probe(pad, GST_PAD_PROBE_TYPE_BUFFER,
         [this, callback = std::move(callback)](GstPadProbeInfo* info) {
-          consumed_any_ = consuming_ = true;
+          consumed_any_ = true;
+          set_consuming(true);
           if (!callback(GST_PAD_PROBE_INFO_BUFFER(info))) ending_.request_stop();
-          last_data_ns_ = steady_ns();
-          consuming_ = false;
+          set_consuming(false);
+          last_data_ns_ = own_time_ns();
           return GST_PAD_PROBE_DROP;
         });
 }
@@ -201,7 +202,7 @@ void Playback::set_up_source(GstElement* source) {
   const auto watch = [this](GstPad* pad) {
     probe(pad, GST_PAD_PROBE_TYPE_PUSH | GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST,
           [this](GstPadProbeInfo*) {
-            last_data_ns_ = steady_ns();
+            last_data_ns_ = own_time_ns();
             return GST_PAD_PROBE_OK;
           });
   };
@@ -225,11 +226,15 @@ void Playback::set_up_element(GstElement* element) {
     // When it may seek, it finds no audio in a file whose data has an odd number of bytes.
     probe(pad_of(element, "sink").get(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, refuse_pull_mode);
   }
-  if (!is_a(element, media_.decoders)) return;
+  // Each keyframe then brings the parameter sets, so that a recording can begin with it.
+  if (factory == "h264parse" || factory == "h265parse")
+    set_default(element, "config-interval", "-1");
+  if (!is_a(element, media_.decoders) || GST_IS_BIN(element)) return;
 
   ingest_.set_decoder(std::string(factory));
   const unsigned threads = std::min(std::thread::hardware_concurrency(), kMaxDecoderThreads);
   set_default(element, "max-threads", std::to_string(threads));
+  if (on_decoder_) on_decoder_(element);
   if (is_a(element, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
     // A video decoder keeps its pictures, to predict later ones from. Either it decodes in a slot
     // and GStreamer copies that, which the allocator counts, or it copies into the slot itself.
@@ -246,12 +251,24 @@ void Playback::set_live() {
   live_ = true;
 }
 
+void Playback::set_consuming(bool consuming) {
+  const std::scoped_lock lock(clock_mutex_);
+  const std::int64_t now_ns = steady_ns();
+  consumed_ns_ += now_ns - consuming_since_ns_.value_or(now_ns);
+  consuming_since_ns_ = consuming ? std::optional(now_ns) : std::nullopt;
+}
+
+std::int64_t Playback::own_time_ns() const {
+  const std::scoped_lock lock(clock_mutex_);
+  return consuming_since_ns_.value_or(steady_ns()) - consumed_ns_;
+}
+
 bool Playback::play() {
   const Handle<GstBus> bus(gst_element_get_bus(pipeline_.get()));
   const std::stop_callback wake(ending_.get_token(), [&bus] {
     gst_bus_post(bus.get(), gst_message_new_application(nullptr, gst_structure_new_empty("wake")));
   });
-  last_data_ns_ = steady_ns();
+  last_data_ns_ = own_time_ns();
   // A live source gives nothing while paused, so this is known before its first buffer.
   GstStateChangeReturn change = gst_element_set_state(pipeline_.get(), GST_STATE_PAUSED);
   if (change == GST_STATE_CHANGE_NO_PREROLL) set_live();
@@ -282,8 +299,8 @@ bool Playback::play() {
 }
 
 void Playback::check_not_stalled() const {
-  if (consuming_ || !(live_ || input_.is_remote())) return;
-  if (to_seconds(steady_ns() - last_data_ns_) > input_.stall_timeout_s) {
+  if (!live_ && !input_.is_remote()) return;
+  if (to_seconds(own_time_ns() - last_data_ns_) > input_.stall_timeout_s) {
     throw SourceError(SourceState::stalled, concat("no data for ", input_.stall_timeout_s, " s"));
   }
 }

@@ -5,6 +5,7 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -43,6 +44,9 @@ class Playback {
   /// false to end the playback.
   void consume(GstPad* pad, std::function<bool(GstBuffer*)> callback);
 
+  /// `callback` gets each decoder of the media, before that sees any data.
+  void on_decoder(std::function<void(GstElement*)> callback) { on_decoder_ = std::move(callback); }
+
   /// Unlike the others, `callback` runs on the thread of `run`, several times a second.
   void tick(std::function<void()> callback) { on_tick_ = std::move(callback); }
 
@@ -55,6 +59,9 @@ class Playback {
 
   /// Known before the first buffer.
   bool is_live() const { return live_; }
+  /// A steady clock that stands still while the consumer has a buffer. Time that the consumer takes
+  /// is the fault of neither the input nor the decoder.
+  std::int64_t own_time_ns() const;
   /// Requested when `run` is about to return, for whatever reason.
   std::stop_token ending() const { return ending_.get_token(); }
 
@@ -71,9 +78,9 @@ class Playback {
   void set_up_source(GstElement* source);
   void set_up_element(GstElement* element);
   void set_live();
+  void set_consuming(bool consuming);
   /// Returns true at the end of the input.
   bool play();
-  /// Time that the consumer takes is not the input's fault.
   void check_not_stalled() const;
 
   const Input& input_;
@@ -81,10 +88,14 @@ class Playback {
   Ingest& ingest_;
   std::string password_;
   OpenFile pipe_;
+  std::function<void(GstElement*)> on_decoder_;
   std::function<void()> on_tick_;
 
+  mutable std::mutex clock_mutex_;
+  std::optional<std::int64_t> consuming_since_ns_;
+  std::int64_t consumed_ns_ = 0;
+
   std::atomic<bool> live_ = false;
-  std::atomic<bool> consuming_ = false;
   std::atomic<bool> consumed_any_ = false;
   std::atomic<std::int64_t> last_data_ns_ = 0;
   std::stop_source ending_;

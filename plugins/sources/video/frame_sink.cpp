@@ -1,5 +1,8 @@
 #include "plugins/sources/video/frame_sink.hpp"
 
+#include <algorithm>
+#include <limits>
+
 #include "pipeline/api/clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
@@ -14,14 +17,13 @@ std::int64_t duration_of(const GstBuffer* buffer, const GstVideoInfo& info) {
 
 }  // namespace
 
-bool RateLimit::takes(const Timeline::Place& place) {
-  if (max_fps_ == 0) return true;
+std::optional<std::uint64_t> RateLimit::take(const Timeline::Place& place) {
+  if (max_fps_ == 0) return std::numeric_limits<std::uint64_t>::max();
   // Rounding or jitter may put a frame just short of the period that it belongs to.
   const double seconds = to_seconds(place.pts_ns + place.duration_ns / 4);
   const auto period = static_cast<std::int64_t>(seconds * max_fps_);
-  if (period <= last_period_) return false;
-  last_period_ = period;
-  return true;
+  if (period <= last_period_) return std::nullopt;
+  return period - std::exchange(last_period_, period) - 1;
 }
 
 FrameSink::FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule)
@@ -50,7 +52,11 @@ FrameSink::FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule
                    return answer(gst_pad_probe_info_get_query(info)) ? GST_PAD_PROBE_HANDLED
                                                                      : GST_PAD_PROBE_OK;
                  });
-  playback.consume(pad.get(), [this](GstBuffer* buffer) { return commit(buffer); });
+  playback.consume(pad.get(), [this](GstBuffer* buffer) { return take(buffer); });
+  playback.on_decoder([this](GstElement* decoder) {
+    const std::scoped_lock lock(ledgers_mutex_);
+    ledgers_.emplace_back(playback_, ingest_, decoder, ledgers_.size());
+  });
 }
 
 void FrameSink::on_input_event(GstEvent* event) {
@@ -103,14 +109,65 @@ void FrameSink::offer_pool(GstQuery* query) {
   gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, nullptr);
 }
 
-bool FrameSink::commit(GstBuffer* buffer) {
+bool FrameSink::take(GstBuffer* buffer) {
+  const std::optional<Origin> origin = origin_of(buffer);
+  PacketLedger* packets = origin ? &ledger(origin->ledger) : nullptr;
+  std::optional<std::int64_t> stamp_ns = stamp_of(buffer, segment_);
+  const auto sent_ns = packets ? packets->stamp_of_packet(origin->packet) : std::nullopt;
+  // After a jump back, a decoder repeats its last timestamp until the stream has caught up.
+  if (stamp_ns && sent_ns && *sent_ns < *stamp_ns - Timeline::kMaxJitterNs) stamp_ns = sent_ns;
+
   Timeline& timeline = schedule_.timeline;
   if (playback_.is_live()) timeline.set_live();
-  const Timeline::Place place =
-      timeline.place(stamp_of(buffer, segment_), duration_of(buffer, info_));
+  const Timeline::Place place = timeline.place(stamp_ns, duration_of(buffer, info_));
   if (place.restarts) ingest_.restart();
-  if (!schedule_.rate_limit.takes(place)) return true;
+  timeline.pace(place.pts_ns, playback_.ending());
+  if (playback_.ending().stop_requested()) return false;
 
+  format_.orientation = turned(tagged_, schedule_.rotate_degrees);
+  if (packets) {
+    packets->tap(origin->packet, {.stamp_ns = sent_ns ? sent_ns : stamp_ns,
+                                  .pts_ns = place.pts_ns,
+                                  .time_ns = playback_.is_live() ? wall_ns() : place.time_ns,
+                                  .orientation = format_.orientation,
+                                  .restarts = place.restarts});
+  }
+  note_losses(place, packets ? packets->settle(origin->packet)
+                             : Evidence{.broke = continuity_.breaks_at(buffer)});
+  const std::optional<std::uint64_t> room = schedule_.rate_limit.take(place);
+  if (!room) return true;
+  report_losses(*room);
+  return commit(buffer, place);
+}
+
+PacketLedger& FrameSink::ledger(std::size_t index) {
+  const std::scoped_lock lock(ledgers_mutex_);
+  return ledgers_.at(index);
+}
+
+void FrameSink::note_losses(const Timeline::Place& place, const Evidence& evidence) {
+  const std::optional<std::int64_t> last_pts_ns = std::exchange(last_pts_ns_, place.pts_ns);
+  std::optional<std::int64_t> step_ns;
+  if (last_pts_ns && !place.restarts) step_ns = place.pts_ns - *last_pts_ns;
+  const Losses losses = loss_finder_.next(step_ns, evidence);
+  unreported_.missing += losses.missing;
+  unreported_.skipped += losses.skipped;
+  unreported_.undecodable += losses.undecodable;
+}
+
+void FrameSink::report_losses(std::uint64_t room) {
+  const auto fit = [&room](std::uint64_t frames) {
+    frames = std::min(frames, room);
+    room -= frames;
+    return frames;
+  };
+  const Losses losses = std::exchange(unreported_, {});
+  if (const auto frames = fit(losses.skipped)) ingest_.drop(DropReason::decoder, frames);
+  if (const auto frames = fit(losses.undecodable)) ingest_.drop(DropReason::error, frames);
+  if (const auto frames = fit(losses.missing)) ingest_.skip(frames);
+}
+
+bool FrameSink::commit(GstBuffer* buffer, const Timeline::Place& place) {
   Item item{.pts_ns = place.pts_ns, .time_ns = place.time_ns};
   if (locate_planes(pinned_bytes(buffer), info_, gst_buffer_get_video_meta(buffer), item)) {
     item.slot = hold(buffer);
@@ -119,10 +176,7 @@ bool FrameSink::commit(GstBuffer* buffer) {
     if (!locate_planes(pinned_bytes(copy.get()), info_, nullptr, item)) return false;  // No slot.
     item.slot = hold(copy.get());
   }
-
-  timeline.pace(place.pts_ns, playback_.ending());
-  format_.orientation = turned(tagged_, schedule_.rotate_degrees);
-  return !playback_.ending().stop_requested() && ingest_.commit(std::move(item), format_);
+  return ingest_.commit(std::move(item), format_);
 }
 
 Handle<GstBuffer> FrameSink::copy_to_slot(GstBuffer* buffer) {

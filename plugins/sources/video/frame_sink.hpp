@@ -4,11 +4,15 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/playback.hpp"
 #include "plugins/sources/timeline.hpp"
 #include "plugins/sources/video/frame_format.hpp"
+#include "plugins/sources/video/packet_ledger.hpp"
 
 namespace penstock::gst {
 
@@ -18,7 +22,8 @@ class RateLimit {
   /// 0 takes all.
   explicit RateLimit(double max_fps) : max_fps_(max_fps) {}
 
-  bool takes(const Timeline::Place& place);
+  /// If it takes the frame: how many more it would have taken since the last, had they come.
+  std::optional<std::uint64_t> take(const Timeline::Place& place);
 
  private:
   double max_fps_;
@@ -49,7 +54,12 @@ class FrameSink {
   /// False leaves the query to the element.
   bool answer(GstQuery* query);
   void offer_pool(GstQuery* query);
-  bool commit(GstBuffer* buffer);
+  bool take(GstBuffer* buffer);
+  PacketLedger& ledger(std::size_t index);
+  void note_losses(const Timeline::Place& place, const Evidence& evidence);
+  /// Reports no more than `room` of them.
+  void report_losses(std::uint64_t room);
+  bool commit(GstBuffer* buffer, const Timeline::Place& place);
   /// For a frame from an element that declined the pool.
   Handle<GstBuffer> copy_to_slot(GstBuffer* buffer);
 
@@ -62,11 +72,18 @@ class FrameSink {
   /// 4:4:4 into RGB, which it does less accurately than a stage.
   std::atomic<int> families_ = kAllFamilies;
 
+  std::mutex ledgers_mutex_;
+  std::deque<PacketLedger> ledgers_;  ///< One for each decoder that the playback has had.
+
   // The streaming thread's.
   GstSegment segment_{};
   GstVideoInfo info_{};
   FrameFormat format_;
   Orientation tagged_ = Orientation::upright;
+  Continuity continuity_;  ///< Of frames that come raw.
+  LossFinder loss_finder_;
+  Losses unreported_;
+  std::optional<std::int64_t> last_pts_ns_;
 };
 
 }  // namespace penstock::gst
