@@ -31,6 +31,16 @@ std::string lines_of(std::span<const Record> records) {
   return lines;
 }
 
+/// The lines of source "a", and the others.
+std::array<std::string, 2> by_source(const std::string& lines) {
+  std::array<std::string, 2> sorted;
+  std::istringstream stream(lines);
+  for (std::string line; std::getline(stream, line);) {
+    sorted.at(line.find(R"("source":"a")") == std::string::npos ? 1 : 0) += line + '\n';
+  }
+  return sorted;
+}
+
 std::string error_of(const std::function<void()>& action) {
   try {
     action();
@@ -110,12 +120,60 @@ TEST(RecordJson, AnyValueGivesValidJson) {
             "\n");
 }
 
-TEST_F(Jsonl, AppendsAndKeepsATornLineApart) {
+TEST_F(Jsonl, AppendsAndKeepsTheUsersOwnText) {
   const auto some = records("a", 5000);
-  for (const std::string before : {"", "{}\n", "{}\n{\"id"}) {
+  for (const std::string before : {"", "{}\n", "{}\r\n", "{}", "notes", "\n{\"id\":7"}) {
     EXPECT_EQ(open({{"path", folder_.write("out", before)}})->write(some), some.size());
-    EXPECT_EQ(folder_.read("out"), before + (before.ends_with('d') ? "\n" : "") + lines_of(some));
+    const bool is_open = !before.empty() && !before.ends_with('\n');
+    EXPECT_TRUE(folder_.read("out") == before + (is_open ? "\n" : "") + lines_of(some)) << before;
   }
+}
+
+TEST_F(Jsonl, ReopensWholeWhereverACrashCutIt) {
+  const auto some = records(std::string(1100, 'a'), 1);
+  const std::string line = lines_of(some);
+  for (std::size_t kept = 0; kept < line.size(); kept += kept == 60 ? 1100 : 1) {
+    // A power cut may leave zeros in place of the rest.
+    const std::string zeros(kept % 2 * 100, '\0');
+    open({{"path", folder_.write("out", concat(line, line.substr(0, kept), zeros))}})->write(some);
+    const bool lacked_only_its_break = kept == line.size() - 1;
+    ASSERT_EQ(folder_.read("out"), concat(line, line, lacked_only_its_break ? line : "")) << kept;
+  }
+}
+
+TEST_F(Jsonl, FollowsItsPathWhenTheFileIsMovedOrEmptied) {
+  const auto some = records("a", 2);
+  const auto sink = open({{"path", folder_.path("out")}});
+  sink->write(some);
+  fs::rename(folder_.path("out"), folder_.path("moved"));
+  sink->write(some);
+  EXPECT_EQ(folder_.read("moved"), lines_of(some));
+  EXPECT_EQ(folder_.read("out"), lines_of(some));
+  fs::resize_file(folder_.path("out"), 0);
+  sink->write(some);
+  EXPECT_EQ(folder_.read("out"), lines_of(some));
+}
+
+TEST_F(Jsonl, TwoSinksShareAFileThatRotates) {
+  const std::array batches{records("a", 500), records("b", 500)};
+  const std::size_t file_bytes = lines_of(batches[0]).size() / 10;
+  const auto write = [&](const std::string& name, std::span<const Record> batch) {
+    const auto sink = open(
+        {{"path", folder_.path(name)}, {"rotate_mb", static_cast<double>(file_bytes) / (1 << 20)}});
+    for (std::size_t i = 0; i < batch.size(); i += 4) sink->write(batch.subspan(i, 4));
+  };
+  fs::create_symlink("out", folder_.path("link"));
+  {
+    const std::jthread first(write, "out", std::span(batches[0]));
+    const std::jthread second(write, "link", std::span(batches[1]));
+  }
+  std::string all;
+  for (int age = 19; age >= 0; --age) {
+    const std::string content = folder_.read(age > 0 ? concat("out.", age) : "out");
+    EXPECT_EQ(content.size(), file_bytes);
+    all += content;
+  }
+  EXPECT_TRUE(by_source(all) == (std::array{lines_of(batches[0]), lines_of(batches[1])}));
 }
 
 TEST_F(Jsonl, ASourceHasItsOwnFileInsideTheFolder) {
@@ -210,12 +268,7 @@ TEST_F(Jsonl, TwoSinksShareStandardOutputByLinesUntilItIsClosed) {
   close(pipe_ends[1]);
 
   EXPECT_EQ(error, "closed: cannot write to standard output: Broken pipe");
-  std::array<std::string, 2> sorted;
-  std::istringstream stream(output);
-  for (std::string line; std::getline(stream, line);) {
-    sorted.at(line.find(R"("source":"a")") == std::string::npos ? 1 : 0) += line + '\n';
-  }
-  EXPECT_TRUE(sorted == (std::array{lines_of(batches[0]), lines_of(batches[1])}));
+  EXPECT_TRUE(by_source(output) == (std::array{lines_of(batches[0]), lines_of(batches[1])}));
 }
 
 TEST_F(Jsonl, RefusalsNameTheCause) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <limits>
 #include <map>
 
 #include "pipeline/api/log.hpp"
@@ -41,11 +40,11 @@ class JsonlSink final : public Sink {
       if (path_ == kStandardOutput) {
         throw SettingError("rotate_mb", "needs a path: standard output cannot be rotated");
       }
-      rotate_bytes_ = static_cast<std::uint64_t>(rotate_mb.real() * (1 << 20));
+      rotation_.max_bytes = static_cast<std::uint64_t>(rotate_mb.real() * (1 << 20));
     } else if (params["keep"].is_set()) {
       throw SettingError("keep", "needs rotate_mb");
     }
-    if (params["keep"].is_set()) keep_ = params["keep"].integer();
+    if (params["keep"].is_set()) rotation_.keep = params["keep"].integer();
   }
 
   void open(SinkHost& /*host*/) override {
@@ -74,30 +73,25 @@ class JsonlSink final : public Sink {
     return written;
   }
 
+  void close() override { files_.clear(); }
+
  private:
   struct OpenFile {
-    explicit OpenFile(std::string path) : file(std::move(path)) {}
+    OpenFile(std::string path, Rotation rotation) : file(std::move(path), rotation) {}
 
     LineFile file;
     std::uint64_t last_use = 0;
   };
 
-  /// Writes the first record, and those after it that go to the same file and fit in.
+  /// Writes the first record, and those after it that go to the same file.
   std::size_t write_some(std::span<const Record> records) {
     const SourceInfo* source = records.front().source;
     LineFile& file = file_of(per_source_ ? std::string_view(source->name) : std::string_view());
     lines_.clear();
     for (const Record& record : records) {
-      const std::size_t before = lines_.size();
-      if (before >= kWriteBytes || (per_source_ && record.source != source)) break;
+      if (lines_.size() >= kWriteBytes || (per_source_ && record.source != source)) break;
       append_json(lines_, record);
       lines_ += '\n';
-      if (file.size_bytes() + lines_.size() <= rotate_bytes_) continue;
-      if (before > 0) {
-        lines_.resize(before);
-        break;
-      }
-      if (file.size_bytes() > 0) file.rotate(keep_);
     }
     return file.append(lines_);
   }
@@ -109,7 +103,7 @@ class JsonlSink final : public Sink {
         files_.erase(std::ranges::min_element(
             files_, {}, [](const auto& entry) { return entry.second.last_use; }));
       }
-      found = files_.try_emplace(std::string(source), path_of(source)).first;
+      found = files_.try_emplace(std::string(source), path_of(source), rotation_).first;
     }
     found->second.last_use = ++uses_;
     return found->second.file;
@@ -127,8 +121,7 @@ class JsonlSink final : public Sink {
 
   std::string path_;
   bool per_source_;
-  std::uint64_t rotate_bytes_ = std::numeric_limits<std::uint64_t>::max();
-  std::optional<std::int64_t> keep_;
+  Rotation rotation_;
   std::map<std::string, OpenFile, std::less<>> files_;  ///< By source, or one under "".
   std::uint64_t uses_ = 0;
   std::string lines_;

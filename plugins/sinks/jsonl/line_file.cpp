@@ -2,24 +2,24 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <fstream>
 #include <mutex>
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
+#include "plugins/sinks/jsonl/last_line.hpp"
 
 namespace penstock {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// A pipe takes a long write in pieces, between which another sink's could land.
+/// Sinks on standard output have one descriptor, so `flock` does not keep them apart.
 std::mutex standard_output_mutex;
 
 struct Written {
@@ -43,17 +43,21 @@ Written write_all(int descriptor, std::string_view text) {
   return {done, 0};
 }
 
-bool lacks_last_line_break(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  char last = '\n';
-  file.seekg(-1, std::ios::end).get(last);
-  return last != '\n';
+/// The whole lines among the first `bytes`.
+std::string_view lines_within(std::string_view lines, std::size_t bytes) {
+  return lines.substr(0, lines.substr(0, bytes).rfind('\n') + 1);
 }
 
 }  // namespace
 
-LineFile::LineFile(std::string path) : path_(std::move(path)) {
+LineFile::LineFile(std::string path, Rotation rotation)
+    : path_(std::move(path)), rotation_(rotation) {
   open();
+  // Whoever has the lock has mended it already, and a reload must not wait for them.
+  if (is_regular() && path_ != kStandardOutput && ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) {
+    if (refresh()) mend_last_line();
+    unlock();
+  }
 }
 
 LineFile::~LineFile() {
@@ -61,37 +65,45 @@ LineFile::~LineFile() {
 }
 
 std::size_t LineFile::append(std::string_view lines) {
-  std::unique_lock lock(standard_output_mutex, std::defer_lock);
-  if (path_ == kStandardOutput) lock.lock();
-  if (descriptor_ < 0) open();
+  std::unique_lock guard(standard_output_mutex, std::defer_lock);
+  if (path_ == kStandardOutput) guard.lock();
+  std::size_t done = 0;
+  try {
+    while (done < lines.size()) {
+      lock();
+      done += append_some(lines.substr(done));
+      unlock();
+    }
+  } catch (const std::exception&) {
+    unlock();
+    if (done == 0) throw;  // Otherwise the next call meets the same error, and reports it.
+  }
+  return static_cast<std::size_t>(std::ranges::count(lines.substr(0, done), '\n'));
+}
+
+std::size_t LineFile::append_some(std::string_view lines) {
+  if (is_regular()) {
+    mend_last_line();
+    const std::uint64_t taken = *size_bytes_ + (ends_mid_line_ ? 1 : 0);
+    const std::uint64_t room = rotation_.max_bytes - std::min(taken, rotation_.max_bytes);
+    const std::size_t first_line_bytes = lines.find('\n') + 1;
+    if (taken > 0 && first_line_bytes > room) {
+      rotate();
+      return 0;
+    }
+    lines = lines_within(lines, std::max(room, first_line_bytes));
+  }
   if (ends_mid_line_) {
     if (const int error = write_all(descriptor_, "\n").error) fail("write to", error);
     ends_mid_line_ = false;
+    if (size_bytes_) ++*size_bytes_;
   }
-
   const auto [bytes, error] = write_all(descriptor_, lines);
-  const std::string_view whole = lines.substr(0, lines.substr(0, bytes).rfind('\n') + 1);
-  if (whole.size() < bytes) ends_mid_line_ = !take_back(bytes - whole.size());
-  if (whole.empty()) fail("write to", error);
-  if (is_regular_) size_bytes_ += whole.size();
-  return static_cast<std::size_t>(std::ranges::count(whole, '\n'));
-}
-
-void LineFile::rotate(std::optional<std::int64_t> keep) {
-  const auto name = [&](std::int64_t age) { return age == 0 ? path_ : concat(path_, '.', age); };
-  close();
-  std::error_code error;
-  std::int64_t files = 0;
-  while (fs::exists(name(files), error)) ++files;
-  for (std::int64_t age = files - 1; age >= 0; --age) {
-    if (keep && age >= *keep) {
-      fs::remove(name(age), error);
-    } else {
-      fs::rename(name(age), name(age + 1), error);
-    }
-    if (error) fail("rotate", error.value());
-  }
-  open();
+  const std::size_t whole = lines_within(lines, bytes).size();
+  if (whole < bytes) ends_mid_line_ = !take_back(bytes - whole);
+  if (whole == 0) fail("write to", error);
+  if (size_bytes_) *size_bytes_ += whole;
+  return whole;
 }
 
 void LineFile::open() {
@@ -103,25 +115,88 @@ void LineFile::open() {
     if (error) fail("make the folder of", error.value());
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
   }
-  struct stat status{};
-  if (descriptor_ < 0 || ::fstat(descriptor_, &status) != 0) fail("open", errno);
-  is_regular_ = S_ISREG(status.st_mode);
-  if (is_regular_) {
-    size_bytes_ = static_cast<std::uint64_t>(status.st_size);
-    ends_mid_line_ = lacks_last_line_break(path_ == kStandardOutput ? "/dev/stdout" : path_);
-  }
+  if (descriptor_ < 0 || ::fstat(descriptor_, &status_) != 0) fail("open", errno);
 }
 
 void LineFile::close() {
   if (descriptor_ >= 0 && path_ != kStandardOutput) ::close(descriptor_);
   descriptor_ = -1;
-  size_bytes_ = 0;
+  size_bytes_.reset();
+}
+
+void LineFile::lock() {
+  if (descriptor_ < 0) open();
+  // The lock of a device such as /dev/null would be the whole machine's.
+  if (!is_regular() && !S_ISFIFO(status_.st_mode)) return;
+  // A file system that has no locks still serves a single writer.
+  ::flock(descriptor_, LOCK_EX);
+  while (is_regular() && !refresh()) {
+    close();
+    open();
+    ::flock(descriptor_, LOCK_EX);
+  }
+}
+
+void LineFile::unlock() const {
+  if (descriptor_ >= 0) ::flock(descriptor_, LOCK_UN);
+}
+
+bool LineFile::refresh() {
+  if (path_ == kStandardOutput) {
+    // After the shell's >, it would write over what others have added.
+    status_.st_size = ::lseek(descriptor_, 0, SEEK_END);
+    return true;
+  }
+  struct stat now{};
+  if (::stat(path_.c_str(), &now) != 0) {
+    if (errno != ENOENT) fail("open", errno);
+    return false;
+  }
+  if (now.st_dev != status_.st_dev || now.st_ino != status_.st_ino) return false;
+  status_ = now;
+  return true;
+}
+
+void LineFile::mend_last_line() {
+  const auto size = static_cast<std::uint64_t>(status_.st_size);
+  const bool is_ours = path_ != kStandardOutput;
+  // Those who share standard output, such as the log, take no lock and may be in mid-line.
+  if (size_bytes_ && (size_bytes_ == size || !is_ours)) return;
+  const LastLine last = LastLine::of(is_ours ? path_ : "/dev/stdout", size);
+  size_bytes_ = size;
+  ends_mid_line_ = last.is_open || last.torn_bytes > 0;
+  // Nor do other programs, so the file must not have grown meanwhile.
+  if (last.torn_bytes > 0 && is_ours && ::lseek(descriptor_, 0, SEEK_END) == status_.st_size &&
+      ::ftruncate(descriptor_, static_cast<off_t>(size - last.torn_bytes)) == 0) {
+    log(LogLevel::warn, path_, ": removed ", last.torn_bytes, " bytes of an unfinished record");
+    size_bytes_ = size - last.torn_bytes;
+    ends_mid_line_ = last.is_open;
+  }
+}
+
+void LineFile::rotate() {
+  std::error_code error;
+  // The file moves and not a link to it, or its other names would stay with the old one.
+  const std::string path = fs::canonical(path_, error);
+  if (error) fail("rotate", error.value());
+  const auto name = [&](std::int64_t age) { return age == 0 ? path : concat(path, '.', age); };
+  std::int64_t files = 0;
+  while (fs::exists(name(files), error)) ++files;
+  for (std::int64_t age = files - 1; age >= 0; --age) {
+    if (rotation_.keep && age >= *rotation_.keep) {
+      fs::remove(name(age), error);
+    } else {
+      fs::rename(name(age), name(age + 1), error);
+    }
+    if (error) fail("rotate", error.value());
+  }
+  close();
 }
 
 bool LineFile::take_back(std::size_t bytes) const {
   const off_t end = ::lseek(descriptor_, 0, SEEK_CUR);
   const off_t start = end - static_cast<off_t>(bytes);
-  return is_regular_ && ::lseek(descriptor_, 0, SEEK_END) == end &&
+  return is_regular() && ::lseek(descriptor_, 0, SEEK_END) == end &&
          ::ftruncate(descriptor_, start) == 0 && ::lseek(descriptor_, start, SEEK_SET) == start;
 }
 
@@ -130,7 +205,8 @@ void LineFile::fail(const char* action, int error) {
       concat("cannot ", action, ' ', path_ == kStandardOutput ? "standard output" : path_, ": ",
              std::generic_category().message(error));
   if (error == EPIPE) throw SinkClosed(message);
-  if (is_regular_) close();
+  // Closing gives back the room of a file that was deleted to make some.
+  if (is_regular() && path_ != kStandardOutput) close();
   throw std::runtime_error(message);
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,11 +14,20 @@ namespace penstock {
 /// The path that stands for standard output.
 inline constexpr std::string_view kStandardOutput = "-";
 
+/// A full file becomes PATH.1, the former PATH.1 becomes PATH.2, and so on.
+struct Rotation {
+  std::uint64_t max_bytes = std::numeric_limits<std::uint64_t>::max();
+  std::optional<std::int64_t> keep;  ///< How many of those with a number stay.
+};
+
 /// A file or pipe that only ever gains whole lines. Errors name the path and the cause.
+///
+/// Several may share a file, by any of its names and from any process: each works under `flock`,
+/// and first looks at what the others have left.
 class LineFile {
  public:
-  /// Makes missing folders, and opens for appending.
-  explicit LineFile(std::string path);
+  /// Makes missing folders, opens for appending, and mends the last line.
+  LineFile(std::string path, Rotation rotation);
   LineFile(const LineFile&) = delete;
   LineFile& operator=(const LineFile&) = delete;
   ~LineFile();
@@ -24,26 +36,33 @@ class LineFile {
   /// of a pipe has gone.
   std::size_t append(std::string_view lines);
 
-  /// Renames PATH.1 to PATH.2 and so on, and the file to PATH.1; then starts a new file. Of those
-  /// with a number, `keep` stay.
-  void rotate(std::optional<std::int64_t> keep);
-
-  /// Stays 0 for a pipe or a device, so that it is never rotated.
-  std::uint64_t size_bytes() const { return size_bytes_; }
-
  private:
   void open();
   void close();
+  /// Waits for the lock of the file that has the path now.
+  void lock();
+  void unlock() const;
+
+  // With the lock held.
+  /// Returns how many bytes were written: whole lines, or none after a rotation.
+  std::size_t append_some(std::string_view lines);
+  /// Returns whether the path still leads to this file.
+  bool refresh();
+  void mend_last_line();
+  void rotate();
   /// Removes the last `bytes` written, if they are still the end of a file.
   bool take_back(std::size_t bytes) const;
+
+  bool is_regular() const { return S_ISREG(status_.st_mode); }
   [[noreturn]] void fail(const char* action, int error);
 
-  std::string path_;
-  /// A file is closed after an error, so that one that was deleted to make room is made again.
+  const std::string path_;
+  const Rotation rotation_;
   int descriptor_ = -1;
-  bool is_regular_ = false;
+  struct stat status_{};
+  /// The file's size when its last line was last known. Another size is another writer's work.
+  std::optional<std::uint64_t> size_bytes_;
   bool ends_mid_line_ = false;
-  std::uint64_t size_bytes_ = 0;
 };
 
 }  // namespace penstock

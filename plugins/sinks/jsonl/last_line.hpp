@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace penstock {
+
+/// How the first `size_bytes` of a file end. A file that cannot be read counts as sound.
+struct LastLine {
+  static LastLine of(const std::string& path, std::uint64_t size_bytes);
+
+  /// What a crash has left of a record, or of zeros in its place. Any other text is the user's.
+  std::uint64_t torn_bytes = 0;
+  /// Whether what comes before those lacks its line break.
+  bool is_open = false;
+};
+
+}  // namespace penstock
