@@ -19,7 +19,7 @@ build_packages=(
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx
-  python3-gi gir1.2-gst-rtsp-server-1.0 openssl dpkg-dev file
+  python3-gi gir1.2-gst-rtsp-server-1.0 openssl dpkg-dev file mosquitto mosquitto-clients
 )
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -62,6 +62,11 @@ install_missing() {
   "${apt[@]}" update >&2 || say "could not update every package list"
   "${apt[@]}" install --no-install-recommends --no-remove "${missing[@]}" >&2 ||
     fail 1 "could not install the packages; $by_hand"
+  # That package starts a broker, now and at every boot. The tests start their own.
+  if [[ " ${missing[*]} " == *" mosquitto "* ]]; then
+    "${as_root[@]}" sh -c 'invoke-rc.d mosquitto stop; update-rc.d mosquitto disable' >&2 ||
+      say "could not turn off the system's mosquitto service, which the tests do not need"
+  fi
 }
 
 # One job a core, as long as each has 1.5 GiB: compilers peak near that on the largest files.

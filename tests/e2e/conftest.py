@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("broker", "harness")
 
+from broker import broker, make_broker  # noqa: E402, F401
 from harness import Penstock  # noqa: E402
 
 

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugins/sinks/mqtt/spool_file.hpp"
+
+namespace penstock::mqtt {
+
+/// How `spool_mb` is shared out. The log's part holds what waits for a checkpoint and one more
+/// change, whose pages may be half empty.
+struct SpoolLimit {
+  std::size_t file_bytes() const { return bytes - bytes / 8 - (64 << 10); }
+  std::size_t message_bytes() const;
+  /// The most that one change adds or removes, unless that is a single message.
+  std::size_t change_bytes() const;
+  std::size_t log_bytes() const;
+
+  std::size_t bytes = 0;
+};
+
+/// A bounded queue of messages on disk. Any thread may call it. A damaged file is renamed, and a
+/// new one takes its place.
+///
+///     … settled │ lent │ waiting …       by number; the file has those from `first_` on
+class Spool {
+ public:
+  struct Dropped {
+    std::uint64_t count = 0;
+    const char* last_cause = "";
+  };
+
+  /// Gives the same object for the same file, which is how a sink hands over to its replacement.
+  static std::shared_ptr<Spool> open(const std::string& state_dir, const std::string& sink);
+  explicit Spool(std::string path);
+
+  const std::string& path() const { return path_; }
+  const std::string& client_id() const { return client_id_; }
+  /// How many are lent or waiting.
+  std::int64_t backlog() const;
+  /// Those that have gone undelivered since the last call.
+  Dropped take_dropped();
+
+  /// Takes effect with the next change.
+  void set_limit(SpoolLimit limit);
+  /// All or none. If it is full, either the oldest make room or the answer is false.
+  bool append(std::span<const Message> messages, bool may_drop);
+  /// Removes settled messages from the file. Until then a crash would repeat them.
+  void tidy();
+
+  /// Held by the one thread that may call the next three.
+  std::mutex& borrower() { return borrower_; }
+  /// The oldest that are waiting. They count as dropped only if they are not settled after all.
+  std::vector<Message> lend(std::size_t max_count, std::size_t max_bytes);
+  /// The lent messages up to `number` need not be kept.
+  void settle(std::int64_t number);
+  /// The other lent messages are waiting again.
+  void take_back();
+
+ private:
+  /// Takes the lock, and runs `action` with a sound file.
+  template <class Action>
+  auto with_file(Action action);
+  void set_aside(const SpoolDamaged& damage);
+  /// Removes one change's worth of the oldest, but none after `last`.
+  void remove_oldest(std::int64_t last);
+  void forget_before(std::int64_t number, const char* cause);
+  /// The limit, or the file's size while that is still above a limit that has been lowered.
+  SpoolLimit pace() const;
+
+  const std::string path_;
+  std::string client_id_;
+  std::mutex borrower_;
+
+  mutable std::mutex mutex_;
+  std::optional<SpoolFile> file_;
+  SpoolLimit limit_;
+  std::int64_t first_ = 1;
+  std::int64_t last_ = 0;
+  std::int64_t settled_ = 0;
+  std::int64_t lent_ = 0;
+  Dropped dropped_;
+};
+
+}  // namespace penstock::mqtt

@@ -1,0 +1,184 @@
+"""What the mqtt sink keeps through crashes, reloads, full disks and new releases."""
+
+import contextlib
+import re
+import resource
+import signal
+import sqlite3
+from pathlib import Path
+
+import pytest
+from changing import reload
+from harness import wait_for
+from publishing import (
+    file_source,
+    live_source,
+    spool_files,
+    spool_path,
+    spooled,
+    wait_for_more,
+    wait_for_up,
+)
+
+VERSION_1 = Path(__file__).with_name("spool_v1.sql").read_text(encoding="utf-8")
+
+
+def make_spool(penstock, sql):
+    spool_path(penstock).parent.mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(spool_path(penstock))) as database:
+        database.executescript(sql)
+
+
+def lost(result):
+    found = re.search(r'sink "mqtt": lost (\d+) record', result.log)
+    return int(found[1]) if found else 0
+
+
+def test_all_arrive_after_the_broker_is_stopped_and_the_service_killed(penstock, broker):
+    service = penstock.start(live_source() + broker.sink())
+    wait_for(broker.records)
+    # It takes these as it wakes, and its answers find nobody: they must come twice.
+    broker.freeze()
+    wait_for_more(service)
+    service.stop(signal.SIGKILL)
+    unanswered = spooled(penstock)
+    broker.thaw()
+    wait_for(lambda: any(record in unanswered for record in broker.records()))
+    broker.stop()
+
+    service = penstock.start(live_source() + broker.sink())
+    taken = wait_for_more(service, 100)
+    service.stop(signal.SIGKILL)
+    waiting = spooled(penstock)
+    assert waiting[: len(unanswered)] == unanswered
+    assert len(waiting) >= len(unanswered) + taken
+
+    broker.start()
+    last = penstock.run(file_source(penstock, 3) + broker.sink()).ok().records
+    arrived = broker.records_through(last[-1])
+    assert arrived[-len(waiting + last) :] == waiting + last
+    repeats = [m.body["id"] for m in broker.messages() if m.body in unanswered]
+    assert len(repeats) > len(set(repeats))
+    assert len({m.topic for m in broker.messages() if "id" not in m.body}) == 1
+
+
+def test_a_full_spool_keeps_the_newest_and_counts_the_rest(penstock, broker):
+    broker.stop()
+    result = penstock.run(file_source(penstock, 5000) + broker.sink(spool_mb=0.5)).ok()
+    kept = spooled(penstock)
+    assert 500 < len(kept) == 5002 - lost(result)
+    assert kept == result.records[-len(kept) :]
+    assert f"for the next run: {len(kept)}" in result.log
+    assert sum(map(len, spool_files(penstock).values())) <= 1 << 19
+
+
+def test_a_file_waits_for_a_broker_that_answers(penstock, broker):
+    result = penstock.run(file_source(penstock, 3000) + broker.sink(spool_mb=0.25)).ok()
+    assert broker.records_through(result.records[-1]) == result.records
+
+
+def test_a_reload_hands_the_spool_over(penstock, make_broker):
+    old, new = make_broker(), make_broker()
+    old.stop()
+    service = penstock.start(live_source() + old.sink())
+    for spool_mb in (1, 2, 3):
+        wait_for_more(service)
+        reload(penstock, service, live_source() + old.sink(spool_mb=spool_mb))
+    unusable = new.sink(username="ann", password_file="none")
+    assert "runs on" in reload(penstock, service, live_source() + unusable, expect=500)
+    for topic in "abc":
+        reload(penstock, service, live_source() + new.sink(topic=topic))
+        wait_for(lambda topic=topic: any(m.topic == topic for m in new.messages()))
+    result = service.stop().ok()
+    left = spooled(penstock)
+    delivered = result.records[: len(result.records) - len(left)]
+    assert new.records_through(delivered[-1])[: len(delivered)] + left == result.records
+
+
+def test_a_full_disk_loses_only_what_is_counted(penstock, broker):
+    broker.stop()
+    config = live_source(500).replace('"jsonl"', '"jsonl"\nsinks.out.path = "/dev/null"')
+    service = penstock.start(config + broker.sink())
+    wait_for_more(service)
+    usual = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (100_000, usual[1]))
+    service.wait_for_log("sink mqtt is down: cannot use the spool")
+    service.metrics(lambda m: m("sink_dropped_total", sink="mqtt") > 0)
+    broker.start()
+    wait_for(broker.records)
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, usual)
+    wait_for_up(service)
+    wait_for_more(service)
+    result = service.stop().ok()
+
+    # Each sink was offered every record, and the mqtt sink wrote those that it did not lose.
+    offered = (int(re.search(r"(\d+) records written", result.log)[1]) + lost(result)) // 2
+    left = {record["id"] for record in spooled(penstock)}
+    wait_for(lambda: len(left | {r["id"] for r in broker.records()}) == offered - lost(result))
+    order = [record["seq"] for record in broker.records() if record["stage"] != "health"]
+    assert order == sorted(order)
+
+
+def test_a_spool_of_version_1_is_delivered(penstock, broker):
+    make_spool(penstock, VERSION_1)
+    records = penstock.run(file_source(penstock, 1) + broker.sink()).ok().records
+    assert broker.records_through(records[-1])[2:] == records
+    assert [(message.topic, message.body) for message in broker.messages()[:3]] == [
+        ("penstock/status/penstock0123456789abcd", {"state": "online"}),
+        ("old/gate/count", {"id": "9f3c51d07be2a846-57", "data": {"event": "cross"}}),
+        ("old/café/health", {"id": "0be2a8469f3c51d7-0", "data": {"state": "up"}}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        (VERSION_1 + "PRAGMA user_version = 999", "is of version 999, and this Penstock knows"),
+        ("CREATE TABLE mine (a); INSERT INTO mine VALUES (1)", "is a database, but not a spool"),
+    ],
+    ids=["newer", "foreign"],
+)
+def test_what_it_does_not_know_is_refused_unharmed(penstock, broker, sql, message):
+    make_spool(penstock, sql)
+    before = spool_files(penstock)
+    result = penstock.run(file_source(penstock, 1) + broker.sink())
+    assert (result.status, result.records) == (1, [])
+    assert message in result.log
+    assert {name: content for name, content in spool_files(penstock).items() if content} == before
+
+
+@pytest.mark.parametrize("at", [0, 60_000])
+def test_a_damaged_spool_is_set_aside(penstock, broker, at):
+    broker.stop()
+    first = penstock.run(file_source(penstock, 300) + broker.sink()).ok().records
+    with spool_path(penstock).open("r+b") as file:
+        file.seek(at)
+        file.write(b"?" * 10_000)
+    broker.start()
+    service = penstock.start(live_source() + broker.sink())
+    service.wait_for_log(r"is damaged .* it is kept as \S+mqtt.sqlite.damaged-1")
+    wait_for(lambda: any(record["source"] == "live" for record in broker.records()))
+    saved = [record for record in broker.records() if record["source"] == "file"]
+    assert saved == [record for record in first if record in saved]
+    assert b"?" * 10_000 in spool_files(penstock)["mqtt.sqlite.damaged-1"]
+    if at:
+        assert saved
+        service.wait_for_log("is losing records: the spool was damaged")
+        assert lost(service.stop().ok()) >= len(first) - len(saved)
+
+
+def test_garbled_and_missing_records_are_counted(penstock, broker):
+    make_spool(penstock, VERSION_1.replace("cross", "crass").replace("(42,", "(45,"))
+    result = penstock.run(file_source(penstock, 1) + broker.sink()).ok()
+    first, *rest = broker.records_through(result.records[-1])
+    assert (first["id"], rest, lost(result)) == ("0be2a8469f3c51d7-0", result.records, 4)
+    assert "is losing records: damaged in the spool" in result.log
+
+
+def test_a_second_process_is_kept_out(penstock, broker):
+    service = penstock.start(live_source() + broker.sink())
+    wait_for_more(service)
+    result = penstock.call("run", penstock.folder / "penstock.toml", "--listen", "")
+    assert result.status == 1
+    assert "is in use by another process; give each its own state_dir" in result.log
+    wait_for_more(service)
