@@ -40,6 +40,8 @@ class SinkHost {
   virtual void set_reachable(bool reachable) = 0;
   /// Counts records as dropped that `write` had taken, such as those that a full spool lets go.
   virtual void count_lost(std::uint64_t records) = 0;
+  /// The same for those lost to an error, which makes the run a failure.
+  virtual void count_failed(std::uint64_t records) { count_lost(records); }
 };
 
 /// Has a thread and a bounded queue of its own, so it may block. Making one opens nothing. The

@@ -283,6 +283,11 @@ std::vector<SinkStats> Runtime::sink_stats() const {
   return stats;
 }
 
+SinkStats Runtime::former_sinks() const {
+  const std::lock_guard lock(parts_->mutex);
+  return parts_->sinks.former();
+}
+
 std::vector<Measure> Runtime::measures(const Attachment& source) const {
   std::vector<Measure> measures;
   const std::lock_guard lock(parts_->mutex);

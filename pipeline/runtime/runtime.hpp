@@ -109,6 +109,8 @@ class Runtime {
   std::string trouble() const;
 
   std::vector<SinkStats> sink_stats() const;
+  /// The sums of the counts of the sinks that were replaced or removed.
+  SinkStats former_sinks() const;
   /// What the sinks export about a source. A `value` is left out unless the source is up.
   std::vector<Measure> measures(const Attachment& source) const;
   MemoryStats memory_stats() const;

@@ -116,7 +116,7 @@ void SinkRunner::set_queued_bytes(std::size_t bytes, std::size_t droppable) {
 }
 
 SinkStats SinkRunner::stats() const {
-  const std::uint64_t failed = failed_.read();
+  const std::uint64_t failed = failed_;
   return {.name = options_.name,
           .written = written_.read(),
           .dropped = dropped_ + failed,
@@ -210,7 +210,7 @@ void SinkRunner::write(std::span<const Record> records, const std::stop_token& s
       std::this_thread::sleep_for(50ms);
     }
   }
-  failed_.add(records.size());
+  if (!records.empty()) count_failed(records.size());
 }
 
 bool SinkRunner::note_failure(const std::exception& error) {

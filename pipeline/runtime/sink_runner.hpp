@@ -53,6 +53,7 @@ class SinkRunner final : public SinkHost {
   const std::string& state_dir() const override { return state_dir_; }
   void set_reachable(bool reachable) override { reachable_ = reachable; }
   void count_lost(std::uint64_t records) override { dropped_ += records; }
+  void count_failed(std::uint64_t records) override { failed_ += records; }
 
   /// The sink begins once `earlier` are ready, or have had a few seconds.
   void start(std::vector<std::shared_future<void>> earlier);
@@ -128,6 +129,7 @@ class SinkRunner final : public SinkHost {
   alignas(64) std::atomic<std::size_t> queued_bytes_{0};  ///< With those being written.
   std::atomic<std::size_t> droppable_bytes_{0};
   std::atomic<std::uint64_t> dropped_{0};
+  std::atomic<std::uint64_t> failed_{0};
   std::atomic<int> feeders_{0};
   std::atomic<bool> leaving_{false};
   std::atomic<bool> reachable_{true};
@@ -142,7 +144,6 @@ class SinkRunner final : public SinkHost {
   std::promise<void> ending_;
   std::shared_future<void> ended_ = ending_.get_future();
   Counter<> written_;
-  Counter<> failed_;
   std::atomic<bool> up_{true};
   std::atomic<bool> closed_{false};
   std::jthread thread_;

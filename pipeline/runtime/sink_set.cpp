@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace penstock {
+namespace {
+
+void add_counts(const SinkRunner& sink, SinkStats& sum) {
+  if (sink.options().is_watcher) return;
+  const SinkStats stats = sink.stats();
+  sum.written += stats.written;
+  sum.dropped += stats.dropped;
+  sum.failed += stats.failed;
+}
+
+}  // namespace
 
 std::vector<Feed>::iterator SinkSet::find(const std::string& name, bool is_watcher) {
   return std::ranges::find_if(installed_, [&](const Feed& feed) {
@@ -24,8 +35,17 @@ SinkRunner* SinkSet::install(const std::shared_ptr<SinkRunner>& sink) {
 }
 
 void SinkSet::destroy_ended() {
-  std::erase_if(leaving_,
-                [](const auto& sink) { return sink->has_ended() && sink.use_count() == 1; });
+  std::erase_if(leaving_, [this](const auto& sink) {
+    if (!sink->has_ended() || sink.use_count() > 1) return false;
+    add_counts(*sink, destroyed_);
+    return true;
+  });
+}
+
+SinkStats SinkSet::former() const {
+  SinkStats sum = destroyed_;
+  for (const auto& sink : leaving_) add_counts(*sink, sum);
+  return sum;
 }
 
 SinkRunner* SinkSet::remove(const std::string& name, bool is_watcher) {

@@ -24,12 +24,15 @@ class SinkSet {
   const std::vector<Feed>& installed() const { return installed_; }
   /// Those on their way out too.
   std::vector<SinkRunner*> all() const;
+  /// The counts of all that have been put out, watchers apart.
+  SinkStats former() const;
 
  private:
   std::vector<Feed>::iterator find(const std::string& name, bool is_watcher);
 
   std::vector<Feed> installed_;
   std::vector<std::shared_ptr<SinkRunner>> leaving_;
+  SinkStats destroyed_;
 };
 
 }  // namespace penstock

@@ -134,12 +134,14 @@ class Service {
 
   void summarise() const {
     std::uint64_t written = 0;
-    for (const SinkStats& sink : runtime_.sink_stats()) {
+    const auto add = [&](const SinkStats& sink, const std::string& subject) {
       written += sink.written;
-      if (sink.dropped == 0) continue;
-      log(sink.failed > 0 ? LogLevel::error : LogLevel::warn, "sink ", in_quotes(sink.name),
-          ": lost ", counted(sink.dropped, "record"));
-    }
+      if (sink.dropped == 0) return;
+      log(sink.failed > 0 ? LogLevel::error : LogLevel::warn, subject, ": lost ",
+          counted(sink.dropped, "record"));
+    };
+    add(runtime_.former_sinks(), "sinks that were replaced or removed");
+    for (const SinkStats& sink : runtime_.sink_stats()) add(sink, "sink " + in_quotes(sink.name));
     const Supervisor::Totals totals = supervisor_.totals();
     log(totals.failed > 0 || exit_status() != 0 ? LogLevel::error : LogLevel::info,
         "done: ", counted(totals.finished, "source"), ", ", totals.failed, " failed; ",
@@ -149,6 +151,7 @@ class Service {
   int exit_status() const {
     if (faulted_) return 1;
     if (interrupted_) return 0;
+    if (runtime_.former_sinks().failed > 0) return 1;
     const bool sink_failed = std::ranges::any_of(runtime_.sink_stats(), [](const SinkStats& sink) {
       return sink.failed > 0 || sink.closed;
     });

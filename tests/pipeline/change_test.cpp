@@ -72,7 +72,9 @@ TEST_P(Changes, SinksThatReplaceEachOtherWriteEachRecordOnceAndInOrder) {
   std::vector<std::uint64_t> expected(kItems);
   std::iota(expected.begin(), expected.end(), 0);
   EXPECT_EQ(written, expected);
-  EXPECT_EQ(harness.runtime().sink_stats().size(), 2);
+  const std::vector<SinkStats> present = harness.runtime().sink_stats();
+  ASSERT_EQ(present.size(), 2);
+  EXPECT_EQ(harness.runtime().former_sinks().written + present[1].written, kItems);
 }
 
 TEST_P(Changes, ASinkGetsWhatItIsRoutedUntilItIsRemoved) {
