@@ -1,14 +1,16 @@
 // What the built-in types cannot show through the binary: other kinds of source, and a device
-// fault.
+// that fails.
 
 #include "service/run/service.hpp"
 
 #include <gtest/gtest.h>
+#include <netinet/in.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <thread>
 
 #include "service/text.hpp"
 
@@ -28,7 +30,7 @@ class OneBlock final : public Source {
   }
 };
 
-class FaultyStage final : public DeviceStage {
+class FaultyStage : public DeviceStage {
  public:
   Shape output() const override { return {}; }
   Needs needs() const override { return {.entry_bytes = 8, .result_bytes = 8}; }
@@ -39,6 +41,40 @@ class FaultyStage final : public DeviceStage {
     });
   }
 };
+
+/// Its kernel never ends.
+class StuckStage final : public FaultyStage {
+ public:
+  void enqueue(const Launch& launch) const override {
+    launch.run_on_cpu([count = launch.count] {
+      if (*count > 0) std::this_thread::sleep_for(std::chrono::hours(1));
+    });
+  }
+};
+
+/// The whole reply from a port on loopback, or as much as came.
+std::string get(std::uint16_t port, const std::string& path) {
+  const int peer = socket(AF_INET, SOCK_STREAM, 0);
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  const std::string request = concat("GET ", path, " HTTP/1.0\r\nHost: localhost\r\n\r\n");
+  std::string reply(4096, '\0');
+  if (connect(peer, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) {
+    send(peer, request.data(), request.size(), MSG_NOSIGNAL);
+  }
+  reply.resize(std::max<ssize_t>(0, recv(peer, reply.data(), reply.size(), MSG_WAITALL)));
+  close(peer);
+  return reply;
+}
+
+std::uint16_t free_port() {
+  const int probe = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  EXPECT_EQ(bind(probe, reinterpret_cast<sockaddr*>(&address), size), 0);
+  getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size);
+  close(probe);
+  return ntohs(address.sin_port);
+}
 
 class StageNames final : public Sink {
  public:
@@ -63,6 +99,11 @@ class Service : public testing::Test {
                            .make = [](const Setting&, std::span<const Shape>) {
                              return std::make_unique<FaultyStage>();
                            }});
+    registry.add(StageType{.name = "stuck",
+                           .takes = {Kind::samples},
+                           .make = [](const Setting&, std::span<const Shape>) {
+                             return std::make_unique<StuckStage>();
+                           }});
     registry.add(SinkType{.name = "jsonl",
                           .make = [](const Setting&) { return std::make_unique<StageNames>(); }});
   }
@@ -76,7 +117,9 @@ class Service : public testing::Test {
   }
 
   /// It takes over the process's signals, so it is for a child.
-  void run(const std::string& text) { _exit(run_service(load(text).value(), registry, {})); }
+  void run(const std::string& text, const RunOptions& options = {}) {
+    _exit(run_service(load(text).value(), registry, options));
+  }
 
   Registry registry;
   std::vector<Problem> problems;
@@ -113,6 +156,24 @@ TEST_F(ServiceDeathTest, ASourceOfSamplesIsToldItsBlockChannelsAndScale) {
 TEST_F(ServiceDeathTest, ADeviceFaultIsNamedAndTheSinksAreFlushed) {
   EXPECT_EXIT(run("sources.a.type = 'sensor'\npipelines.p.stages = [{ type = 'faulty' }]"),
               testing::ExitedWithCode(1), "a planted fault.*record of health");
+}
+
+TEST_F(ServiceDeathTest, ADeviceThatStopsAnsweringFailsTheHealthCheckAndStillEnds) {
+  const auto run_and_watch = [this] {
+    const std::uint16_t port = free_port();
+    const std::jthread watcher([port] {
+      std::string reply;
+      for (int tries = 0; tries < 600 && reply.find(" 503 ") == std::string::npos; ++tries) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(200));
+        reply = get(port, "/healthz");
+      }
+      std::cerr << reply;
+      kill(getpid(), SIGTERM);
+    });
+    run("sources.a.type = 'sensor'\npipelines.p.stages = [{ type = 'stuck' }]",
+        {.listen = concat("127.0.0.1:", port)});
+  };
+  EXPECT_EXIT(run_and_watch(), testing::ExitedWithCode(0), " 503 .*cpu has not answered for 30 s");
 }
 
 }  // namespace
