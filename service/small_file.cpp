@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <memory>
 #include <system_error>
 
 #include "pipeline/api/log.hpp"
@@ -9,14 +10,14 @@
 namespace penstock {
 
 std::string read_small_file(const std::string& path, std::size_t max_bytes) {
-  std::string text(max_bytes + 1, '\0');
+  // Only the pages that the file fills are touched.
+  const auto text = std::make_unique_for_overwrite<char[]>(max_bytes + 1);
   std::ifstream file(path, std::ios::binary);
-  if (file.read(text.data(), static_cast<std::streamsize>(text.size()))) {
+  if (file.read(text.get(), static_cast<std::streamsize>(max_bytes + 1))) {
     throw std::runtime_error(concat("is larger than the limit of ", max_bytes, " bytes"));
   }
   if (!file.eof()) throw std::system_error(errno, std::generic_category(), "cannot be read");
-  text.resize(file.gcount());
-  return text;
+  return {text.get(), static_cast<std::size_t>(file.gcount())};
 }
 
 }  // namespace penstock

@@ -28,3 +28,4 @@ penstock_tests(plugins test-harness penstock_plugins penstock_opencv PkgConfig::
 penstock_tests(service penstock_service)
 
 add_subdirectory(bench)
+add_subdirectory(fuzz)

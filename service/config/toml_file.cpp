@@ -3,41 +3,16 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <stdexcept>
 
 #include "service/config/config.hpp"
+#include "service/config/variables.hpp"
 #include "service/small_file.hpp"
-#include "service/text.hpp"
 
 namespace penstock {
 namespace {
 
-/// What a variable holds is not searched again. No message quotes the text, which may be a secret.
-std::string replace_variables(std::string_view text, std::vector<std::string>& complaints) {
-  std::string replaced;
-  while (!text.empty()) {
-    if (!text.starts_with("${")) {
-      replaced += text.front();
-      text.remove_prefix(text.starts_with("$$") ? 2 : 1);
-      continue;
-    }
-    const std::size_t end = text.find('}');
-    const std::string name(text.substr(2, end - 2));
-    if (end == std::string_view::npos || !is_identifier(name)) {
-      complaints.emplace_back("a variable is written ${NAME}, and a dollar sign $$");
-      break;
-    }
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing of ours changes the environment.
-    if (const char* value = std::getenv(name.c_str())) {
-      replaced += value;
-    } else {
-      complaints.push_back(concat("the environment variable ", name, " is not set"));
-    }
-    text.remove_prefix(end + 1);
-  }
-  return replaced;
-}
+constexpr std::size_t kMaxKeyParts = 256;
 
 /// The parser quotes what it cannot read, which may be a password that lacks its quotes. One
 /// character tells nothing, and is often the whole point.
@@ -52,6 +27,29 @@ std::string without_values(std::string_view description) {
     if (length > kLongestCharacter) text.replace(start, length, "***");
   }
   return text;
+}
+
+/// The parser bounds how deep brackets nest but not dots, and would run out of stack. Returns the
+/// first line with a key of too many parts, or 0.
+std::uint32_t line_of_endless_key(std::string_view text) {
+  std::uint32_t line = 1;
+  std::size_t dots = 0;
+  char closer = 0;  // Of the string or comment in hand.
+  for (const char letter : text) {
+    if (letter == '\n') {
+      ++line;
+      dots = closer = 0;
+    } else if (closer != 0) {
+      if (letter == closer) closer = 0;
+    } else if (letter == '"' || letter == '\'' || letter == '#') {
+      closer = letter == '#' ? '\n' : letter;
+    } else if (letter == '=' || letter == ',') {
+      dots = 0;
+    } else if (letter == '.' && ++dots == kMaxKeyParts) {
+      return line;
+    }
+  }
+  return 0;
 }
 
 class Converter {
@@ -119,8 +117,13 @@ class Converter {
 
 Setting read_toml_file(const std::string& path, std::vector<Problem>& problems) {
   try {
+    const std::string text = read_small_file(path, kMaxConfigBytes);
+    if (const std::uint32_t line = line_of_endless_key(text)) {
+      problems.push_back({line, "", concat("a key may have at most ", kMaxKeyParts, " parts")});
+      return {};
+    }
     Converter converter(problems);
-    Setting file = converter.convert(toml::parse(read_small_file(path, kMaxConfigBytes)), "", 1);
+    Setting file = converter.convert(toml::parse(text), "", 1);
     if (!converter.past_limit) return file;
   } catch (const toml::parse_error& error) {
     problems.push_back({error.source().begin.line, "", without_values(error.description())});

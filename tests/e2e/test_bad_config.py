@@ -248,6 +248,10 @@ WHOLE_FILE = {
         "".join(f"[sources.s{i}]\n" for i in range(4097)),
         "1: sources: must have at most 4096 keys, not 4097",
     ),
+    "an endless key": (
+        f"# {'.' * 300}\na = '{'.' * 300}'\nb = [{'0.5, ' * 300}]\n[a" + '."=#".a' * 50_000 + "]",
+        "4: a key may have at most 256 parts",
+    ),
     "too large": ("#" * (4 << 20) + "\n", " is larger than the limit of 4194304 bytes"),
 }
 

@@ -5,6 +5,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/samples/counter_field.hpp"
 #include "plugins/sources/samples/sequencer.hpp"
 #include "plugins/sources/samples/udp_socket.hpp"
 
@@ -12,29 +13,6 @@ namespace penstock {
 namespace {
 
 constexpr int kMaxHeaderBytes = 4096;
-
-/// Where a datagram's header has its counter.
-struct CounterField {
-  explicit CounterField(const Setting& counter)
-      : offset(counter["offset"].integer()),
-        bytes(std::stoul(counter["format"].text().substr(1)) / 8),
-        is_little_endian(counter["format"].text().ends_with("le")),
-        counts_samples(counter["counts"].text() == "samples") {}
-
-  std::uint64_t read(const std::byte* header) const {
-    std::uint64_t value = 0;
-    for (std::size_t i = 0; i < bytes; ++i) {
-      const std::byte digit = header[offset + (is_little_endian ? bytes - 1 - i : i)];
-      value = value << 8 | std::to_integer<std::uint64_t>(digit);
-    }
-    return value;
-  }
-
-  std::size_t offset;
-  std::size_t bytes;
-  bool is_little_endian;
-  bool counts_samples;
-};
 
 struct Protocol {
   Protocol(const Setting& params, const BlockFormat& of_samples)

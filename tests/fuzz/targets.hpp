@@ -1,0 +1,44 @@
+#pragma once
+
+#include <source_location>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pipeline/api/log.hpp"
+
+// What must hold of our parsers, whatever they are given. `test-fuzz` tries seeded changes of each
+// target's examples, and `scripts/fuzz` hands the same targets to libFuzzer.
+
+namespace penstock::fuzz {
+
+struct Target {
+  std::string name;
+  /// Throws `Broken`. Returns whether the input was accepted, and so reached the deeper checks.
+  bool (*check)(std::string_view input);
+  std::vector<std::string> examples;  ///< All of them accepted.
+};
+
+class Broken : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+inline void require(bool holds, std::string_view property,
+                    std::source_location place = std::source_location::current()) {
+  if (!holds) throw Broken(concat(place.file_name(), ':', place.line(), ": ", property));
+}
+
+Target added_source();
+Target configuration();
+Target datagrams();
+Target field_path();
+Target record_json();
+Target variables();
+
+inline std::vector<Target> targets() {
+  return {added_source(), configuration(), datagrams(), field_path(), record_json(), variables()};
+}
+
+}  // namespace penstock::fuzz
