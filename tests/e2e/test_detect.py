@@ -185,6 +185,8 @@ def test_a_class_with_no_name_goes_by_its_number(penstock):
         ((6, 5), {"labels": LABELS, "classes": ["cats"]}, 'did you mean "cat"?'),
         ((6, 5), {"classes": ["cat"]}, 'the model has no names, so set "labels"'),
         ((25200, 85), {}, 'the model gives [B, 25200, 85]; try "yolov5" or "detr"'),
+        ((300, 6), {}, 'the model gives [B, 300, 6]; try "yolov5" or "boxes" or "detr"'),
+        ((300, 84), {}, 'the model gives [B, 300, 84]; try "yolov5" or "detr"'),
         ((84, 8400), {"format": "yolov5"}, 'the model gives [B, 84, 8400]; try "yolov8"'),
         ((1000,), {"format": "ssd"}, "reads [B, N, classes] and [B, N, 4], but the model gives"),
     ],

@@ -1,11 +1,12 @@
 """`infer` and `classify`: batches, types, samples, gates, failures, and real models."""
 
 import shutil
+import signal
 import subprocess
 
 import numpy as np
 import pytest
-from harness import BINARY, PATIENCE_S, ball, parse_records, select, wait_for
+from harness import BINARY, PATIENCE_S, ball, parse_records, select, toml, wait_for
 from model_runs import (
     analyse,
     clip,
@@ -21,6 +22,13 @@ from scipy.special import expit, softmax
 
 RAW = {"type": "classify", "activation": "none", "top": 1000}
 DTYPES = {"u8": "u1", "f16": "f2", "f32": "f4"}
+TO_FILE = '\nsinks.out = {type = "jsonl", path = "out.jsonl", inputs = ["main.classify"]}'
+
+
+def written(penstock):
+    """The records so far in the file of `TO_FILE`."""
+    out = penstock.folder / "out.jsonl"
+    return parse_records(out.read_text().rpartition("\n")[0]) if out.exists() else []
 
 
 def values(data):
@@ -197,6 +205,40 @@ def test_an_item_that_breaks_the_model_spoils_no_other(penstock):
         assert [values(r["data"])[0] for r in records] == expected * 100
 
 
+def test_a_reload_takes_up_a_new_model_and_keeps_the_old_for_a_broken_one(penstock):
+    path = penstock.folder / "m.onnx"
+    constant(path, out=[1])
+    sources = {"a": {"type": "video", "launch": ball(live=True, fps=10)}}
+    service = penstock.start(config(sources, [preprocess(), infer(path), RAW]) + TO_FILE)
+
+    def wait_for_more(score):
+        seen = len(written(penstock))
+        wait_for(lambda: [score] in [values(r["data"]) for r in written(penstock)[seen:]])
+
+    wait_for_more(1)
+    constant(path, out=[2])
+    service.process.send_signal(signal.SIGHUP)
+    wait_for_more(2)
+    path.write_bytes(path.read_bytes()[:100])
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for_log("m.onnx cannot be used")
+    wait_for_more(2)
+    service.stop().ok()
+
+
+def test_pipelines_share_a_model_at_different_sizes(penstock):
+    graph = Graph(["B", "T"])
+    model = graph.save(penstock.folder / "m.onnx", out=graph.Neg("x"))
+    blocks = {"a": 2, "b": 4, "c": 4}
+    sources = {name: samples(penstock, name, [[1, 2, 3, 4]], pipeline=name) for name in blocks}
+    pipelines = {name: {"block": n, "stages": [infer(model), RAW]} for name, n in blocks.items()}
+    records = penstock.run(f"sources = {toml(sources)}\npipelines = {toml(pipelines)}").ok().records
+    assert [
+        [values(r["data"]) for r in select(records, source=name, stage="classify")]
+        for name in blocks
+    ] == [[[-1, -2], [-3, -4]], [[-1, -2, -3, -4]], [[-1, -2, -3, -4]]]
+
+
 def gated(penstock, **keys):
     return [
         preprocess(width=320, height=240, dtype="u8", color="gray", name="small"),
@@ -328,14 +370,12 @@ def test_real_models_give_the_known_detections(penstock, data, model):
     sources = {name: {"type": "video", "uri": str(data / each[0])} for name, each in known.items()}
     service = penstock.start(
         config(sources, [picture, infer(data / "models" / model), detect])
-        + '\nsinks.out = {type = "jsonl", path = "out.jsonl", inputs = ["main.detect"]}'
+        + TO_FILE.replace("classify", "detect")
     )
-    out = penstock.folder / "out.jsonl"
     for name, (path, seq, expected) in known.items():
 
         def record(name=name, seq=seq):
-            whole_lines = out.read_text().rpartition("\n")[0] if out.exists() else ""
-            return select(parse_records(whole_lines), source=name, seq=seq)
+            return select(written(penstock), source=name, seq=seq)
 
         got = sorted(wait_for(record)[0]["data"]["objects"], key=lambda each: each["box"])
         assert [each["label"] for each in got] == [label for label, _, _ in expected], path

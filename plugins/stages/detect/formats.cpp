@@ -26,7 +26,9 @@ struct Matrix {
   Matrix transposed() const { return {offset, columns, rows, column_step, row_step}; }
 
   /// No detector has this many classes for so few candidates: the matrix lies the other way.
-  bool seems_transposed() const { return columns > 1000 && columns > 8 * rows; }
+  bool seems_transposed() const {
+    return (rows < 100 && columns >= 100) || (columns > 1000 && columns > 8 * rows);
+  }
 
   int offset = 0;
   int rows = 0;

@@ -1,9 +1,7 @@
-#include <filesystem>
-
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/stages/infer/labels.hpp"
-#include "plugins/stages/infer/runner.hpp"
+#include "plugins/stages/infer/runner_cache.hpp"
 #include "plugins/stages/infer/tensors.hpp"
 #include "plugins/stages/sample_input.hpp"
 
@@ -12,13 +10,11 @@ namespace {
 
 class Infer final : public DeviceStage {
  public:
-  Infer(const Setting& params, const Shape& input)
-      : runner_(params["model"].text(), static_cast<int>(params["threads"].integer()), input),
-        input_(input),
-        output_(input) {
+  Infer(std::shared_ptr<const Runner> runner, const Shape& input)
+      : runner_(std::move(runner)), input_(input), output_(input) {
     output_.kind = Kind::tensors;
-    output_.tensors = runner_.tensors();
-    output_.labels = parse_names(runner_.model().metadata("names"));
+    output_.tensors = runner_->tensors();
+    output_.labels = parse_names(runner_->model().metadata("names"));
   }
 
   Shape output() const override { return output_; }
@@ -37,7 +33,7 @@ class Infer final : public DeviceStage {
     if (input_.kind == Kind::samples) {
       const kernels::SampleLayout layout = layout_of(context, input_);
       local->source = upload_one(context, layout);
-      local->rows = runner_.feed().rows_for(layout);
+      local->rows = runner_->feed().rows_for(layout);
     }
     // Later stages read this many of the item's rows.
     context.output.block.channels = local->rows;
@@ -51,12 +47,12 @@ class Infer final : public DeviceStage {
   }
 
   std::shared_ptr<void> set_up(const Launch& launch) const override {
-    return std::make_shared<Runner::Workspace>(runner_.make_workspace(launch.max_rows));
+    return std::make_shared<Runner::Workspace>(runner_->make_workspace(launch.max_rows));
   }
 
   void enqueue(const Launch& launch) const override {
     launch.run_on_cpu([this, table = table_of<InferEntry>(launch), workspace = launch.resource] {
-      runner_.run(table, *static_cast<Runner::Workspace*>(workspace));
+      runner_->run(table, *static_cast<Runner::Workspace*>(workspace));
     });
   }
 
@@ -72,12 +68,12 @@ class Infer final : public DeviceStage {
     int rows = 1;
   };
 
-  Runner runner_;
+  std::shared_ptr<const Runner> runner_;
   Shape input_;
   Shape output_;
 };
 
-std::unique_ptr<Stage> make_infer(const Setting& params, std::span<const Shape> inputs) {
+std::unique_ptr<Stage> make_infer(RunnerCache& runners, const Setting& params, const Shape& input) {
   if (const std::string& provider = params["provider"].text();
       provider != "auto" && provider != "cpu") {
     throw SettingError("provider", concat("is \"", provider,
@@ -88,12 +84,9 @@ std::unique_ptr<Stage> make_infer(const Setting& params, std::span<const Shape> 
     throw SettingError("at_least_every_s", "needs \"when\", without which every item is run");
   }
   const std::string& path = params["model"].text();
-  if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
-    throw SettingError(
-        "model", concat(path, error ? " cannot be read: " + error.message() : " is not a file"));
-  }
+  const auto threads = static_cast<int>(params["threads"].integer());
   try {
-    return std::make_unique<Infer>(params, inputs.front());
+    return std::make_unique<Infer>(runners.open(path, threads, input), input);
   } catch (const ort::Error& error) {
     throw SettingError("model", concat(path, " cannot be used: ", error.what()));
   }
@@ -126,12 +119,16 @@ std::vector<Finding> diagnose() {
 }  // namespace
 
 void add_infer(Registry& registry) {
+  const auto make = [runners = std::make_shared<RunnerCache>()](const Setting& params,
+                                                                std::span<const Shape> inputs) {
+    return make_infer(*runners, params, inputs.front());
+  };
   registry.add(StageType{.name = "infer",
                          .help = "Runs an ONNX model on pictures or samples, on the CPU device.",
                          .params = infer_params(),
                          .takes = {Kind::picture, Kind::samples},
                          .gives = Kind::tensors,
-                         .make = make_infer,
+                         .make = make,
                          .diagnose = diagnose});
 }
 

@@ -119,8 +119,8 @@ void Runner::run_or_fail(std::span<const Workspace::Row> rows, std::byte* input)
     }
     const auto [entry, index] = rows.front();
     InferFailure& failure = *entry->failure;
-    failure[concat("the model failed: ", error.what()).copy(failure.data(), failure.size() - 1)] =
-        0;
+    const std::string reason = concat("the model failed: ", error.what());
+    failure[reason.copy(failure.data(), failure.size() - 1)] = '\0';
     std::fill_n(reinterpret_cast<float*>(entry->output + index * output_bytes_),
                 output_bytes_ / sizeof(float), std::numeric_limits<float>::quiet_NaN());
   }

@@ -20,7 +20,8 @@ struct InferEntry : kernels::BlockEntry {
   int rows = 1;  ///< Of the model's input.
 };
 
-/// Takes jobs through a model on the CPU, in the batches that the model allows.
+/// Takes jobs through a model on the CPU, in the batches that the model allows. Lanes and
+/// pipelines share it.
 class Runner {
  public:
   /// What one lane needs for jobs of one size.
