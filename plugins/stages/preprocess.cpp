@@ -5,6 +5,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "plugins/stages/gate.hpp"
 #include "plugins/stages/views.hpp"
 
 namespace penstock {
@@ -268,10 +269,11 @@ void add_preprocess(Registry& registry) {
   registry.add(StageType{
       .name = "preprocess",
       .help = "Turns frames of any size and format into upright pictures of one size and type.",
-      .params = preprocess_params(),
+      .params = with_gate(preprocess_params()),
       .takes = {Kind::video},
       .gives = Kind::picture,
       .make = [](const Setting& params, std::span<const Shape> /*inputs*/) {
+        check_gate(params);
         return std::make_unique<Preprocess>(params);
       }});
 }

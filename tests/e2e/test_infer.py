@@ -239,18 +239,21 @@ def test_pipelines_share_a_model_at_different_sizes(penstock):
     ] == [[[-1, -2], [-3, -4]], [[-1, -2, -3, -4]], [[-1, -2, -3, -4]]]
 
 
-def gated(penstock, **keys):
+def gated(penstock, at="infer", **keys):
+    gate = {"preprocess": {}, "infer": {}, at: {"when": "motion", **keys}}
     return [
         preprocess(width=320, height=240, dtype="u8", color="gray", name="small"),
         {"type": "motion"},
-        preprocess(width=320, height=240, inputs=["source"]),
-        infer(finder(penstock.folder / "m.onnx"), when="motion", **keys),
+        preprocess(width=320, height=240, inputs=["source"], **gate["preprocess"]),
+        infer(finder(penstock.folder / "m.onnx"), **gate["infer"]),
         {"type": "detect"},
     ]
 
 
-@pytest.mark.parametrize(("lanes", "max_batch"), [(1, 1), (3, 8)])
-def test_when_runs_the_model_on_motion_and_on_the_clock(penstock, lanes, max_batch):
+@pytest.mark.parametrize(
+    ("at", "lanes", "max_batch"), [("infer", 1, 1), ("infer", 3, 8), ("preprocess", 3, 8)]
+)
+def test_when_runs_the_model_on_motion_and_on_the_clock(penstock, at, lanes, max_batch):
     def scene(name, start, **keys):
         lefts = [None] * start + list(range(20, 120, 10)) + [None] * (50 - start)
         frames = [with_box(x, 50, x + 40, 90) if x else with_box(0, 0, 0, 0) for x in lefts]
@@ -258,10 +261,12 @@ def test_when_runs_the_model_on_motion_and_on_the_clock(penstock, lanes, max_bat
 
     scenes = {
         "slow": scene("slow", 10),
-        "quick": scene("quick", 30, stages={"infer": {"at_least_every_s": 0.4}}),
+        "quick": scene("quick", 30, stages={at: {"at_least_every_s": 0.4}}),
     }
     sources = {name: source for name, (_, source) in scenes.items()}
-    text = config(sources, gated(penstock, at_least_every_s=2), lanes=lanes, max_batch=max_batch)
+    text = config(
+        sources, gated(penstock, at, at_least_every_s=2), lanes=lanes, max_batch=max_batch
+    )
     text += '\nsinks.out = {type = "jsonl", inputs = ["main.motion", "main.detect"]}'
     records = penstock.run(text).ok().records
     for name, period in {"slow": 50, "quick": 10}.items():

@@ -1,5 +1,6 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "plugins/stages/gate.hpp"
 #include "plugins/stages/infer/labels.hpp"
 #include "plugins/stages/infer/runner_cache.hpp"
 #include "plugins/stages/infer/tensors.hpp"
@@ -80,9 +81,7 @@ std::unique_ptr<Stage> make_infer(RunnerCache& runners, const Setting& params, c
                                           "\", but models run on the CPU only in this release; "
                                           "remove it, and set device = \"cpu\" on this pipeline"));
   }
-  if (params["at_least_every_s"].is_set() && !params["when"].is_set()) {
-    throw SettingError("at_least_every_s", "needs \"when\", without which every item is run");
-  }
+  check_gate(params);
   const std::string& path = params["model"].text();
   const auto threads = static_cast<int>(params["threads"].integer());
   try {
@@ -93,7 +92,7 @@ std::unique_ptr<Stage> make_infer(RunnerCache& runners, const Setting& params, c
 }
 
 std::vector<Param> infer_params() {
-  std::vector<Param> params{
+  return {
       Param::path("model", "An ONNX file with one input. It is loaded and tried at start-up.")
           .required(),
       Param::choice("provider", "Where ONNX Runtime runs it. This release has only `cpu`.",
@@ -103,8 +102,6 @@ std::vector<Param> infer_params() {
           .range(1, 256)
           .preset(1),
   };
-  for (const Param& param : gate_params()) params.push_back(param);
-  return params;
 }
 
 std::vector<Finding> diagnose() {
@@ -125,7 +122,7 @@ void add_infer(Registry& registry) {
   };
   registry.add(StageType{.name = "infer",
                          .help = "Runs an ONNX model on pictures or samples, on the CPU device.",
-                         .params = infer_params(),
+                         .params = with_gate(infer_params()),
                          .takes = {Kind::picture, Kind::samples},
                          .gives = Kind::tensors,
                          .make = make,
