@@ -24,6 +24,7 @@ constexpr auto kPlaces = std::to_array<Places>(
 
 struct Call {
   const Control& control;
+  SharedScrape& scrape;
   const Request& request;
   std::string name;
 };
@@ -64,7 +65,7 @@ Reply verdict_reply(const Verdict& verdict) {
 }
 
 Reply metrics(const Call& call) {
-  return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = call.control.metrics()};
+  return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = call.scrape()};
 }
 
 Reply health(const Call& call) {
@@ -186,13 +187,14 @@ Reply Routes::route(const Request& request) {
   for (const Route& each : kRoutes) {
     std::optional<std::string> name = match(each, request.path);
     if (!name || each.method != method) continue;
-    if (each.access == Access::open) return each.run({control_, request, std::move(*name)});
+    const Call call{control_, scrape_, request, std::move(*name)};
+    if (each.access == Access::open) return each.run(call);
 
     const std::string token = control_.token();
     check_access(each.access, request, token, listener_);
     if (control_.is_stopping()) throw Refusal(503, "stopping");
     std::shared_ptr<void> place = take_place(each.pool);
-    Reply reply = each.run({control_, request, std::move(*name)});
+    Reply reply = each.run(call);
     if (reply.stream) {
       reply.stream = std::make_unique<AdmittedStream>(std::move(reply.stream), std::move(place),
                                                       control_, token);

@@ -6,6 +6,7 @@
 
 #include "service/http/listener.hpp"
 #include "service/http/message.hpp"
+#include "service/http/shared_scrape.hpp"
 #include "service/run/control.hpp"
 
 namespace penstock {
@@ -30,6 +31,7 @@ class Routes {
 
   const Control control_;
   const Listener& listener_;
+  SharedScrape scrape_{control_.metrics};
   std::array<std::atomic<int>, static_cast<std::size_t>(Pool::none)> taken_{};
 };
 

@@ -1,5 +1,7 @@
 #include "service/run/service.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -30,6 +32,14 @@ constexpr auto kDrain = 2500ms;
 std::unique_ptr<HttpServer> listen_at(const std::string& listen) {
   const auto address = parse_address(listen);
   return address ? std::make_unique<HttpServer>(*address) : nullptr;
+}
+
+/// 500 sources would use up the usual soft limit of 1024, and leave none to accept a probe with.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 /// A process from start to end. All of its functions but `control`'s are the main thread's.
@@ -182,6 +192,7 @@ int run_service(Config config, const Registry& registry, const RunOptions& optio
     return 2;
   }
   catch_signals();
+  raise_descriptor_limit();
   return Service(config, registry, options, listen_at(config.service.listen)).run();
 }
 
