@@ -20,7 +20,12 @@ build_packages=(
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx
   python3-gi gir1.2-gst-rtsp-server-1.0 openssl dpkg-dev file mosquitto mosquitto-clients
+  python3-yaml python3-jsonschema python3-pil
 )
+# Ubuntu has Chromium only as a snap. Without it, the status page's tests are skipped.
+if grep -qsx ID=debian /etc/os-release; then
+  test_packages+=(chromium chromium-driver python3-selenium)
+fi
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 

@@ -1,5 +1,6 @@
 #include "service/http/status.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "pipeline/api/clock.hpp"
@@ -126,6 +127,9 @@ std::string status_json(const Control& control) {
   control.inspect([&](const Running& running) {
     for (const Pipeline* pipeline : running.pipelines) pipelines.push_back(json_of(*pipeline));
     sources.assign(running.sources.begin(), running.sources.end());
+  });
+  std::ranges::stable_sort(sources, {}, [](const WatchedSource& each) -> const std::string& {
+    return each.attachment->info().name;
   });
   const MemoryStats memory = control.runtime.memory_stats();
   const Json status{

@@ -231,8 +231,8 @@ class Penstock:
         path = self.write(config)
         return self.call("run", path, "--listen", "", "--device", device, *options, **keywords)
 
-    def start(self, config, *options, device="cpu", stdout=None):
-        command = [BINARY, "run", self.write(config), "--listen", "127.0.0.1:0", "--device", device]
+    def start(self, config, *options, device="cpu", stdout=None, listen="127.0.0.1:0"):
+        command = [BINARY, "run", self.write(config), "--listen", listen, "--device", device]
         self.services.append(Service([*command, *options], self.folder, self.env, stdout))
         return self.services[-1]
 

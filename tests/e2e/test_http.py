@@ -183,7 +183,8 @@ def test_metrics_add_up(penstock, device):
 
     # The manual's table gives the same names and labels as the scrape.
     page = (ROOT / "docs" / "monitoring.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`\w+`.*?) \| (`.*?) \|", page.split("## Metrics")[1], re.MULTILINE)
+    tables = page.split("## Metrics")[1].split("## Dashboards")[0]
+    rows = re.findall(r"^\| (`\w+`.*?) \|(.*?)\|", tables, re.MULTILINE)
     documented = {
         family: set(re.findall(r"`(\w+)`", labels))
         for families, labels in rows

@@ -7,6 +7,8 @@ import { summaryOf } from "./records.js";
 import { drawSpectrum } from "./spectrum.js";
 
 const PICTURE_EVERY_MS = 1000;
+/** On a narrower picture, the captions would hide the objects. */
+const MIN_WIDTH = 400;
 
 export class Card {
   /** @type {Reading | undefined} */
@@ -102,7 +104,8 @@ export class Card {
     const startMs = performance.now();
     this.dueMs = Number.POSITIVE_INFINITY;
     try {
-      const picture = await getSnapshot(this.name, this.face.clientWidth * devicePixelRatio);
+      const width = Math.max(MIN_WIDTH, this.face.clientWidth * devicePixelRatio);
+      const picture = await getSnapshot(this.name, width);
       this.canvas.width = picture.width;
       this.canvas.height = picture.height;
       this.canvas.getContext("2d")?.drawImage(picture, 0, 0);

@@ -83,7 +83,7 @@ function render() {
   const hint = zoneMode.checked
     ? "Click each corner, then the first one again."
     : "Click both ends. Directions are as seen from the first to the second.";
-  setText(byId("hint", HTMLElement), `${hint} Then put this in the configuration, and reload.`);
+  setText(byId("hint", HTMLElement), `${hint} Then put this in the configuration.`);
   const notes = [
     source.counting.length > 0 ? "" : "# The pipeline needs track and count stages.\n",
     source.name.includes("/") ? "# For a file of a glob, keep only the name before the /.\n" : "",

@@ -77,7 +77,10 @@ function drawGraph(pipeline, then) {
   }
   const width = Math.max(...[...places.values()].map(({ x }) => x)) + NODE_WIDTH + 1;
   const height = Math.max(...[...places.values()].map(({ y }) => y)) + NODE_HEIGHT + 1;
-  return svg("svg", { width, height }, ...parts);
+  const graph = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}` }, ...parts);
+  // It shrinks a little before it scrolls.
+  graph.style.minWidth = `${0.8 * width}px`;
+  return graph;
 }
 
 class PipelineView {

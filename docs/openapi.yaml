@@ -1,0 +1,423 @@
+openapi: 3.1.0
+info:
+  title: Penstock
+  version: "1"
+  description: >-
+    Each GET route also answers HEAD. Any route may answer 405 to another method, 413 to a body of
+    over 64 KiB, and 500 with a line of text. Later releases may add fields to replies.
+  license: { name: Apache 2.0, identifier: Apache-2.0 }
+servers:
+  - url: http://127.0.0.1:9464
+
+paths:
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics in Prometheus's text format
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Text" }
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Whether the devices work
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Text" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Whether the devices work and the service is not stopping
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Text" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /:
+    get:
+      operationId: getPage
+      summary: The status page
+      security: [{ token: [] }, {}]
+      responses:
+        "200":
+          description: The page.
+          content: { text/html: {} }
+        "401":
+          description: The same page, which holds no data and asks for the token.
+          content: { text/html: {} }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /page/{name}:
+    get:
+      operationId: getPageFile
+      summary: A script, style sheet or icon of the page
+      security: []
+      parameters: [{ $ref: "#/components/parameters/name" }]
+      responses:
+        "200":
+          description: The file. It is the same in every service of a release.
+          content: { text/javascript: {}, text/css: {}, image/svg+xml: {}, text/html: {} }
+        "404": { $ref: "#/components/responses/NotFound" }
+
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: The pipelines, sources and sinks, with their counts
+      security: [{ token: [] }, {}]
+      responses:
+        "200":
+          description: The status.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Status" } }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/records:
+    get:
+      operationId: streamRecords
+      summary: Records from now on, as server-sent events
+      description: A record must match each key of the query, and any one value of a repeated key.
+      security: [{ token: [] }, {}]
+      parameters:
+        - { name: pipeline, in: query, schema: { type: array, items: { type: string } } }
+        - { name: source, in: query, schema: { type: array, items: { type: string } } }
+        - { name: stage, in: query, schema: { type: array, items: { type: string } } }
+        - name: fields
+          in: query
+          description: Keys of the form `labels.NAME` or `data.FIELD`.
+          style: form
+          explode: true
+          schema: { type: object, additionalProperties: { type: string } }
+          example: { data.event: enter }
+        - name: skip_empty
+          in: query
+          description: Leaves out records whose `objects` is empty.
+          schema: { type: boolean, default: false }
+        - name: every_s
+          in: query
+          description: >-
+            At most one record in this time for each source and stage. Events and health always pass.
+          schema: { type: number, minimum: 0, maximum: 3600, default: 0 }
+      responses:
+        "200":
+          description: >-
+            An event with no name holds a Record. One named `lost` holds a Lost.
+          content: { text/event-stream: {} }
+        "400": { $ref: "#/components/responses/BadQuery" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/sources/{name}/snapshot.jpg:
+    get:
+      operationId: getSnapshot
+      summary: A video source's next frame
+      security: [{ token: [] }, {}]
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - name: width
+          in: query
+          description: The most pixels across. A frame is never enlarged.
+          schema: { type: integer, minimum: 16, maximum: 16384 }
+        - name: annotated
+          in: query
+          description: Whether objects, lines and zones are drawn on.
+          schema: { type: boolean, default: true }
+      responses:
+        "200":
+          description: The upright picture.
+          content: { image/jpeg: {} }
+        "400": { $ref: "#/components/responses/BadQuery" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/sources/{name}:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    put:
+      operationId: putSource
+      summary: Add a source, or replace one that was added
+      security: [{ token: [] }]
+      requestBody:
+        required: true
+        description: The source's table in the configuration, with a network URI.
+        content:
+          application/json:
+            schema: { type: object }
+            example: { template: camera, uri: "rtsp://dock.example/main", labels: { site: north } }
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        "201": { $ref: "#/components/responses/Done" }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "409": { $ref: "#/components/responses/Refused" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+    delete:
+      operationId: deleteSource
+      summary: Remove a source that was added
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/Refused" }
+        "409": { $ref: "#/components/responses/Refused" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/pipelines/{name}/pause:
+    post:
+      operationId: pausePipeline
+      summary: Start no new job
+      security: [{ token: [] }]
+      parameters: [{ $ref: "#/components/parameters/name" }]
+      responses:
+        "200": { $ref: "#/components/responses/Text" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/pipelines/{name}/resume:
+    post:
+      operationId: resumePipeline
+      summary: End a pause
+      security: [{ token: [] }]
+      parameters: [{ $ref: "#/components/parameters/name" }]
+      responses:
+        "200": { $ref: "#/components/responses/Text" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/reload:
+    post:
+      operationId: reload
+      summary: Read the configuration again
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Done" }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "409": { $ref: "#/components/responses/Refused" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+components:
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+      description: "`token` or `token_file` in `[service]`."
+
+  parameters:
+    name: { name: name, in: path, required: true, schema: { type: string, minLength: 1 } }
+
+  responses:
+    Text:
+      description: Success.
+      content: { text/plain: {} }
+    BadQuery:
+      description: It names the parameter and what is wrong with it.
+      content: { text/plain: {} }
+    Unauthorized:
+      description: The token is missing or wrong.
+      content: { text/plain: {} }
+    Forbidden:
+      description: No token is set, and this request needs one.
+      content: { text/plain: {} }
+    NotFound:
+      description: There is no such thing.
+      content: { text/plain: {} }
+    Busy:
+      description: Too many requests of this kind are in progress.
+      headers: { Retry-After: { schema: { type: integer } } }
+      content: { text/plain: {} }
+    Unavailable:
+      description: It names the cause.
+      content: { text/plain: {} }
+    Done:
+      description: The change is made. 201 is for a new source.
+      content:
+        application/json: { schema: { $ref: "#/components/schemas/Verdict" } }
+    Refused:
+      description: >-
+        Nothing has changed. 400: the input is bad. 404: there is no such source. 409: the name is
+        taken, a limit is reached, or it needs a restart. 500: something could not be opened or saved.
+      content:
+        application/json: { schema: { $ref: "#/components/schemas/Verdict" } }
+
+  schemas:
+    Count: { type: integer, minimum: 0 }
+    Seconds: { type: number, minimum: 0 }
+    Labels: { type: object, additionalProperties: { type: string } }
+    Point:
+      description: "[x, y] in fractions of the upright picture."
+      type: array
+      items: { type: number, minimum: 0, maximum: 1 }
+      minItems: 2
+      maxItems: 2
+
+    Verdict:
+      type: object
+      required: [message, problems]
+      properties:
+        message: { type: string }
+        problems:
+          type: array
+          items:
+            type: object
+            required: [line, key, message]
+            properties:
+              line: { type: integer, description: 0 if it has none. }
+              key: { type: string }
+              message: { type: string }
+
+    Record:
+      type: object
+      required: [id, time, pipeline, source, stage, seq, pts, labels, data]
+      properties:
+        id: { type: string }
+        time: { type: string, format: date-time }
+        pipeline: { type: string }
+        source: { type: string }
+        stage: { type: string }
+        seq: { $ref: "#/components/schemas/Count" }
+        pts: { $ref: "#/components/schemas/Seconds" }
+        labels: { $ref: "#/components/schemas/Labels" }
+        data: { type: object, description: "`penstock types NAME` lists its fields." }
+    Lost:
+      description: How many records the reader has missed since the last such event.
+      type: object
+      required: [records]
+      properties:
+        records: { $ref: "#/components/schemas/Count" }
+
+    Status:
+      type: object
+      required: [version, uptime_s, trouble, memory_bytes, pipelines, sources, sinks]
+      properties:
+        version: { type: string }
+        uptime_s: { $ref: "#/components/schemas/Seconds" }
+        trouble: { type: string, description: "Why /healthz fails, or empty." }
+        memory_bytes:
+          type: object
+          required: [pinned, device]
+          properties:
+            pinned: { $ref: "#/components/schemas/Count" }
+            device: { $ref: "#/components/schemas/Count" }
+        pipelines: { type: array, items: { $ref: "#/components/schemas/Pipeline" } }
+        sources:
+          description: Sorted by name.
+          type: array
+          items: { $ref: "#/components/schemas/Source" }
+        sinks: { type: array, items: { $ref: "#/components/schemas/Sink" } }
+    Histogram:
+      type: object
+      required: [bounds, counts, sum]
+      properties:
+        bounds: { type: array, items: { type: number }, description: Inclusive upper bounds. }
+        counts:
+          description: Not cumulative. The last is of those above every bound.
+          type: array
+          items: { $ref: "#/components/schemas/Count" }
+        sum: { type: number }
+    Pipeline:
+      type: object
+      required:
+        [name, takes, device, device_model, lanes, paused, seconds, latency_seconds, batch_size, stages]
+      properties:
+        name: { type: string }
+        takes: { enum: [video, samples, objects, values] }
+        device: { type: string, examples: [cpu, "cuda:0"] }
+        device_model: { type: string }
+        lanes: { $ref: "#/components/schemas/Count" }
+        paused: { type: boolean }
+        seconds:
+          description: Time since the pipeline was built, by state.
+          type: object
+          required: [busy, intra_job_gap, inter_job_gap, starved]
+          additionalProperties: { $ref: "#/components/schemas/Seconds" }
+        latency_seconds: { $ref: "#/components/schemas/Histogram" }
+        batch_size: { $ref: "#/components/schemas/Histogram" }
+        stages: { type: array, items: { $ref: "#/components/schemas/Stage" } }
+    Stage:
+      description: Each comes after those that it reads.
+      type: object
+      required: [name, type, inputs, gives, runs_on, seconds, errors]
+      properties:
+        name: { type: string }
+        type: { type: string }
+        inputs: { type: array, items: { type: string } }
+        gives: { type: string, description: "Its output's shape, for people to read." }
+        runs_on: { enum: [device, host] }
+        seconds: { $ref: "#/components/schemas/Histogram" }
+        errors: { $ref: "#/components/schemas/Count" }
+        fft_size: { type: integer, description: Of a spectrum stage. }
+    Source:
+      description: received = processed + the sum of dropped + in_flight.
+      type: object
+      required:
+        [name, type, pipeline, labels, state, detail, decoder, received, processed, dropped,
+         in_flight, missing, reconnects, counting]
+      properties:
+        name: { type: string }
+        type: { type: string }
+        pipeline: { type: string }
+        labels: { $ref: "#/components/schemas/Labels" }
+        state:
+          enum: [connecting, up, stalled, unreachable, unauthorized, unsupported, failed, ended]
+        detail: { type: string, description: The cause of the state. }
+        decoder: { type: string }
+        received: { $ref: "#/components/schemas/Count" }
+        processed: { $ref: "#/components/schemas/Count" }
+        dropped:
+          description: By reason.
+          type: object
+          additionalProperties: { $ref: "#/components/schemas/Count" }
+        in_flight: { $ref: "#/components/schemas/Count" }
+        missing: { $ref: "#/components/schemas/Count" }
+        reconnects: { $ref: "#/components/schemas/Count" }
+        counting: { type: array, items: { $ref: "#/components/schemas/Counting" } }
+    Counting:
+      description: The lines and zones that one count stage has for a source.
+      type: object
+      required: [stage, lines, zones]
+      properties:
+        stage: { type: string }
+        lines:
+          type: array
+          items:
+            type: object
+            required: [name, from, to]
+            properties:
+              name: { type: string }
+              from: { $ref: "#/components/schemas/Point" }
+              to: { $ref: "#/components/schemas/Point" }
+        zones:
+          type: array
+          items:
+            type: object
+            required: [name, polygon, min_dwell_s]
+            properties:
+              name: { type: string }
+              polygon: { type: array, items: { $ref: "#/components/schemas/Point" } }
+              min_dwell_s: { $ref: "#/components/schemas/Seconds" }
+    Sink:
+      type: object
+      required: [name, up, records, dropped]
+      properties:
+        name: { type: string }
+        up: { type: boolean }
+        records: { $ref: "#/components/schemas/Count" }
+        dropped: { $ref: "#/components/schemas/Count" }

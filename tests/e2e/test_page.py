@@ -1,0 +1,159 @@
+"""The status page, in headless Chromium."""
+
+import json
+import re
+import shutil
+import tomllib
+
+import pytest
+from changing import SERVICE, TOKEN, reload
+from harness import source, wait_for
+from web import LINE, PIPELINES, ZONE, camera, fetch, sources_of, tone
+
+if not shutil.which("chromedriver"):
+    pytest.skip("chromedriver is not installed", allow_module_level=True)
+
+from browser import Page
+
+MARKUP = '<img src=x onerror=alert(1)>"</h3>&amp;$'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Page() as page:
+        yield page
+
+
+@pytest.fixture
+def page(penstock, browser):
+    """It takes `penstock` so that it leaves the page before the service is killed."""
+    yield browser
+    assert browser.leave() == []
+
+
+def test_it_shows_the_service(penstock, page):
+    missing = source("gone", uri="gone.mp4", pipeline="yard")
+    service = penstock.start(SERVICE + camera("cam") + missing + tone("hum", 1000) + PIPELINES)
+    page.open(service.url)
+    page.log_in("wrong")
+    page.wait_for_text("#login-note", "not the service's")
+    assert page.texts(".card") == []
+    page.log_in(TOKEN)
+
+    wait_for(lambda: page.texts(".card .pill") == ["up", "failed", "up"])
+    assert page.texts(".card h3") == ["cam", "gone", "hum"]
+    page.wait_for_text(".card .note", "gone.mp4")
+    page.wait_for_text(".card .counts", r"^[1-9][\d.]*/s · 0 dropped")
+    assert page.texts(".total strong")[0] == "2 of 3"
+    page.wait_for_text(".spectrum .channel text", "1 kHz")
+    wait_for(lambda: page.count(".card canvas.loaded"))
+    yellow = pytest.approx([255, 214, 0], abs=70)
+    wait_for(lambda: page.colour(".card canvas.loaded", 0.5, 0.55) == yellow)  # The line.
+    first = page.picture(".card canvas.loaded")
+    wait_for(lambda: page.picture(".card canvas.loaded") != first)
+
+    stages = ["source", "spectrum", "source", "preprocess", "motion", "track", "count"]
+    assert page.texts(".node .name") == stages
+    page.wait_for_text(".node.device text", r"\d [µm]?s$")
+    shares = [float(re.search(r"[\d.]+(?=%)", each)[0]) for each in page.texts(".legend span")]
+    assert sum(shares) == pytest.approx(200, abs=1)
+    page.wait_for_text("#records td", '"fraction":')
+    page.click("#events")
+    page.wait_for_text("#records td", '"event":')
+    assert all("event" in row or "health" in row for row in page.texts("#records tr"))
+
+    fetch(service, "/v1/pipelines/yard/pause", "POST", token=TOKEN)
+    page.wait_for_text(".card .note", "paused")
+    assert all(url.startswith(service.url + "/") and TOKEN not in url for url in page.requests())
+    service.stop().ok()
+    page.wait_for_text("#trouble", "does not answer")
+
+
+def test_names_and_labels_stay_text(penstock, page):
+    quoted = json.dumps(MARKUP)
+    value = quoted.replace("$", "$$")
+    stage = '{ type = "image_stats", name = "<b>x</b>" }'
+    service = penstock.start(
+        camera(MARKUP).replace('"yard"', value)
+        + f"labels = {{ site = {value} }}\n"
+        + f"[pipelines.{quoted}]\n"
+        + f'stages = [{{ type = "preprocess", width = 16, height = 16 }}, {stage}]\n'
+        + f'[sinks.{quoted}]\ntype = "jsonl"\n'
+    )
+    page.open(service.url)
+    for selector in (".card h3", ".card .about", ".pipeline h3", "#records td", "#sinks td"):
+        page.wait_for_text(selector, re.escape(MARKUP))
+    assert "<b>x</b>" in page.texts(".node .name")
+    wait_for(lambda: page.count(".card canvas.loaded"))
+    page.click(".face")
+    page.wait_for_text("#toml", "sources")
+    assert list(tomllib.loads(page.texts("#toml")[0])["sources"]) == [MARKUP]
+    assert (page.count("img"), page.count("b")) == (1, 0)
+
+
+def test_drawn_lines_and_zones_can_be_pasted(penstock, page):
+    config = SERVICE + PIPELINES + camera("cam")
+    service = penstock.start(config)
+    page.open(service.url)
+    page.log_in(TOKEN)
+    wait_for(lambda: page.count(".card canvas.loaded"))
+    page.click(".face")
+    page.type("#shape-name", 'a "${B}"')
+    line = [(0.2, 0.25), (0.8, 0.5)]
+    corners = [(0.6, 0.6), (0.9, 0.6), (0.75, 0.9)]
+    page.click_at("#drawing", *line)
+    page.click("#mode-zone")
+    page.click_at("#drawing", (0.1, 0.1))
+    page.click("#undo")
+    page.click_at("#drawing", *corners, corners[0])
+
+    reload(penstock, service, config + page.texts("#toml")[0])
+    [counting] = sources_of(service, token=TOKEN)["cam"]["counting"]
+    (old_line, new_line), (old_zone, new_zone) = counting["lines"], counting["zones"]
+    assert (old_line, old_zone["polygon"]) == (LINE, ZONE["polygon"])
+    assert (new_line["name"], new_zone["name"]) == ('a "${B}"', "zone")
+    drawn = [new_line["from"], new_line["to"], *new_zone["polygon"]]
+    assert drawn == [pytest.approx(point, abs=0.01) for point in line + corners]
+
+
+def test_500_sources(penstock, page):
+    (penstock.folder / "noise.u8").write_bytes(bytes(n * n % 251 for n in range(4096)))
+    template = """
+[templates.sensor]
+type = "samples"
+uri = "noise.u8"
+format = "u8"
+rate_hz = 256
+loop = true
+realtime = true
+ring_slots = 2
+pipeline = "sound"
+[sinks.out]
+type = "jsonl"
+inputs = "health"
+[sources]
+s250 = { template = "sensor", uri = "gone.u8" }
+"""
+    sensors = "".join(
+        f's{n:03} = {{ template = "sensor", labels.hall = "h{n // 100}" }}\n'
+        for n in range(500)
+        if n != 250
+    )
+    service = penstock.start(PIPELINES + template + sensors)
+    page.open(service.url)
+    page.wait_for_text(".total strong", "499 of 500")
+    assert (page.count(".cell"), page.count(".card")) == (500, 12)
+    wait_for(lambda: page.count(".trace") == 12)
+    assert page.count("*") < 2000
+    assert {*page.texts("#records td:nth-child(2)")} <= {*page.texts(".card h3")}
+
+    page.click("#next")
+    assert (page.texts(".card h3")[0], page.texts("#range")) == ("s012", ["13–24 of 500"])
+    page.click(".cell:last-child")
+    assert page.texts(".card h3")[-1] == "s499"
+    page.click("#troubled")
+    assert page.texts(".card h3") == ["s250"]
+    page.click("#troubled")
+    page.type("#search", "hall=h3")
+    assert page.texts("#range") == ["1–12 of 100"]
+    page.wait_for_text("#records td", "s300")
