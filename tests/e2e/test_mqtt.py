@@ -10,6 +10,7 @@ import pytest
 from broker import Message
 from harness import BINARY, PATIENCE_S, select, toml, wait_for
 from publishing import file_source, live_source, spooled, wait_for_more, wait_for_up
+from tracks import frames, lines_of, replay_config
 
 PASSWORD = 'p@ss: "wörd"/#'
 
@@ -96,7 +97,6 @@ def test_descriptors_above_1023(penstock, broker):
     [
         ("acl_file ../acl", "Not authorized"),
         ("max_packet_size 250", "bytes are more than the broker takes"),
-        ("message_size_limit 220", "Packet too large"),
     ],
 )
 def test_refused_records_are_counted_and_block_no_others(penstock, make_broker, settings, cause):
@@ -107,6 +107,24 @@ def test_refused_records_are_counted_and_block_no_others(penstock, make_broker, 
     assert broker.records_through(result.records[-1]) == select(result.records, stage="health")
     assert re.search(f"is losing records: .*{cause}", result.log)
     assert "lost 300 records" in result.log
+
+
+@pytest.mark.parametrize(
+    ("settings", "protocol"), [("max_packet_size 2000", "3.1.1"), ("message_size_limit 2000", "5")]
+)
+def test_a_record_that_ends_each_connection_is_given_up(penstock, make_broker, settings, protocol):
+    broker = make_broker(settings)
+    saved = frames([[]] * 60)
+    saved[30]["data"]["note"] = "x" * 2000
+    config = replay_config({"track": {}}, uri="in.fifo", stall_timeout_s=0.1)
+    os.mkfifo(penstock.folder / "in.fifo")
+    # While the pipe is open the run does not end, as it would with its broker down.
+    with open(os.open(penstock.folder / "in.fifo", os.O_RDWR), "w") as pipe:
+        service = penstock.start(config + broker.sink(protocol=protocol, inputs=["main.track"]))
+        print(lines_of(saved), file=pipe, flush=True)
+        wait_for(lambda: len(broker.records()) == 59)
+        assert service.metrics()("sink_dropped_total") == 1
+    assert [record["seq"] for record in broker.records()] == [*range(30), *range(31, 60)]
 
 
 def test_a_password_is_read_anew_and_never_shown(penstock, make_broker):
@@ -187,6 +205,16 @@ def test_tls_that_cannot_be_trusted_sends_nothing(penstock, tls_broker, keys, ch
     assert re.search(rf"sink mqtt: broker \S+: .*{cause}", result.log), result.log
     assert spooled(penstock) == result.records
     assert tls_broker.messages() == []
+
+
+def test_a_tls_handshake_that_hangs_is_begun_anew(penstock, tls_broker, keys):
+    tls_broker.freeze()
+    sink = tls_sink(tls_broker, keys).replace("}", ", timeout_s = 1}")
+    service = penstock.start(live_source() + sink)
+    service.wait_for_log("it does not answer")
+    tls_broker.thaw()
+    wait_for(tls_broker.records)
+    assert tls_broker.records()[0] == service.stop().ok().records[0]
 
 
 def test_tls_to_a_broker_that_is_down_or_has_none(penstock, broker):

@@ -21,6 +21,8 @@ from publishing import (
 )
 
 VERSION_1 = Path(__file__).with_name("spool_v1.sql").read_text(encoding="utf-8")
+# A limit on the size of files, which stands for a full disk, would hit standard output too.
+QUIET = live_source(500) + 'sinks.out.path = "/dev/null"\n'
 
 
 def make_spool(penstock, sql):
@@ -95,10 +97,19 @@ def test_a_reload_hands_the_spool_over(penstock, make_broker):
     assert new.records_through(delivered[-1])[: len(delivered)] + left == result.records
 
 
+def test_a_full_disk_loses_nothing_while_the_broker_keeps_up(penstock, broker):
+    service = penstock.start(QUIET + broker.sink(spool_mb=16))
+    wait_for(broker.records)
+    size = max(path.stat().st_size for path in spool_path(penstock).parent.iterdir())
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (size, size))
+    count = wait_for_more(service, 1000)
+    wait_for(lambda: len(broker.records()) >= count)
+    assert "error" not in service.stop().ok().log
+
+
 def test_a_full_disk_loses_only_what_is_counted(penstock, broker):
     broker.stop()
-    config = live_source(500).replace('"jsonl"', '"jsonl"\nsinks.out.path = "/dev/null"')
-    service = penstock.start(config + broker.sink())
+    service = penstock.start(QUIET + broker.sink())
     wait_for_more(service)
     usual = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (100_000, usual[1]))
@@ -147,12 +158,12 @@ def test_what_it_does_not_know_is_refused_unharmed(penstock, broker, sql, messag
     assert {name: content for name, content in spool_files(penstock).items() if content} == before
 
 
-@pytest.mark.parametrize("at", [0, 60_000])
-def test_a_damaged_spool_is_set_aside(penstock, broker, at):
+@pytest.mark.parametrize("in_header", [True, False])
+def test_a_damaged_spool_is_set_aside(penstock, broker, in_header):
     broker.stop()
     first = penstock.run(file_source(penstock, 300) + broker.sink()).ok().records
     with spool_path(penstock).open("r+b") as file:
-        file.seek(at)
+        file.seek(0 if in_header else file.read().index(first[150]["id"].encode()))
         file.write(b"?" * 10_000)
     broker.start()
     service = penstock.start(live_source() + broker.sink())
@@ -161,7 +172,7 @@ def test_a_damaged_spool_is_set_aside(penstock, broker, at):
     saved = [record for record in broker.records() if record["source"] == "file"]
     assert saved == [record for record in first if record in saved]
     assert b"?" * 10_000 in spool_files(penstock)["mqtt.sqlite.damaged-1"]
-    if at:
+    if not in_header:
         assert saved
         service.wait_for_log("is losing records: the spool was damaged")
         assert lost(service.stop().ok()) >= len(first) - len(saved)

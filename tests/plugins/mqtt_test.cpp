@@ -108,6 +108,7 @@ class RandomUse {
     if (spool_) std::exchange(spool_, nullptr)->tidy();
     spool_ = Spool::open(folder_.path(), "out");
     spool_->set_limit(limit_);
+    spool_->reserve();
   }
 
   ScratchFolder folder_;

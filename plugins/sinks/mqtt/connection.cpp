@@ -75,6 +75,7 @@ void Connection::listen() {
   mosquitto_disconnect_callback_set(client, [](mosquitto*, void* object, int reason) {
     if (reason < MQTT_RC_UNSPECIFIED) return;  // One of the library's own results.
     self(object).failure_ = concat("it hung up: ", mosquitto_reason_string(reason));
+    self(object).blames_message_ = is_final(reason);
   });
   mosquitto_log_callback_set(client, [](mosquitto*, void* object, int level, const char* text) {
     if (level == MOSQ_LOG_ERR) self(object).library_errors_ += concat(' ', text);
@@ -168,6 +169,7 @@ void Connection::on_answer(int packet_id, int reason) {
 
 void Connection::check(int result) const {
   const int error = errno;
+  if (blames_message_) throw HungUp(failure_);
   if (!failure_.empty()) throw std::runtime_error(failure_);
   if (result == MOSQ_ERR_SUCCESS) return;
   std::string cause;
@@ -184,6 +186,10 @@ void Connection::check(int result) const {
   } else {
     cause = mosquitto_strerror(result);
   }
+  // Some versions take Mosquitto's own answer to a message that is too large for a protocol error.
+  const bool has_ended = result == MOSQ_ERR_CONN_LOST || result == MOSQ_ERR_ERRNO ||
+                         result == MOSQ_ERR_PROTOCOL || result == MOSQ_ERR_MALFORMED_PACKET;
+  if (has_ended) throw HungUp(cause);
   throw std::runtime_error(cause);
 }
 

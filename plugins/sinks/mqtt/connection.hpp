@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 
 #include "plugins/sinks/mqtt/broker.hpp"
@@ -14,6 +15,13 @@
 struct mosquitto;
 
 namespace penstock::mqtt {
+
+/// An end of a connection that a message may have caused. Silence, or a broker's word that it is
+/// busy or closing, is none.
+class HungUp : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// One connection to a broker, for one thread at a time. Any failure throws, and ends it.
 ///
@@ -43,6 +51,8 @@ class Connection {
   /// In the order of sending.
   std::optional<Answer> take_answer();
   std::size_t unanswered() const { return flights_.size(); }
+  /// The number of the last one sent, of which there must be one unanswered.
+  std::int64_t last_sent() const { return flights_.back().answer.number; }
   std::size_t unanswered_bytes() const { return flying_bytes_; }
 
   /// Makes the broker forget the will.
@@ -71,6 +81,7 @@ class Connection {
   bool accepted_ = false;
   /// From the callbacks, which must not throw, and know more than the library's results say.
   std::string failure_;
+  bool blames_message_ = false;
   std::string library_errors_;
   std::deque<Flight> flights_;
   std::size_t flying_bytes_ = 0;

@@ -21,6 +21,7 @@ constexpr auto kLongestPause = 3200ms;
 /// What the library may hold. It keeps no more of that on the wire than the broker allows.
 constexpr std::size_t kWindow = 128;
 constexpr std::size_t kWindowBytes = 1 << 20;
+constexpr int kMostHangUps = 5;
 
 void pause_for(std::chrono::milliseconds time, const std::stop_token& stop) {
   std::mutex mutex;
@@ -54,7 +55,7 @@ void Courier::run(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     pause_for(kTurn, stop);
   }
-  for (auto pause = kFirstPause; !stop.stop_requested();) {
+  while (!stop.stop_requested()) {
     const auto start = Clock::now();
     try {
       if (const auto connection = dial(stop)) deliver(*connection, stop);
@@ -62,9 +63,9 @@ void Courier::run(const std::stop_token& stop) {
       note_down(error.what());
     }
     spool_.take_back();
-    if (seen_up_.load() > start + kLongestPause) pause = kFirstPause;
-    pause_for(pause, stop);
-    pause = std::min(2 * pause, kLongestPause);
+    if (seen_up_.load() > start + kLongestPause) pause_ = 0ms;
+    pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
+    pause_for(pause_, stop);
   }
 }
 
@@ -106,18 +107,25 @@ void Courier::deliver(Connection& connection, const std::stop_token& stop) {
       exchange(owed_since);
     }
     take_leave(connection);
-  } catch (const std::exception&) {
+  } catch (const HungUp& end) {
     take_answers(connection);  // Those that came with the failure.
+    note_hang_up(connection, end);
+    throw;
+  } catch (const std::exception&) {
+    take_answers(connection);
+    hang_ups_ = 0;
     throw;
   }
 }
 
 void Courier::send_more(Connection& connection) {
+  const bool is_wary = answered_ < singly_until_;
+  if (is_wary && connection.unanswered() > 0) return;
   // Half a window at a time, since every read of the spool has a fixed cost.
   if (connection.unanswered() > kWindow / 2 || connection.unanswered_bytes() > kWindowBytes / 2) {
     return;
   }
-  for (const Message& message : spool_.lend(kWindow / 2, kWindowBytes / 2)) {
+  for (const Message& message : spool_.lend(is_wary ? 1 : kWindow / 2, kWindowBytes / 2)) {
     connection.send(message, options_.retain);
   }
 }
@@ -136,10 +144,23 @@ bool Courier::take_answers(Connection& connection) {
     }
   }
   if (last > 0) {
-    spool_.settle(last);
+    spool_.settle(answered_ = last);
+    hang_ups_ = 0;
     note_up();
   }
   return connection.unanswered() < before;
+}
+
+void Courier::note_hang_up(const Connection& connection, const HungUp& end) {
+  const std::int64_t number = connection.unanswered() > 0 ? connection.last_sent() : 0;
+  if (number == 0) return;
+  singly_until_ = std::max(singly_until_, number);
+  hang_ups_ = connection.unanswered() == 1 ? hang_ups_ + 1 : 0;
+  if (hang_ups_ < kMostHangUps) return;
+  refused_.add(host_, 1, concat("one ends the connection each time it is sent: ", end.what()));
+  spool_.settle(answered_ = number);
+  hang_ups_ = 0;
+  pause_ = 0ms;
 }
 
 void Courier::take_leave(Connection& connection) {

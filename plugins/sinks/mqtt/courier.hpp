@@ -17,6 +17,9 @@ namespace penstock::mqtt {
 /// A thread that carries a spool's messages to a broker, oldest first, and connects as often as it
 /// takes. A message leaves the spool only when the broker has answered it and all before it.
 ///
+/// A broker may answer a message that it will never take only by hanging up. So those that were on
+/// their way at such an end are sent singly, and one that ends every connection is given up.
+///
 ///     connecting ─► up ◄─► down       up: a record was answered, or there is none to send
 ///          └────────────────▲
 class Courier {
@@ -53,6 +56,8 @@ class Courier {
   void send_more(Connection& connection);
   /// Returns whether there were any.
   bool take_answers(Connection& connection);
+  /// Finds out, over several connections, whether one message is the cause.
+  void note_hang_up(const Connection& connection, const HungUp& end);
   void take_leave(Connection& connection);
   Message status(const char* state) const;
   bool is_overdue(Clock::time_point since) const;
@@ -66,6 +71,10 @@ class Courier {
   std::atomic<State> state_ = State::connecting;
   std::atomic<Clock::time_point> seen_up_ = Clock::now();
   std::string logged_cause_;
+  std::chrono::milliseconds pause_{0};
+  std::int64_t answered_ = 0;      ///< The number of the last message that was.
+  std::int64_t singly_until_ = 0;  ///< The number of the last message under suspicion.
+  int hang_ups_ = 0;               ///< In a row, each with only the oldest message on its way.
   Losses refused_;
   std::jthread thread_;
 };

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <thread>
 
@@ -41,6 +42,7 @@ class MqttSink final : public Sink {
 
   void begin() override {
     spool_->set_limit(limit_);
+    try_to(&Spool::reserve);
     if (const std::int64_t backlog = spool_->backlog()) {
       log(LogLevel::info, "sink ", host_->name(), ": records in the spool: ", backlog);
       busy_ = true;
@@ -68,12 +70,7 @@ class MqttSink final : public Sink {
     busy_ = spool_->backlog() > 0 && !has_successor() &&
             (!courier_->is_down() || courier_->silence() < kBriefOutage);
     count_dropped();
-    try {
-      spool_->tidy();
-    } catch (const std::exception& error) {
-      // On a full disk `write` says so. Delivery goes on, and so do these attempts.
-      log(LogLevel::debug, "sink ", host_->name(), ": ", error.what());
-    }
+    try_to(&Spool::tidy);
   }
 
   void close() override {
@@ -109,6 +106,15 @@ class MqttSink final : public Sink {
 
   bool is_worth_waiting() const {
     return !courier_->is_down() && courier_->silence() < kSlowBroker && !has_successor();
+  }
+
+  /// For what delivery can do without. If the disk is full, `write` says so.
+  void try_to(void (Spool::*chore)()) {
+    try {
+      std::invoke(chore, spool_);
+    } catch (const std::exception& error) {
+      log(LogLevel::debug, "sink ", host_->name(), ": ", error.what());
+    }
   }
 
   void count_dropped() {

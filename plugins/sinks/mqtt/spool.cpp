@@ -94,12 +94,18 @@ void Spool::set_limit(SpoolLimit limit) {
   limit_ = limit;
 }
 
+void Spool::reserve() {
+  with_file([this] {
+    const std::size_t bytes = std::min<std::size_t>(limit_.log_bytes(), 1 << 20);
+    if (has_room_for(2 * bytes)) file_->reserve(bytes);
+  });
+}
+
 bool Spool::append(std::span<const Message> messages, bool may_drop) {
   std::size_t needed_bytes = 4 * SpoolFile::kPageBytes;
   for (const Message& message : messages) needed_bytes += 2 * message.bytes();
   return with_file([&] {
-    while (first_ <= last_ &&
-           file_->size_bytes() - file_->free_bytes() + needed_bytes > limit_.file_bytes()) {
+    while (first_ <= last_ && !has_room_for(needed_bytes)) {
       if (first_ > settled_ && !may_drop) return false;
       remove_oldest(first_ > settled_ ? last_ : settled_);
     }
@@ -168,6 +174,10 @@ void Spool::forget_before(std::int64_t number, const char* cause) {
   if (number > settled_ + 1) dropped_.last_cause = cause;
   dropped_.count += std::max<std::int64_t>(number - std::max(first_, lent_ + 1), 0);
   first_ = number;
+}
+
+bool Spool::has_room_for(std::size_t bytes) const {
+  return file_->size_bytes() - file_->free_bytes() + bytes <= limit_.file_bytes();
 }
 
 SpoolLimit Spool::pace() const {

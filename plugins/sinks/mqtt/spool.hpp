@@ -49,6 +49,8 @@ class Spool {
 
   /// Takes effect with the next change.
   void set_limit(SpoolLimit limit);
+  /// Takes a little of the disk ahead of need, so that records still pass through once it is full.
+  void reserve();
   /// All or none. If it is full, either the oldest make room or the answer is false.
   bool append(std::span<const Message> messages, bool may_drop);
   /// Removes settled messages from the file. Until then a crash would repeat them.
@@ -71,6 +73,7 @@ class Spool {
   /// Removes one change's worth of the oldest, but none after `last`.
   void remove_oldest(std::int64_t last);
   void forget_before(std::int64_t number, const char* cause);
+  bool has_room_for(std::size_t bytes) const;
   /// The limit, or the file's size while that is still above a limit that has been lowered.
   SpoolLimit pace() const;
 

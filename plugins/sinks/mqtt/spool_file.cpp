@@ -77,16 +77,21 @@ void SpoolFile::Close::operator()(sqlite3* database) const {
 
 template <class Change>
 void SpoolFile::transact(Change change) {
-  try {
-    if (must_empty_log_ || log_bytes_ >= log_limit_bytes_) execute("PRAGMA wal_checkpoint");
-    must_empty_log_ = false;
-    execute("BEGIN");
-    change();
-    execute("COMMIT");
-  } catch (const std::exception&) {
-    sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
-    must_empty_log_ = true;
-    throw;
+  for (;;) {
+    const bool empties_log = must_empty_log_ || log_bytes_ >= log_limit_bytes_;
+    try {
+      if (empties_log) execute("PRAGMA wal_checkpoint");
+      must_empty_log_ = false;
+      execute("BEGIN");
+      change();
+      execute("COMMIT");
+      return;
+    } catch (const std::exception&) {
+      sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+      must_empty_log_ = true;
+      // A log that cannot grow can still be written again from its start.
+      if (empties_log) throw;
+    }
   }
 }
 
@@ -180,8 +185,8 @@ std::vector<Message> SpoolFile::read(std::int64_t from, std::int64_t to, std::si
 void SpoolFile::insert(std::span<const Message> messages, std::int64_t first_number) {
   transact([&] {
     Statement insert(*this, "INSERT INTO messages VALUES (?, ?, ?, ?)");
-    for (const Message& message : messages) {
-      insert.start(first_number++, message.topic, message.payload, checksum(message));
+    for (std::int64_t number = first_number; const Message& message : messages) {
+      insert.start(number++, message.topic, message.payload, checksum(message));
       insert.step();
     }
   });
@@ -189,6 +194,16 @@ void SpoolFile::insert(std::span<const Message> messages, std::int64_t first_num
 
 void SpoolFile::remove_up_to(std::int64_t number) {
   transact([&] { execute(concat("DELETE FROM messages WHERE number <= ", number)); });
+}
+
+void SpoolFile::reserve(std::size_t bytes) {
+  // Pages that one transaction takes and frees again would never be written.
+  transact([&] {
+    execute(
+        concat("DROP TABLE IF EXISTS filler; CREATE TABLE filler AS SELECT zeroblob(", bytes, ')'));
+  });
+  must_empty_log_ = true;
+  transact([&] { execute("DROP TABLE filler"); });
 }
 
 void SpoolFile::shrink(std::size_t bytes) {

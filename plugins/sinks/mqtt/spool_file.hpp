@@ -48,6 +48,8 @@ class SpoolFile {
 
   void insert(std::span<const Message> messages, std::int64_t first_number);
   void remove_up_to(std::int64_t number);
+  /// Makes the file and its log take that much of the disk, as free space of their own.
+  void reserve(std::size_t bytes);
   /// Gives up to `bytes` of free space back to the file system.
   void shrink(std::size_t bytes);
 
