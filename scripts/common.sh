@@ -18,7 +18,7 @@ build_packages=(
   libmosquitto-dev libsqlite3-dev libturbojpeg0-dev
 )
 test_packages=(
-  python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx
+  python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg
   python3-gi gir1.2-gst-rtsp-server-1.0 openssl dpkg-dev file mosquitto mosquitto-clients
   python3-yaml python3-jsonschema python3-pil
 )

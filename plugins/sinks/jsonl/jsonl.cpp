@@ -1,36 +1,17 @@
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
 #include <map>
 
-#include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
 #include "plugins/sinks/record_json.hpp"
+#include "plugins/sinks/recording/paths.hpp"
 
 namespace penstock {
 namespace {
 
-constexpr std::string_view kSourceField = "{source}";
 constexpr std::size_t kMaxOpenFiles = 256;
 /// Enough to make the cost of a system call vanish, and little enough to stay in the cache.
 constexpr std::size_t kWriteBytes = std::size_t{256} << 10;
-
-/// A source's name as a relative path that leads only downwards.
-std::string as_path(std::string_view name) {
-  std::string path;
-  for (std::size_t start = 0; start <= name.size();) {
-    const std::size_t end = std::min(name.find('/', start), name.size());
-    const std::string_view part = name.substr(start, end - start);
-    if (start > 0) path += '/';
-    path += part.empty() || part == "." || part == ".." ? "_" : part;
-    start = end + 1;
-  }
-  std::ranges::replace(path, '\0', '_');
-  return path;
-}
 
 class JsonlSink final : public Sink {
  public:
@@ -48,18 +29,10 @@ class JsonlSink final : public Sink {
   }
 
   void open(SinkHost& /*host*/) override {
-    if (!per_source_) {
+    if (per_source_) {
+      prepare_fixed_folder(path_);
+    } else {
       file_of({});
-      return;
-    }
-    // The files are not known yet, but the folder that they go under is.
-    const auto folder =
-        std::filesystem::path(path_.substr(0, path_.find(kSourceField))).parent_path();
-    std::error_code error;
-    std::filesystem::create_directories(folder, error);
-    if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
-    if (error) {
-      throw std::runtime_error(concat("cannot write in ", folder.string(), ": ", error.message()));
     }
   }
 
@@ -103,20 +76,10 @@ class JsonlSink final : public Sink {
         files_.erase(std::ranges::min_element(
             files_, {}, [](const auto& entry) { return entry.second.last_use; }));
       }
-      found = files_.try_emplace(std::string(source), path_of(source), rotation_).first;
+      found = files_.try_emplace(std::string(source), with_source(path_, source), rotation_).first;
     }
     found->second.last_use = ++uses_;
     return found->second.file;
-  }
-
-  std::string path_of(std::string_view source) const {
-    const std::string name = as_path(source);
-    std::string path = path_;
-    for (std::size_t at = 0; (at = path.find(kSourceField, at)) != std::string::npos;
-         at += name.size()) {
-      path.replace(at, kSourceField.size(), name);
-    }
-    return path;
   }
 
   std::string path_;
