@@ -125,12 +125,16 @@ void append_value(std::string& out, Value value) {
 
 }  // namespace
 
+void append_id(std::string& out, const Record& record) {
+  append_integer(out, record.source->instance, 16, 16);
+  out += '-';
+  append_integer(out, record.number);
+}
+
 void append_json(std::string& out, const Record& record) {
   const SourceInfo& source = *record.source;
   out += R"({"id":")";
-  append_integer(out, source.instance, 16, 16);
-  out += '-';
-  append_integer(out, record.number);
+  append_id(out, record);
   out += R"(","time":")";
   append_time(out, record.time_ns);
   out += R"(","pipeline":)";

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "pipeline/api/record.hpp"
+
+namespace penstock {
+
+/// What a muxer must know of a stream's timing.
+struct Cadence {
+  /// The most packets that have come ahead of one which is shown before them.
+  std::size_t reorder_depth = 0;
+  std::int64_t step_ns = 40'000'000;  ///< From one frame to the next, lately.
+};
+
+/// A camera's latest packets. Its thread adds them, and the sink's thread does the rest.
+class Backlog {
+ public:
+  struct Entry {
+    std::shared_ptr<const Packet> packet;
+    std::uint64_t index = 0;
+    std::int64_t arrival_ns = 0;  ///< By `steady_ns`.
+    bool begins_run = false;      ///< It cannot go in one file with the packet before it.
+  };
+
+  struct State {
+    std::shared_ptr<SourceHandle> source;  ///< Of the last packet; null if there has been none.
+    std::int64_t arrival_ns = 0;           ///< Likewise.
+    std::size_t bytes = 0;
+    Cadence cadence;
+    bool has_ended = false;
+  };
+
+  /// Past `max_bytes` the oldest packets go, needed or not.
+  explicit Backlog(std::size_t max_bytes) : max_bytes_(max_bytes) {}
+
+  void add(const SourceInfo& source, const std::shared_ptr<const Packet>& packet);
+  /// Does nothing if another source of that name has taken over.
+  void end(const SourceInfo& source);
+  State state() const;
+
+  /// The first packet that is kept, from `index` on.
+  std::optional<Entry> packet_from(std::uint64_t index) const;
+  std::optional<Entry> keyframe_from(std::uint64_t index) const;
+  /// Where decoding starts that shows `time_ns`, or else as soon after it as can be. There is none
+  /// until the stream has got that far.
+  std::optional<Entry> keyframe_for(std::int64_t time_ns) const;
+
+  /// Lets go of what comes before the last keyframe that is within all three bounds.
+  void forget(std::int64_t time_ns, std::int64_t arrival_ns, std::uint64_t index);
+
+ private:
+  void learn_cadence(const Packet& packet);
+  void drop_oldest();
+  const Entry& at(std::uint64_t index) const { return entries_.at(index - entries_.front().index); }
+
+  const std::size_t max_bytes_;
+  mutable std::mutex mutex_;
+  std::deque<Entry> entries_;
+  std::deque<std::uint64_t> keyframes_;  ///< Their indexes.
+  std::uint64_t next_index_ = 0;
+  std::shared_ptr<const std::string> caps_;
+  std::int64_t latest_time_ns_ = 0;  ///< Of this run.
+  std::deque<std::int64_t> recent_pts_ns_;
+  State state_;
+};
+
+}  // namespace penstock

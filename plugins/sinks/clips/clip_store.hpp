@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace penstock {
+
+/// The folder of clips, kept under a size by deleting the oldest. A file counts as a clip only if
+/// it holds the mark of its own place in the folder, so no other file is ever deleted, nor a clip
+/// that someone has renamed or moved.
+class ClipStore {
+ public:
+  ClipStore(std::filesystem::path folder, std::uint64_t max_bytes)
+      : folder_(std::move(folder)), max_bytes_(max_bytes) {}
+
+  const std::filesystem::path& folder() const { return folder_; }
+  /// Takes in the clips of earlier runs.
+  void scan();
+
+  std::filesystem::path path_for(std::string_view source, std::int64_t time_ns) const;
+  /// The text that a clip must have in its header.
+  std::string mark_of(const std::filesystem::path& path) const;
+
+  /// Makes room for more of a clip that is being written.
+  void reserve(std::uint64_t bytes);
+  /// That clip is over, and may be deleted for the next.
+  void settle(const std::filesystem::path& path, std::uint64_t reserved_bytes);
+  /// Whether unfinished clips, which cannot be deleted, have taken half of the room.
+  bool is_crowded() const { return reserved_bytes_ > max_bytes_ / 2; }
+
+ private:
+  struct Stored {
+    std::string path;
+    std::uint64_t bytes = 0;
+  };
+
+  bool is_ours(const std::filesystem::path& path) const;
+  void forget_missing();
+
+  const std::filesystem::path folder_;
+  const std::uint64_t max_bytes_;
+  std::deque<Stored> clips_;  ///< Oldest first.
+  std::uint64_t stored_bytes_ = 0;
+  std::uint64_t reserved_bytes_ = 0;
+  std::int64_t next_check_ns_ = 0;
+};
+
+}  // namespace penstock

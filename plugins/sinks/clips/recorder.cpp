@@ -1,0 +1,203 @@
+#include "plugins/sinks/clips/recorder.hpp"
+
+#include <algorithm>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "plugins/sinks/record_json.hpp"
+
+namespace penstock {
+namespace {
+
+/// How late another source's event may be, and how long a camera may be silent.
+constexpr std::int64_t kSlackNs = 10 * kNsPerSecond;
+constexpr std::int64_t kLongestClipNs = 600 * kNsPerSecond;
+constexpr std::int64_t kRetryNs = kNsPerSecond;
+constexpr std::int64_t kLogEveryNs = 60 * kNsPerSecond;
+constexpr std::size_t kMaxWaitingEvents = 1 << 16;
+constexpr std::size_t kMaxListedEvents = 1000;
+
+}  // namespace
+
+Recorder::Recorder(std::string camera, const ClipOptions& options, ClipStore& store, SinkHost& host)
+    : camera_(std::move(camera)),
+      options_(options),
+      store_(store),
+      host_(host),
+      backlog_(options.buffer_bytes) {}
+
+void Recorder::add_event(const Record& record, const std::shared_ptr<const Progress>& origin) {
+  if (events_.size() == kMaxWaitingEvents) advance();
+  if (events_.size() == kMaxWaitingEvents) {
+    host_.count_lost(1);
+    log_loss(concat(kMaxWaitingEvents, " events already wait for its video"));
+    return;
+  }
+  std::string id;
+  append_id(id, record);
+  events_.emplace(record.time_ns, Event{std::move(id), origin, steady_ns()});
+}
+
+void Recorder::advance() {
+  for (bool goes_on = true; goes_on && has_work();) {
+    // Read before the packets: once it says that they have ended, they are all there.
+    Backlog::State stream = backlog_.state();
+    stream.has_ended = stream.has_ended || is_closing_;
+    if (!stream.has_ended && steady_ns() < retry_ns_) return;
+    try {
+      goes_on = clip_ ? continue_clip(stream) : begin_clip(stream);
+    } catch (const std::exception& error) {
+      give_up_clip(error.what());
+    }
+  }
+}
+
+void Recorder::close() {
+  is_closing_ = true;
+  advance();
+}
+
+void Recorder::trim(std::int64_t settled_ns) {
+  if (!events_.empty()) settled_ns = std::min(settled_ns, events_.begin()->first);
+  backlog_.forget(settled_ns - options_.before_ns, steady_ns() - options_.before_ns - kSlackNs,
+                  clip_ ? clip_->next_index : std::numeric_limits<std::uint64_t>::max());
+}
+
+bool Recorder::begin_clip(const Backlog::State& stream) {
+  const auto& [time_ns, event] = *events_.begin();
+  const auto start = event.resume_index ? backlog_.keyframe_from(*event.resume_index)
+                                        : backlog_.keyframe_for(time_ns - options_.before_ns);
+  const std::int64_t silent_ns = steady_ns() - std::max(event.arrival_ns, stream.arrival_ns);
+  if (!start && !stream.has_ended && silent_ns < options_.after_ns + kSlackNs) return false;
+
+  std::string obstacle;
+  if (start && start->packet->time_ns <= time_ns + options_.after_ns) {
+    obstacle = why_unfit_for_clips(*start->packet->caps);
+  } else if (stream.source || start) {
+    obstacle = "it sent no video at that time, or buffer_mb does not reach back to a keyframe";
+  } else {
+    obstacle =
+        "it has sent no compressed video (a raw source needs the video sink, and a sensor needs "
+        "cameras)";
+  }
+  if (!obstacle.empty()) {
+    if (!event.resume_index) {
+      host_.count_lost(1);
+      log_loss(obstacle);
+    }
+    events_.erase(events_.begin());
+    return true;
+  }
+
+  clip_ = Clip{.end_ns = start->packet->time_ns,
+               .earliest_ns = std::min(time_ns, start->packet->time_ns),
+               .latest_ns = time_ns,
+               .source = backlog_.state().source};
+  clip_->file = std::make_unique<ClipFile>(store_, camera_, *start->packet, stream.cadence);
+  append(*start, stream.cadence);
+  return true;
+}
+
+bool Recorder::continue_clip(const Backlog::State& stream) {
+  Clip& clip = *clip_;
+  const auto next = backlog_.packet_from(clip.next_index);
+  const bool follows = next && next->index == clip.next_index && !next->begins_run;
+  // A frame that is shown before the last one would leave a hole, needed or not.
+  if (follows && next->packet->pts_ns < clip.file->last_pts_ns()) {
+    append(*next, stream.cadence);
+    return true;
+  }
+
+  const auto first = events_.begin();
+  const bool belongs =
+      first != events_.end() && first->first >= clip.earliest_ns && first->first <= clip.latest_ns;
+  if (belongs && (clip.end_ns >= first->first + options_.after_ns || (!next && stream.has_ended))) {
+    list_event(first->second);
+    events_.erase(first);
+    return true;
+  }
+  if (belongs && follows) {
+    const bool is_full = clip.file->span_ns() >= kLongestClipNs || store_.is_crowded();
+    if (!is_full || !next->packet->is_keyframe) {
+      append(*next, stream.cadence);
+      return true;
+    }
+  }
+
+  const auto may_add_events = [&](const auto& origin) {
+    return origin->settled_ns < clip.latest_ns;
+  };
+  const bool expects_more = (!next && !stream.has_ended) ||
+                            (events_.empty() && std::ranges::any_of(clip.origins, may_add_events));
+  const bool is_idle = steady_ns() - clip.written_ns >= options_.before_ns + kSlackNs;
+  if (expects_more && !is_idle && !is_closing_) return false;
+  if (belongs && next && next->index != clip.next_index) {
+    log(LogLevel::warn, "sink ", host_.name(), ": ", next->index - clip.next_index,
+        " frames are missing after ", clip.file->path().string(),
+        ", since more than buffer_mb waited to be written");
+  }
+  end_clip();
+  return true;
+}
+
+void Recorder::append(const Backlog::Entry& entry, const Cadence& cadence) {
+  Clip& clip = *clip_;
+  clip.file->add(entry.packet, cadence);
+  clip.next_index = entry.index + 1;
+  clip.written_ns = steady_ns();
+  clip.end_ns = std::max(clip.end_ns, entry.packet->time_ns);
+  clip.latest_ns = std::max(clip.latest_ns, clip.end_ns + options_.before_ns);
+}
+
+void Recorder::list_event(const Event& event) {
+  if (++clip_->events <= kMaxListedEvents) clip_->event_ids.push_back(event.id);
+  clip_->origins.insert(event.origin);
+}
+
+void Recorder::end_clip() {
+  Clip& clip = *clip_;
+  clip.file->finish();
+  const auto last = events_.upper_bound(clip.latest_ns);
+  for (auto each = events_.lower_bound(clip.earliest_ns); each != last; ++each) {
+    list_event(each->second);
+    each->second.resume_index = clip.next_index;
+  }
+  announce();
+  clip_.reset();
+  retry_ns_.reset();
+  logged_ns_.reset();
+}
+
+void Recorder::announce() {
+  const Clip& clip = *clip_;
+  DataWriter data;
+  data.open_table();
+  data.add("event", "clip");
+  data.add("path", clip.file->path().string());
+  data.add("duration_s", to_seconds(clip.file->span_ns()));
+  data.open_list("event_ids");
+  for (const std::string& id : clip.event_ids) data.push(id);
+  data.close();
+  if (clip.events > kMaxListedEvents) data.add("omitted", clip.events - kMaxListedEvents);
+  data.close();
+  clip.source->announce(*data.begin());
+}
+
+/// What has been written stays, and plays like a clip that a crash cut short.
+void Recorder::give_up_clip(const std::string& cause) {
+  const auto first = events_.lower_bound(clip_->earliest_ns);
+  const auto last = events_.upper_bound(clip_->latest_ns);
+  host_.count_failed(clip_->events + std::distance(first, last));
+  log_loss(cause);
+  events_.erase(first, last);
+  clip_.reset();
+  retry_ns_ = steady_ns() + kRetryNs;
+}
+
+void Recorder::log_loss(const std::string& cause) {
+  if (logged_ns_ && steady_ns() - *logged_ns_ < kLogEveryNs) return;
+  logged_ns_ = steady_ns();
+  log(LogLevel::error, "sink ", host_.name(), " has no clip of source ", camera_, ": ", cause);
+}
+
+}  // namespace penstock
