@@ -85,6 +85,12 @@ void SlotPool::add_slab(std::size_t bytes) {
   }
 }
 
+void SlotPool::release_idle() {
+  const std::lock_guard lock(mutex_);
+  if (!closed_) take_returned();
+  Pooled::delete_list(std::exchange(idle_, nullptr));
+}
+
 void SlotPool::close() {
   const std::lock_guard lock(mutex_);
   if (std::exchange(closed_, true)) return;

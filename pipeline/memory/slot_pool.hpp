@@ -22,7 +22,9 @@ class SlotPool {
   /// Reuses a slot if one fits, and gives those that do not to the arena. Throws `OutOfMemory`.
   Ref<Slot> acquire(std::size_t bytes);
 
-  /// Gives idle slots to the arena. The others go there as they come back.
+  /// Gives idle slots to the arena.
+  void release_idle();
+  /// So does this, and the others go there as they come back.
   void close();
 
  private:

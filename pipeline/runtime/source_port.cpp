@@ -52,6 +52,14 @@ void forewarn_after_quiet(Core& core) {
   for (const Feed& feed : *feeds.list) feed.sink->forewarn();
 }
 
+/// A file is one of perhaps thousands, and its start is no news.
+void log_up(const std::string& name, const Format& format, const SourceStats& stats) {
+  const auto* frame = std::get_if<FrameFormat>(&format);
+  log(stats.live ? LogLevel::info : LogLevel::debug, "source \"", name,
+      "\": up: ", frame ? concat(frame->width, "×", frame->height, " pictures") : "data arrives",
+      stats.decoder.empty() ? "" : ", decoded by " + stats.decoder);
+}
+
 }  // namespace
 
 SourcePort::SourcePort(Core& core, SourceOptions options)
@@ -95,7 +103,10 @@ bool SourcePort::commit(Item item, const Format& format) {
     refuse(concat("an item's length of ", item.length, " does not fit the pipeline"));
   }
   if (item.time_ns == 0) item.time_ns = wall_ns();
-  if (ring.state() != SourceState::up) post(SourceState::up, "", false, item.time_ns);
+  if (ring.state() != SourceState::up) {
+    post(SourceState::up, "", false, item.time_ns);
+    log_up(info_.name, format, stats());
+  }
 
   const Ring::Pushed pushed = ring.push(std::move(item), binding_, core_.paused);
   if (pushed == Ring::Pushed::newly_listed) {
@@ -120,6 +131,8 @@ void SourcePort::restart() {
 }
 
 void SourcePort::report(SourceState state, std::string detail) {
+  // A source that is down, perhaps for want of memory, leaves what it had to the others.
+  if (state != SourceState::up) slots_.release_idle();
   post(state, std::move(detail), false);
 }
 

@@ -23,9 +23,17 @@ std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
 struct Outcome {
   SourceState state = SourceState::ended;
   std::string cause;
-
-  bool operator==(const Outcome&) const = default;
 };
+
+/// A refusal for want of room has numbers in it, which differ each time.
+bool is_same(Outcome a, Outcome b) {
+  if (a.state == SourceState::failed) {
+    for (std::string* cause : {&a.cause, &b.cause}) {
+      std::erase_if(*cause, [](char letter) { return letter >= '0' && letter <= '9'; });
+    }
+  }
+  return a.state == b.state && a.cause == b.cause;
+}
 
 template <class Action>
 Outcome outcome_of(const Action& action) {
@@ -51,6 +59,17 @@ std::unique_ptr<Source> make_source(const Assignment& assignment, const std::str
   return assignment.recipe.type->make(params);
 }
 
+/// Other input is up, or has failed, too soon for this to be news.
+void report_connecting(const Assignment& assignment, Attachment& attachment) {
+  const Setting& uri = assignment.recipe.config.params["uri"];
+  if (!uri.is_set() || !is_uri(uri.text())) return;
+  const std::string scheme = uri.text().substr(0, uri.text().find(':'));
+  if (scheme == "file" || scheme == "udp") return;
+  const std::string detail = concat("opening its ", scheme, " URI");
+  log(LogLevel::info, "source ", in_quotes(attachment.info().name), ": connecting: ", detail);
+  attachment.report(SourceState::connecting, detail);
+}
+
 }  // namespace
 
 Ending run_source(const Assignment& assignment, Attachment& attachment, const std::stop_token& stop,
@@ -58,6 +77,7 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
   const std::string& name = attachment.info().name;
   std::unique_ptr<Source> source;
   Outcome outcome = outcome_of([&] { source = make_source(assignment, name); });
+  if (source) report_connecting(assignment, attachment);
 
   Outcome logged;
   for (auto back_off = kFirstBackOff; source; back_off = std::min(back_off * 2, kLongestBackOff)) {
@@ -67,13 +87,14 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
     if (stop.stop_requested()) outcome = {};
     if (stop.stop_requested() || !stats.live) break;
 
-    if (outcome.state == SourceState::ended)
+    if (outcome.state == SourceState::ended) {
       outcome = {SourceState::unreachable, "the stream ended"};
-    const bool was_up = stats.received > received_before;
-    if (was_up) back_off = kFirstBackOff;
+    }
+    if (stats.received > received_before) back_off = kFirstBackOff;
     // A camera that stays down is one failure, however often it is tried.
-    log_failure(was_up || outcome != logged ? LogLevel::warn : LogLevel::debug, name, outcome,
-                "; trying again");
+    const bool is_news = stats.state != logged.state || !is_same(outcome, logged);
+    if (!is_news) outcome = logged;
+    log_failure(is_news ? LogLevel::warn : LogLevel::debug, name, outcome, "; trying again");
     attachment.report(outcome.state, outcome.cause);
     logged = std::exchange(outcome, {});
     if (!sleep_unless(stop, jittered(back_off))) break;
@@ -81,6 +102,10 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
   }
   const bool was_stopped = stop.stop_requested();
   if (outcome.state != SourceState::ended) log_failure(LogLevel::error, name, outcome, "");
+  if (outcome.state == SourceState::ended) {
+    log(attachment.stats().live ? LogLevel::info : LogLevel::debug, "source ", in_quotes(name),
+        ": ended: ", was_stopped ? "it was stopped" : "the input is at its end");
+  }
   attachment.detach(outcome.state, outcome.cause);
   if (outcome.state != SourceState::ended) return Ending::failed;
   return was_stopped ? Ending::stopped : Ending::complete;

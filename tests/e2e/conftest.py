@@ -1,10 +1,13 @@
+import contextlib
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("broker", "harness")
+pytest.register_assert_rewrite("broker", "harness", "cameras")
 
 from broker import broker, make_broker  # noqa: E402, F401
 from harness import Penstock  # noqa: E402
@@ -42,3 +45,17 @@ def data():
     if not os.environ.get("PENSTOCK_TEST_DATA"):
         pytest.skip("PENSTOCK_TEST_DATA is not set")
     return Path(os.environ["PENSTOCK_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def rtsp_server_installed():
+    probe = "import gi; gi.require_version('GstRtspServer', '1.0')"
+    if subprocess.run([sys.executable, "-c", probe], capture_output=True, check=False).returncode:
+        pytest.skip("needs python3-gi and gir1.2-gst-rtsp-server-1.0")
+
+
+@pytest.fixture
+def own(rtsp_server_installed):
+    """Closes a camera when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda camera: stack.enter_context(contextlib.closing(camera))

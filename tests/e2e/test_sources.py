@@ -107,4 +107,4 @@ def test_a_camera_that_stays_down_is_logged_once(penstock):
     service = penstock.start(source("cam", launch=silent) + motion())
     metrics = service.metrics(until=lambda metrics: metrics("source_reconnects_total") >= 2)
     assert metrics("source_up") == 0
-    assert service.stop().ok().log.count('source "cam"') == 1
+    assert service.stop().ok().log.count('warning source "cam"') == 1

@@ -82,7 +82,11 @@ void BusErrors::note_missing_plugin(const GstStructure* report) {
 
   const GstCaps* caps = gst_value_get_caps(gst_structure_get_value(report, "detail"));
   if (!caps || gst_caps_get_size(caps) == 0) return;
-  const std::string_view media_type = gst_structure_get_name(gst_caps_get_structure(caps, 0));
+  const GstStructure* track = gst_caps_get_structure(caps, 0);
+  const std::string_view media_type = gst_structure_get_name(track);
+  if (media_type == "application/x-rtp" && field(track, "media") == media_) {
+    missing_ = concat("GStreamer cannot read RTP that holds ", field(track, "encoding-name"));
+  }
   // What other tracks lack does not matter. Containers go by `video/`, whatever they hold.
   if (media_type.starts_with(media_) || media_type.starts_with("video/") ||
       media_type.starts_with("image/")) {
@@ -96,7 +100,7 @@ SourceError BusErrors::explain(GstMessage* message) const {
   gst_message_parse_error(message, &raw_error, &raw_debug);
   const Handle<GError> error(raw_error);
   const Handle<gchar> debug(raw_debug);
-  const std::string text = with_cause(error->message, debug.get());
+  const std::string text = secrets_.hidden_in(with_cause(error->message, debug.get()));
   const auto is = [&](GQuark domain, int code) {
     return g_error_matches(error.get(), domain, code) != 0;
   };

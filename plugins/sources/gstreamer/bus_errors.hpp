@@ -6,6 +6,7 @@
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
+#include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
 
@@ -18,9 +19,10 @@ void send_errors_to(GstElement* pipeline, GstElement* element);
 class BusErrors {
  public:
   /// `media` is `video` or `audio`. Of `remote` input, a failure to read means `unreachable`.
-  BusErrors(std::string_view media, bool remote) : media_(media), remote_(remote) {}
+  BusErrors(std::string_view media, bool remote, const Secrets& secrets)
+      : media_(media), remote_(remote), secrets_(secrets) {}
 
-  /// Returns an error if the message is one. Its text is not yet redacted.
+  /// Returns an error if the message is one.
   std::optional<SourceError> read(GstMessage* message);
 
   /// For input that has ended and given nothing.
@@ -32,6 +34,7 @@ class BusErrors {
 
   std::string_view media_;
   bool remote_;
+  const Secrets& secrets_;
   /// Plugins are reported missing before the error that they cause, if they cause one.
   std::string missing_;
 };

@@ -1,4 +1,5 @@
 #include "plugins/sources/gstreamer/input.hpp"
+#include "pipeline/api/log.hpp"
 
 #include <algorithm>
 #include <array>
@@ -35,6 +36,34 @@ std::string converted(gchar* result) {
 
 }  // namespace
 
+Login split_login(std::string_view url) {
+  const std::size_t start = url.find("://") + 3;
+  const std::size_t at = url.substr(0, url.find('/', start)).rfind('@');
+  if (at == std::string_view::npos || at < start) return {.url = std::string(url)};
+  const std::string login(url.substr(start, at - start));
+  const std::size_t colon = login.find(':');
+  return {.url = concat(url.substr(0, start), url.substr(at + 1)),
+          .username = unescaped(login.substr(0, colon)),
+          .password = colon == std::string::npos ? "" : unescaped(login.substr(colon + 1))};
+}
+
+std::string unescaped(const std::string& text) {
+  const Handle<gchar> plain(g_uri_unescape_string(text.c_str(), nullptr));
+  return plain && g_utf8_validate(plain.get(), -1, nullptr) ? plain.get() : text;
+}
+
+const Protocol* protocol_of(std::string_view uri) {
+  static constexpr auto kProtocols = std::to_array<Protocol>({
+      {"rtsps", 554, true},
+      {"rtsp", 554, false},
+      {"https:", 443, true},
+      {"http:", 80, false},
+  });
+  const auto* found = std::ranges::find_if(
+      kProtocols, [&](const Protocol& each) { return starts_in_any_case(uri, each.start); });
+  return found == kProtocols.end() ? nullptr : found;
+}
+
 std::vector<Param> input_params() {
   std::vector<Param> params{
       Param::location("uri",
@@ -42,8 +71,16 @@ std::vector<Param> input_params() {
                       "reads, such as rtsp://HOST/PATH.")
           .secret(),
       Param::text("launch", "Instead of uri: a gst-launch description with no sink.").secret(),
+      Param::boolean("live",
+                     "Whether the input is a camera or a stream, which is opened again when it "
+                     "ends or fails. If not set, the input decides."),
   };
   std::ranges::move(credential_params(), std::back_inserter(params));
+  params.push_back(Param::path(
+      "ca_file", "The authorities to trust for TLS, as PEM. By default, the system's."));
+  params.push_back(
+      Param::boolean("verify_tls", "If false, any certificate will do, and so will an impostor's.")
+          .preset(true));
   params.push_back(Param::choice("transport", "How RTSP carries the stream; auto tries UDP first.",
                                  {"tcp", "udp", "auto"})
                        .preset("tcp"));
@@ -56,10 +93,13 @@ std::vector<Param> input_params() {
 
 Input::Input(const Setting& params)
     : credentials(params),
+      ca_file(params["ca_file"].is_set() ? params["ca_file"].text() : ""),
+      verify_tls(params["verify_tls"].boolean()),
       transport(params["transport"].text()),
       latency_ms(params["latency_ms"].integer()),
       stall_timeout_s(params["stall_timeout_s"].real()),
       loop(params["loop"].boolean()) {
+  if (params["live"].is_set()) live = params["live"].boolean();
   if (params["launch"].is_set()) {
     if (params["uri"].is_set()) throw SettingError("launch", "cannot be set together with uri");
     launch = params["launch"].text();
@@ -80,6 +120,9 @@ Input::Input(const Setting& params)
     }
     path = location;
     uri = converted(g_filename_to_uri(path.c_str(), nullptr, nullptr));
+  } else if (protocol_of(location)) {
+    login = split_login(location);
+    uri = login.url;
   } else {
     uri = location;
     if (starts_in_any_case(uri, "file:")) {
@@ -90,6 +133,16 @@ Input::Input(const Setting& params)
 
 bool Input::is_remote() const {
   return !uri.empty() && path.empty() && !starts_in_any_case(uri, "fd:");
+}
+
+bool Input::may_be_http_camera() const {
+  constexpr std::array kFileEndings{".mp4", ".m4v", ".mov", ".mkv",  ".webm", ".avi",
+                                    ".3gp", ".y4m", ".wav", ".flac", ".m4a"};
+  const Handle<gchar> name(g_ascii_strdown(uri.substr(0, uri.find('?')).c_str(), -1));
+  return starts_in_any_case(uri, "http") &&
+         std::ranges::none_of(kFileEndings, [&](const char* end) {
+           return std::string_view(name.get()).ends_with(end);
+         });
 }
 
 bool is_live_scheme(std::string_view uri) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,30 @@
 
 namespace penstock::gst {
 
-/// `uri`, `launch`, the credentials, `transport` and `latency_ms`.
+/// A URL and the login that was in it.
+struct Login {
+  std::string url;
+  std::string username;
+  std::string password;
+};
+
+/// The login ends at the last `@` before the path, so a password may hold any character but `/`.
+Login split_login(std::string_view url);
+
+/// Undoes a URL's escapes, unless some `%` shows that the text has none.
+std::string unescaped(const std::string& text);
+
+/// One that starts with a TCP connection, and takes a login.
+struct Protocol {
+  std::string_view start;
+  std::uint16_t port;
+  bool has_tls;
+};
+
+/// Null for a URI of any other.
+const Protocol* protocol_of(std::string_view uri);
+
+/// `uri`, `launch`, `live`, the credentials, and what concerns TLS and RTSP.
 std::vector<Param> input_params();
 
 /// What a source reads and how it connects. Making one does not start GStreamer.
@@ -20,13 +44,19 @@ struct Input {
 
   /// Whether `uri` leads beyond files and pipes.
   bool is_remote() const;
+  /// Whether `uri` is HTTP's, and not named like a media file. Only an answer would tell for sure.
+  bool may_be_http_camera() const;
 
   // Either `uri` or `launch` is empty.
-  std::string uri;
+  std::string uri;  ///< Without its login, if it has a `Protocol`.
   std::string launch;
   std::string path;  ///< If `uri` is a file's.
 
+  std::optional<bool> live;
   Credentials credentials;
+  Login login;  ///< For when `credentials` has no user.
+  std::string ca_file;
+  bool verify_tls;
   std::string transport;
   std::int64_t latency_ms;
   double stall_timeout_s;

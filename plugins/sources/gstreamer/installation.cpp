@@ -5,6 +5,7 @@
 #include <span>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -115,6 +116,7 @@ std::string software_decoder(const Part& media_type) {
 
 void start() {
   static const Handle<GError> failure = [] {
+    take_over_logs();
     GError* error = nullptr;
     gst_init_check(nullptr, nullptr, &error);
     return Handle<GError>(error);

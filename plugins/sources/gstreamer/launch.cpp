@@ -4,6 +4,7 @@
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/credentials.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
 
@@ -12,6 +13,7 @@ Launched launch(const std::string& description) {
   constexpr const char* kLast = "penstock_output";
   const std::string whole = concat(description, " ! identity name=", kLast);
   const Handle<GstParseContext> context(gst_parse_context_new());
+  const Hush hush;
   GError* raw_error = nullptr;
   Launched launched{.bin = adopt(gst_parse_launch_full(whole.c_str(), context.get(),
                                                        GST_PARSE_FLAG_PLACE_IN_BIN, &raw_error))};

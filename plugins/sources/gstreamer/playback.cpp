@@ -9,6 +9,8 @@
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
+#include "plugins/sources/gstreamer/properties.hpp"
+#include "plugins/sources/gstreamer/rtp_clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
 
 namespace penstock::gst {
@@ -17,16 +19,13 @@ namespace {
 /// libav would start one for each core, for each source, and each thread holds frames.
 constexpr unsigned kMaxDecoderThreads = 4;
 constexpr double kMaxTickS = 0.25;
+/// Data that has given nothing for this long is worth a word.
+constexpr double kLongStartS = 2;
 
-/// Does nothing if the element lacks the property, or a `launch` description has set it.
-void set_default(GstElement* element, const char* name, const std::string& text) {
-  GParamSpec* property = g_object_class_find_property(G_OBJECT_GET_CLASS(element), name);
-  if (!property) return;
-  GValue value = G_VALUE_INIT;
-  g_object_get_property(G_OBJECT(element), name, &value);
-  const bool untouched = g_param_value_defaults(property, &value) != 0;
-  g_value_unset(&value);
-  if (untouched) gst_util_set_object_arg(G_OBJECT(element), name, text.c_str());
+/// The most that a playback has open at once, with some to spare.
+std::uint64_t descriptors_for(const Input& input) {
+  if (!input.is_remote() && input.launch.empty()) return 8;
+  return protocol_of(input.uri) && input.transport == "tcp" ? 16 : 32;
 }
 
 /// Also for a source that will fail before it can say so itself, such as an unplugged camera.
@@ -57,7 +56,8 @@ void for_each_in(GstElement* bin, const std::function<void(GstElement*)>& visit)
 
 Playback::Playback(const Input& input, const Media& media, Ingest& ingest)
     : input_(input), media_(media), ingest_(ingest) {
-  if (is_live_scheme(input.uri)) set_live();
+  if (input.live.value_or(false) || is_live_scheme(input.uri)) set_live();
+  descriptors_.emplace(descriptors_for(input));
   if (!input.path.empty()) check_input_file(input.path);
   start();
   pipeline_ = adopt(gst_pipeline_new(nullptr));
@@ -129,7 +129,7 @@ bool Playback::run(GstElement* first, const std::stop_token& stop) {
   const std::stop_callback pass_on(stop, [this] { ending_.request_stop(); });
   bool ended = false;
   try {
-    password_ = input_.credentials.password();
+    server_.emplace(input_, secrets_);
     connect<GstBin*, GstElement*>(pipeline_.get(), "deep-element-added",
                                   [this](GstBin*, GstElement* added) { set_up_element(added); });
     if (input_.launch.empty()) {
@@ -147,8 +147,22 @@ bool Playback::run(GstElement* first, const std::stop_token& stop) {
   gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
   gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
   if (stop.stop_requested()) return false;
-  if (failure_) std::rethrow_exception(failure_);
+  if (failure_) explain_failure(stop);
   return ended;
+}
+
+void Playback::explain_failure(const std::stop_token& stop) {
+  try {
+    std::rethrow_exception(failure_);
+  } catch (const SourceError& error) {
+    if (lacks_track_)
+      throw SourceError(SourceState::unsupported, concat("the input has no ", media_.name));
+    if (received_any_ || !server_) throw;
+    // A camera that is down at the start must be tried again.
+    if (input_.may_be_http_camera()) set_live();
+    if (error.state != SourceState::unreachable && error.state != SourceState::stalled) throw;
+    throw server_->fault(stop).value_or(error);
+  }
 }
 
 void Playback::add_uri(GstElement* first) {
@@ -188,26 +202,43 @@ GstElement* Playback::add_decoder(const char* factory, GstElement* first) {
 
 void Playback::set_up_source(GstElement* source) {
   if (is_live_source(source)) set_live();
-  const std::string& username = input_.credentials.username();
-  if (!username.empty() && g_object_class_find_property(G_OBJECT_GET_CLASS(source), "user-pw")) {
-    g_object_set(source, "user-id", username.c_str(), "user-pw", password_.c_str(), nullptr);
-  }
-  if (factory_of(source) == "rtspsrc") {
-    set_default(source, "latency", std::to_string(input_.latency_ms));
-    if (input_.transport == "tcp") set_default(source, "protocols", "tcp");
-    if (input_.transport == "udp") set_default(source, "protocols", "udp+udp-mcast");
-  }
+  server_->set_up(source);
+  if (factory_of(source) == "rtspsrc") set_up_rtsp(source);
 
   // Data counts as a sign of life even if it gives no picture, as while a keyframe is awaited.
+  // Once there is a decoder, only its track counts: sound may go on while the picture has stopped.
   const auto watch = [this](GstPad* pad) {
     probe(pad, GST_PAD_PROBE_TYPE_PUSH | GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST,
           [this](GstPadProbeInfo*) {
-            last_data_ns_ = own_time_ns();
+            received_any_ = true;
+            if (!is_decoding_) last_data_ns_ = own_time_ns();
             return GST_PAD_PROBE_OK;
           });
   };
   if (const Handle<GstPad> pad = pad_of(source, "src")) watch(pad.get());
   connect<GstPad*>(source, "pad-added", watch);
+}
+
+void Playback::set_up_rtsp(GstElement* rtsp) {
+  connect<GstPad*>(rtsp, "pad-added", [this](GstPad* pad) {
+    probe(pad, GST_PAD_PROBE_TYPE_BUFFER, [pad, clock = RtpClock()](GstPadProbeInfo* info) mutable {
+      clock.stamp(pad, info);
+      return GST_PAD_PROBE_OK;
+    });
+  });
+  if (!input_.launch.empty()) return;
+
+  // The camera then sends one track, so no other can cost bandwidth or cause an error.
+  const auto select = +[](GstElement*, guint number, GstCaps* caps, gpointer data) -> gboolean {
+    Playback& playback = *static_cast<Playback*>(data);
+    if (number == 0) playback.lacks_track_ = true;
+    const GstStructure* track = gst_caps_get_structure(caps, 0);
+    const gchar* media = gst_structure_get_string(track, "media");
+    const gchar* encoding = gst_structure_get_string(track, "encoding-name");
+    const bool fits = (media && media == playback.media_.name) || g_strcmp0(encoding, "MP2T") == 0;
+    return fits && playback.lacks_track_.exchange(false);
+  };
+  g_signal_connect(rtsp, "select-stream", G_CALLBACK(select), this);
 }
 
 void Playback::set_up_element(GstElement* element) {
@@ -220,25 +251,40 @@ void Playback::set_up_element(GstElement* element) {
   if (is_a(element, GST_ELEMENT_FACTORY_TYPE_DEMUXER | GST_ELEMENT_FACTORY_TYPE_PARSER)) {
     send_errors_to(pipeline_.get(), element);
   }
-  // Over HTTP, only the content tells a camera from a file.
-  if (factory == "multipartdemux" && input_.is_remote()) set_live();
+  if (factory == "multipartdemux") {
+    if (input_.is_remote()) set_live();  // Over HTTP, only the content tells a camera from a file.
+    // Or else `decodebin` holds megabytes of pictures back, in case another track turns up.
+    if (media_.name == "video") set_default(element, "single-stream", "true");
+  }
+  // Or else the first frames wait for `latency_ms`, and then overflow the ring together.
+  if (factory == "rtpjitterbuffer") set_default(element, "faststart-min-packets", "1");
   if (factory == "wavparse") {
     // When it may seek, it finds no audio in a file whose data has an odd number of bytes.
     probe(pad_of(element, "sink").get(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, refuse_pull_mode);
   }
   // Each keyframe then brings the parameter sets, so that a recording can begin with it.
-  if (factory == "h264parse" || factory == "h265parse")
+  if (factory == "h264parse" || factory == "h265parse") {
     set_default(element, "config-interval", "-1");
-  if (!is_a(element, media_.decoders) || GST_IS_BIN(element)) return;
+  }
+  if (is_a(element, media_.decoders) && !GST_IS_BIN(element)) set_up_decoder(element);
+}
 
-  ingest_.set_decoder(std::string(factory));
+void Playback::set_up_decoder(GstElement* decoder) {
+  ingest_.set_decoder(std::string(factory_of(decoder)));
+  probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo*) {
+    is_decoding_ = true;
+    last_data_ns_ = own_time_ns();
+    return GST_PAD_PROBE_OK;
+  });
+  // Who joins a stream between keyframes would get grey pictures, with whatever moves drawn in.
+  if (live_) set_default(decoder, "output-corrupt", "false");
   const unsigned threads = std::min(std::thread::hardware_concurrency(), kMaxDecoderThreads);
-  set_default(element, "max-threads", std::to_string(threads));
-  if (on_decoder_) on_decoder_(element);
-  if (is_a(element, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
+  set_default(decoder, "max-threads", std::to_string(threads));
+  if (on_decoder_) on_decoder_(decoder);
+  if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
     // A video decoder keeps its pictures, to predict later ones from. Either it decodes in a slot
     // and GStreamer copies that, which the allocator counts, or it copies into the slot itself.
-    probe(pad_of(element, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {
+    probe(pad_of(decoder, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {
       GstBuffer* buffer = gst_pad_probe_info_get_buffer(info);
       if (is_original_slot(buffer)) ingest_.count_copy(gst_buffer_get_size(buffer));
       return GST_PAD_PROBE_OK;
@@ -247,6 +293,7 @@ void Playback::set_up_element(GstElement* element) {
 }
 
 void Playback::set_live() {
+  if (!input_.live.value_or(true)) return;
   ingest_.set_live();
   live_ = true;
 }
@@ -279,8 +326,8 @@ bool Playback::play() {
   const bool refused = change == GST_STATE_CHANGE_FAILURE;  // Then the reason is on the bus by now.
   const GstClockTime wait_ns =
       refused ? 0 : to_ns(std::min(input_.stall_timeout_s / 10, kMaxTickS));
-  BusErrors errors(media_.name, input_.is_remote() || live_);
-  for (; !ending_.stop_requested(); check_not_stalled()) {
+  BusErrors errors(media_.name, input_.is_remote() || live_, secrets_);
+  for (; !ending_.stop_requested(); check_progress()) {
     const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), wait_ns));
     if (!message && refused) {
       throw SourceError(SourceState::failed, "GStreamer cannot start the input");
@@ -291,18 +338,27 @@ bool Playback::play() {
     if (!error && GST_MESSAGE_TYPE(message.get()) != GST_MESSAGE_EOS) continue;
     if (!input_.path.empty()) check_not_truncated(input_.path);
     if (!input_.path.empty() && !consumed_any_) explain_if_wav(input_.path);
-    if (error) throw SourceError(error->state, redact(error->what(), input_.uri));
-    if (!consumed_any_) throw errors.nothing_found();
+    if (error) throw SourceError(*error);
+    // A camera may close before its first keyframe.
+    if (!consumed_any_ && !(live_ && is_decoding_)) throw errors.nothing_found();
     return true;
   }
   return false;
 }
 
-void Playback::check_not_stalled() const {
+void Playback::check_progress() {
   if (!live_ && !input_.is_remote()) return;
-  if (to_seconds(own_time_ns() - last_data_ns_) > input_.stall_timeout_s) {
+  const std::int64_t last_data_ns = last_data_ns_;
+  if (to_seconds(own_time_ns() - last_data_ns) > input_.stall_timeout_s) {
     throw SourceError(SourceState::stalled, concat("no data for ", input_.stall_timeout_s, " s"));
   }
+  if (!live_ || !input_.is_remote() || !received_any_ || consumed_any_ || told_of_wait_) return;
+  if (!first_data_ns_) first_data_ns_ = last_data_ns;
+  if (to_seconds(last_data_ns - *first_data_ns_) < kLongStartS) return;
+  told_of_wait_ = true;
+  constexpr const char* kWait = "data arrives, but no keyframe yet";
+  log(LogLevel::info, "source \"", ingest_.info().name, "\": connecting: ", kWait);
+  ingest_.report(SourceState::connecting, kWait);
 }
 
 }  // namespace penstock::gst

@@ -13,8 +13,10 @@
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/bus_errors.hpp"
+#include "plugins/sources/gstreamer/descriptors.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
+#include "plugins/sources/gstreamer/server.hpp"
 #include "plugins/sources/input_file.hpp"
 
 namespace penstock::gst {
@@ -76,17 +78,23 @@ class Playback {
   void add_launch(GstElement* first);
   GstElement* add_decoder(const char* factory, GstElement* first);
   void set_up_source(GstElement* source);
+  void set_up_rtsp(GstElement* rtsp);
   void set_up_element(GstElement* element);
+  void set_up_decoder(GstElement* decoder);
   void set_live();
   void set_consuming(bool consuming);
   /// Returns true at the end of the input.
   bool play();
-  void check_not_stalled() const;
+  void check_progress();
+  /// Throws the failure, or its cause if a look at the server shows one.
+  [[noreturn]] void explain_failure(const std::stop_token& stop);
 
   const Input& input_;
   const Media& media_;
   Ingest& ingest_;
-  std::string password_;
+  Secrets secrets_;
+  std::optional<DescriptorShare> descriptors_;
+  std::optional<Server> server_;
   OpenFile pipe_;
   std::function<void(GstElement*)> on_decoder_;
   std::function<void()> on_tick_;
@@ -96,8 +104,13 @@ class Playback {
   std::int64_t consumed_ns_ = 0;
 
   std::atomic<bool> live_ = false;
+  std::atomic<bool> lacks_track_ = false;
+  std::atomic<bool> received_any_ = false;
+  std::atomic<bool> is_decoding_ = false;
   std::atomic<bool> consumed_any_ = false;
   std::atomic<std::int64_t> last_data_ns_ = 0;
+  std::optional<std::int64_t> first_data_ns_;  ///< Of the thread of `run`, as is the next.
+  bool told_of_wait_ = false;
   std::stop_source ending_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

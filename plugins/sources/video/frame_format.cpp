@@ -62,7 +62,7 @@ Handle<GstCaps> accepted_caps(int families) {
   return Handle<GstCaps>(gst_video_make_raw_caps(formats.data(), count));
 }
 
-GstVideoInfo video_info_of(const GstCaps* caps) {
+void check_size(const GstCaps* caps) {
   const GstStructure* fields = gst_caps_get_structure(caps, 0);
   int width = 0;
   int height = 0;
@@ -73,6 +73,11 @@ GstVideoInfo video_info_of(const GstCaps* caps) {
         SourceState::unsupported,
         concat("the picture is ", width, "×", height, "; the limit is ", kMaxFrameSide, " a side"));
   }
+}
+
+GstVideoInfo video_info_of(const GstCaps* caps) {
+  check_size(caps);
+  const GstStructure* fields = gst_caps_get_structure(caps, 0);
   GstVideoInfo info;
   if (!gst_structure_has_name(fields, "video/x-raw") || !gst_video_info_from_caps(&info, caps)) {
     throw SourceError(SourceState::unsupported,

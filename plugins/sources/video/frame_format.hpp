@@ -16,6 +16,9 @@ inline constexpr int kAllFamilies =
 /// The formats of `families` that need no conversion.
 Handle<GstCaps> accepted_caps(int families);
 
+/// Throws `SourceError` if `caps`, raw or compressed, give a size past the limit.
+void check_size(const GstCaps* caps);
+
 /// Throws `SourceError` if `caps` are not those of a picture, or of one past the size limit.
 GstVideoInfo video_info_of(const GstCaps* caps);
 

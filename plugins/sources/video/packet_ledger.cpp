@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plugins/sources/gstreamer/stamps.hpp"
+#include "plugins/sources/video/frame_format.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -60,6 +61,7 @@ PacketLedger::PacketLedger(Playback& playback, Ingest& ingest, GstElement* decod
 void PacketLedger::on_event(GstEvent* event) {
   if (GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT) gst_event_copy_segment(event, &segment_);
   if (GST_EVENT_TYPE(event) != GST_EVENT_CAPS) return;
+  check_size(caps_of(event));  // Before the decoder makes room for such a picture.
   caps_ =
       std::make_shared<const std::string>(Handle<gchar>(gst_caps_to_string(caps_of(event))).get());
 }

@@ -1,0 +1,127 @@
+#include "plugins/sources/gstreamer/server.hpp"
+
+#include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/gstreamer/properties.hpp"
+
+namespace penstock::gst {
+namespace {
+
+constexpr guint kProbeTimeoutS = 2;
+
+template <class T>
+std::shared_ptr<T> owned(T* object) {
+  return object ? std::shared_ptr<T>(object, g_object_unref) : nullptr;
+}
+
+std::shared_ptr<GTlsDatabase> read_authorities(const std::string& path) {
+  if (path.empty()) return nullptr;
+  GError* raw_error = nullptr;
+  // A database reads its file only when it is asked, and takes a bad one for an empty one.
+  const bool is_pem = owned(g_tls_certificate_new_from_file(path.c_str(), &raw_error)) != nullptr;
+  auto database = owned(is_pem ? g_tls_file_database_new(path.c_str(), &raw_error) : nullptr);
+  const Handle<GError> error(raw_error);
+  if (!database) throw SourceError(SourceState::failed, concat("ca_file: ", error->message));
+  return database;
+}
+
+/// GIO's texts are of the form "Could not connect to HOST: CAUSE".
+std::string_view cause_of(const GError& error) {
+  const std::string_view text = error.message;
+  const std::size_t colon = text.rfind(": ");
+  return colon == std::string_view::npos ? text : text.substr(colon + 2);
+}
+
+const char* objection_to(GTlsCertificateFlags flaws) {
+  if (flaws & G_TLS_CERTIFICATE_UNKNOWN_CA) return "is from an unknown authority; set ca_file";
+  if (flaws & G_TLS_CERTIFICATE_BAD_IDENTITY) return "is for another host";
+  if (flaws & G_TLS_CERTIFICATE_EXPIRED) return "has expired";
+  if (flaws & G_TLS_CERTIFICATE_NOT_ACTIVATED) return "is not valid yet";
+  return "is not valid";
+}
+
+/// Shakes hands whatever the certificate is, and then says what is wrong with that.
+std::optional<SourceError> tls_fault(GIOStream* socket, GSocketConnectable* address,
+                                     GTlsDatabase* authorities, bool verifies,
+                                     GCancellable* cancel) {
+  GError* raw_error = nullptr;
+  const auto stream = owned(g_tls_client_connection_new(socket, address, &raw_error));
+  GTlsConnection* tls = G_TLS_CONNECTION(stream.get());
+  if (tls) {
+    if (authorities) g_tls_connection_set_database(tls, authorities);
+    g_signal_connect(tls, "accept-certificate", G_CALLBACK(+[] { return gboolean{TRUE}; }),
+                     nullptr);
+    g_tls_connection_handshake(tls, cancel, &raw_error);
+  }
+  const Handle<GError> error(raw_error);
+  if (g_error_matches(error.get(), G_IO_ERROR, G_IO_ERROR_TIMED_OUT)) return std::nullopt;
+  if (error) return SourceError(SourceState::unreachable, concat("TLS fails: ", cause_of(*error)));
+  const GTlsCertificateFlags flaws = g_tls_connection_get_peer_certificate_errors(tls);
+  if (flaws == 0 || !verifies) return std::nullopt;
+  return SourceError(SourceState::unauthorized,
+                     concat("the server's certificate ", objection_to(flaws)));
+}
+
+}  // namespace
+
+Server::Server(const Input& input, Secrets& secrets)
+    : input_(input),
+      secrets_(secrets),
+      username_(input.credentials.username()),
+      password_(input.credentials.password()),
+      authorities_(read_authorities(input.ca_file)) {
+  if (username_.empty()) {
+    username_ = input.login.username;
+    password_ = input.login.password;
+  }
+  secrets.add(password_);
+  if (input.is_remote()) secrets.add_url(input.uri);
+}
+
+void Server::set_up(GstElement* source) const {
+  for (const char* name : {"location", "uri", "proxy"}) secrets_.add_url(text_of(source, name));
+  for (const char* name : {"user-pw", "proxy-pw", "streamid"}) secrets_.add(text_of(source, name));
+
+  if (!username_.empty() && has_property(source, "user-pw")) {
+    g_object_set(source, "user-id", username_.c_str(), "user-pw", password_.c_str(), nullptr);
+  }
+  if (authorities_ && has_property(source, "tls-database")) {
+    g_object_set(source, "tls-database", authorities_.get(), nullptr);
+  }
+  if (!input_.verify_tls) {
+    set_default(source, "tls-validation-flags", "0");
+    set_default(source, "ssl-strict", "false");
+  }
+  if (factory_of(source) == "rtspsrc") {
+    set_default(source, "latency", std::to_string(input_.latency_ms));
+    if (input_.transport == "tcp") set_default(source, "protocols", "tcp");
+    if (input_.transport == "udp") set_default(source, "protocols", "udp+udp-mcast");
+  }
+}
+
+std::optional<SourceError> Server::fault(const std::stop_token& stop) const {
+  const Protocol* protocol = protocol_of(input_.uri);
+  if (!protocol) return std::nullopt;
+  const auto address =
+      owned(g_network_address_parse_uri(input_.uri.c_str(), protocol->port, nullptr));
+  if (!address) return std::nullopt;
+
+  const auto cancel = owned(g_cancellable_new());
+  const std::stop_callback on_stop(stop, [&cancel] { g_cancellable_cancel(cancel.get()); });
+  const auto client = owned(g_socket_client_new());
+  g_socket_client_set_timeout(client.get(), kProbeTimeoutS);
+  GError* raw_error = nullptr;
+  const auto socket =
+      owned(g_socket_client_connect(client.get(), address.get(), cancel.get(), &raw_error));
+  if (const Handle<GError> error(raw_error); error) {
+    return SourceError(
+        SourceState::unreachable,
+        concat(error->domain == G_RESOLVER_ERROR ? "cannot find the host: " : "cannot connect: ",
+               cause_of(*error)));
+  }
+  if (!protocol->has_tls) return std::nullopt;
+  return tls_fault(G_IO_STREAM(socket.get()), address.get(), authorities_.get(), input_.verify_tls,
+                   cancel.get());
+}
+
+}  // namespace penstock::gst

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <gio/gio.h>
+#include <gst/gst.h>
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "pipeline/api/source.hpp"
+#include "plugins/sources/gstreamer/input.hpp"
+#include "plugins/sources/gstreamer/secrets.hpp"
+
+namespace penstock::gst {
+
+/// The other end of one connection: how to log in to it, whether to trust it, and why it cannot be
+/// reached. For input that has no server, it does nothing.
+class Server {
+ public:
+  /// Reads `password_file` and `ca_file` anew. The arguments outlive it. Throws `SourceError`.
+  Server(const Input& input, Secrets& secrets);
+
+  /// For each source element, before it starts.
+  void set_up(GstElement* source) const;
+
+  /// GStreamer says only that it failed to connect, or says nothing. This connects once more, for
+  /// up to 2 s, to learn why. Nothing if that works.
+  std::optional<SourceError> fault(const std::stop_token& stop) const;
+
+ private:
+  const Input& input_;
+  Secrets& secrets_;
+  std::string username_;
+  std::string password_;
+  std::shared_ptr<GTlsDatabase> authorities_;  ///< Null for the system's.
+};
+
+}  // namespace penstock::gst
