@@ -49,7 +49,8 @@ Timeline::Place Timeline::place(std::optional<std::int64_t> stamp_ns, std::int64
 
   if (stamp_ns && stamp_to_pts_ns_) {
     const std::int64_t step_ns = *stamp_ns + *stamp_to_pts_ns_ - last.pts_ns;
-    if (step_ns < -kMaxJitterNs || (live_ && step_ns > now_ns - last_arrival_ns_ + kMaxLeapNs)) {
+    const bool leaps = live_ && refuses_leaps_ && step_ns > now_ns - last_arrival_ns_ + kMaxLeapNs;
+    if (step_ns < -kMaxJitterNs || leaps) {
       place.restarts = true;
       stamp_to_pts_ns_.reset();
     } else {

@@ -34,6 +34,9 @@ class Timeline {
   void open();
   /// From now on `time` is that of arrival, `pts` counts the outages, and nothing is paced.
   void set_live() { live_ = true; }
+  /// For timestamps that come from a camera's clock, which may be set forward. Those that count
+  /// samples cannot be.
+  void refuse_leaps() { refuses_leaps_ = true; }
 
   /// `duration_ns` is 0 if unknown.
   Place place(std::optional<std::int64_t> stamp_ns, std::int64_t duration_ns);
@@ -47,6 +50,7 @@ class Timeline {
 
   bool realtime_;
   bool live_ = false;
+  bool refuses_leaps_ = false;
   bool interrupted_ = false;
   std::optional<std::int64_t> start_time_ns_;
   std::optional<std::int64_t> stamp_to_pts_ns_;

@@ -12,17 +12,16 @@ namespace {
 
 std::atomic<std::uint64_t> shared_out = 0;
 
-std::uint64_t raise_limit() {
+std::uint64_t descriptor_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  const rlimit raised{limit.rlim_max, limit.rlim_max};
-  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+  return limit.rlim_cur;
 }
 
 }  // namespace
 
 DescriptorShare::DescriptorShare(std::uint64_t count) : count_(count) {
-  static const std::uint64_t limit = raise_limit();
+  const std::uint64_t limit = descriptor_limit();
   const std::uint64_t for_sources = limit - limit / 4;  // The rest is for sinks, HTTP and the GPU.
   std::uint64_t before = shared_out;
   do {

@@ -5,8 +5,7 @@
 namespace penstock::gst {
 
 /// A playback's share of the process's file descriptors. GLib ends the process when it cannot get
-/// one, so a source that might not fit must not start. The first raises the limit as far as it
-/// goes.
+/// one, so a source that might not fit must not start.
 class DescriptorShare {
  public:
   /// Throws `SourceError`, with the numbers.

@@ -32,6 +32,7 @@ FrameSink::FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule
       schedule_(schedule),
       allocator_(make_slot_allocator(ingest, playback)),
       convert_(playback.add("videoconvert")) {
+  schedule.timeline.refuse_leaps();
   // The sink itself sees no buffer; it is there to report the end of the stream.
   GstElement* sink = playback.add("fakesink");
   g_object_set(sink, "async", FALSE, "sync", FALSE, nullptr);
