@@ -151,6 +151,7 @@ uri = "noise.u8"
 format = "u8"
 rate_hz = 8000
 loop = true
+ring_slots = 1
 [pipelines.sound]
 stages = [{ type = "spectrum", psd = true }]
 [sinks.out]
@@ -159,22 +160,25 @@ inputs = "main.motion"
 """
     (penstock.folder / "noise.u8").write_bytes(bytes(n * n % 251 for n in range(1 << 18)))
     video = source("a", launch=ball(live=True), overflow="block", pipeline="main") + motion()
-    service = penstock.start(video + flood)
-    with send(service, "/v1/records?stage=spectrum", receive_bytes=4096) as response:
+    service = penstock.start(SERVICE + video + flood)
+    with send(service, "/v1/records?stage=spectrum", token=TOKEN, receive_bytes=4096) as response:
         stream = events(response)
-        seqs = [next(stream)[1]["seq"]]
+        first = next(stream)[1]["seq"]
         # At over 20 kB each, that is more than all the buffers on the way hold.
-        service.metrics(lambda m: m("items_processed_total", source="flood") > seqs[0] + 1500)
+        service.metrics(lambda m: m("items_processed_total", source="flood") > first + 1500)
         flows(service, "a")
-        told = 0
-        for kind, data in stream:
-            if kind == "lost":
-                told += data["records"]
-            else:
-                seqs.append(data["seq"])
-            holes = seqs[-1] + 1 - seqs[0] - len(seqs)
-            if holes and holes == told:
-                break
-        assert holes == told > 0
+        fetch(service, "/v1/pipelines/sound/pause", "POST", token=TOKEN)
+        held = service.metrics(
+            lambda m: (
+                m("items_in_flight", source="flood") == m("ring_fill_ratio", source="flood") == 1
+            )
+        )
+        due = held("items_processed_total", source="flood") - first
+        read, lost = 1, 0
+        while read + lost < due:
+            kind, data = next(stream)
+            read += kind == "message"
+            lost += data["records"] if kind == "lost" else 0
+        assert due - read == lost > 0
     assert service.metrics()("items_dropped_total") == service.metrics()("sink_dropped_total") == 0
     assert runs(service.stop().ok().records, "a") == 1

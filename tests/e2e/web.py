@@ -4,6 +4,7 @@ import http.client
 import io
 import json
 import socket
+import time
 from contextlib import closing
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -96,7 +97,9 @@ def events(response):
     """Yields the kind and data of each server-sent event."""
     assert (response.status, response.headers["Content-Type"]) == (200, "text/event-stream")
     kind = "message"
+    deadline = time.monotonic() + PATIENCE_S  # The socket's never passes, as comments keep coming.
     for line in response:
+        assert time.monotonic() < deadline, "it never came"
         field, _, value = line.decode().rstrip("\n").partition(": ")
         if field == "event":
             kind = value
