@@ -1,5 +1,6 @@
 """Drives the real binary, and makes its input."""
 
+import functools
 import json
 import os
 import re
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PENSTOCK_BIN", ROOT / "build" / "penstock")).absolute()
 # Only a hang reaches it, however loaded the machine is.
 PATIENCE_S = 120
+LONG = bool(os.environ.get("PENSTOCK_LONG_TESTS"))
 
 
 def toml(value):
@@ -157,6 +159,25 @@ class Service:
     def log(self):
         return self._log.read_text(encoding="utf-8")
 
+    @property
+    def output(self):
+        """The whole lines so far."""
+        written = self._out.read_bytes()
+        return written[: written.rfind(b"\n") + 1].decode()
+
+    def holdings(self):
+        """What a leak would make grow."""
+        process = Path(f"/proc/{self.process.pid}")
+        resident_kb = re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]
+        metrics = self.metrics()
+        return {
+            "threads": len(list((process / "task").iterdir())),
+            "descriptors": len(list((process / "fd").iterdir())),
+            "series": len(metrics.series),
+            "arena_mb": metrics("memory_bytes") / 2**20,
+            "resident_mb": int(resident_kb) / 1024,
+        }
+
     def wait_for_log(self, pattern):
         def found():
             alive = self.process.poll() is None
@@ -166,7 +187,7 @@ class Service:
 
         return wait_for(found)
 
-    @property
+    @functools.cached_property
     def url(self):
         return self.wait_for_log(r"metrics at (http://\S+)/metrics")[1]
 

@@ -1,14 +1,10 @@
 """Many changes under load lose nothing and leak nothing."""
 
-import os
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from changing import SERVICE, call, camera, flows, free_udp_port, reload, runs
-from harness import ball, motion, parse_records, select, source, wait_for
+from harness import LONG, ball, motion, parse_records, select, source, wait_for
 
-LONG = bool(os.environ.get("PENSTOCK_LONG_TESTS"))
 RELOADS, CALLS = (200, 500) if LONG else (20, 50)
 
 
@@ -47,28 +43,15 @@ def churn(penstock, service, reloads, calls):
     flows(service, "turn0")
 
 
-def holdings(service):
-    process = Path(f"/proc/{service.process.pid}")
-    metrics = service.metrics()
-    return {
-        "threads": len(list((process / "task").iterdir())),
-        "descriptors": len(list((process / "fd").iterdir())),
-        "series": len(metrics.series),
-        "arena_mb": metrics("memory_bytes") / 2**20,
-        "resident_mb": int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1])
-        / 1024,
-    }
-
-
 def test_reloads_and_calls_lose_nothing_and_leak_nothing(penstock, device):
     service = penstock.start(config(0), device=device)
     churn(penstock, service, 8, 10)
-    before = holdings(service)
+    before = service.holdings()
     churn(penstock, service, RELOADS, CALLS)
     # GLib keeps up to two idle threads, and the allocators what they may need again.
     slack = {"threads": 2, "descriptors": 0, "series": 0, "arena_mb": 4, "resident_mb": 24}
-    print("before", before, "after", holdings(service))
-    wait_for(lambda: all(now <= before[key] + slack[key] for key, now in holdings(service).items()))
+    print("before", before, "after", service.holdings())
+    wait_for(lambda: all(now <= before[key] + slack[key] for key, now in service.holdings().items()))
 
     metrics = service.metrics()
     assert metrics("reloads_total", result="ok") >= RELOADS
