@@ -51,7 +51,9 @@ def test_reloads_and_calls_lose_nothing_and_leak_nothing(penstock, device):
     # GLib keeps up to two idle threads, and the allocators what they may need again.
     slack = {"threads": 2, "descriptors": 0, "series": 0, "arena_mb": 4, "resident_mb": 24}
     print("before", before, "after", service.holdings())
-    wait_for(lambda: all(now <= before[key] + slack[key] for key, now in service.holdings().items()))
+    wait_for(
+        lambda: all(now <= before[key] + slack[key] for key, now in service.holdings().items())
+    )
 
     metrics = service.metrics()
     assert metrics("reloads_total", result="ok") >= RELOADS
