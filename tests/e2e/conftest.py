@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("broker", "harness", "cameras")
+pytest.register_assert_rewrite("broker", "harness", "cameras", "clips", "footage")
 
 from broker import broker, make_broker  # noqa: E402, F401
 from harness import Penstock  # noqa: E402

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from clips import FLASH, START, STATS, alarms, clips, sinks, spans, stored
 from footage import ffmpeg, film, hashes, needs_ffmpeg
-from harness import ball, select, source, toml
+from harness import LONG, ball, select, source, toml
 
 pytestmark = needs_ffmpeg
 
@@ -156,6 +156,21 @@ def test_an_event_that_never_ends_stays_under_the_cap(penstock):
     assert cap / 3 < sum(path.stat().st_size for path in kept) <= cap
     frames = [each for path in kept for each in hashes(path)]
     assert frames == hashes(original)[-len(frames) :]
+
+
+@pytest.mark.skipif(not LONG, reason="PENSTOCK_LONG_TESTS is not set")
+def test_a_long_event_goes_on_in_a_new_file_after_ten_minutes(penstock):
+    original = film(penstock.folder / "in.mp4", seconds=610)
+    found = clips(penstock.run(source("cam", uri="in.mp4") + STATS + sinks(where={})).ok().records)
+    assert [clip["duration_s"] for clip in found] == pytest.approx([600.9, 8.9])
+    assert (len(found[0]["event_ids"]), found[0]["omitted"] >= 5010) == (1000, True)
+    assert hashes(found[0]["path"]) + hashes(found[1]["path"]) == hashes(original)
+
+
+def test_a_clip_has_the_frames_that_max_fps_left_out(penstock):
+    original = film(penstock.folder / "in.mp4", seconds=8, flashes=[4])
+    config = source("cam", uri="in.mp4", max_fps=2) + FLASH + sinks()
+    assert spans(penstock.run(config).ok().records, original) == [(3, 5)]
 
 
 def test_a_second_run_overwrites_nothing(penstock):

@@ -152,6 +152,20 @@ def test_a_bad_far_end_holds_up_no_camera_and_no_other_sink(penstock, far_end):
     assert given == list(range(len(given)))
 
 
+def test_a_far_end_that_fails_is_started_again(penstock):
+    launch = f"identity error-after=3 ! y4menc ! filesink location={penstock.folder}/o.y4m"
+    service = penstock.start(source("cam", launch=ball(live=True)) + motion() + sink(launch=launch))
+    service.wait_for_log("goes to .*o-2.y4m")
+    assert (penstock.folder / "o.y4m").read_bytes().count(b"FRAME\n") == 2
+
+
+def test_a_launch_that_names_no_source_shows_one(penstock):
+    cameras = source("a", launch=ball(live=True)) + source("b", launch=ball(live=True))
+    service = penstock.start(cameras + motion() + sink(launch="fakesink"))
+    service.wait_for_log("launch has no {source} in it")
+    assert service.stop().ok().log.count("leaves out pictures") == 1
+
+
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL], ids=["stop", "kill"])
 @pytest.mark.parametrize("name", ["o.mp4", "o.mkv"])
 def test_the_file_plays_however_the_service_ends(penstock, name, sent):
