@@ -75,11 +75,10 @@ std::string check_name(const std::string& name) {
   return name.find('\0') == std::string::npos ? "" : "a name must not hold a NUL character";
 }
 
-// HTTP drops the spaces around a header's value, and the server decodes what follows a %.
+// HTTP drops the spaces around a header's value.
 std::string check_token(const std::string& token) {
   if (token.empty() || printable(token) != token) return "must hold one line of text";
-  const bool is_altered = token.find('%') != std::string::npos || token.ends_with(' ');
-  return is_altered ? "must neither hold a % nor end in a space" : "";
+  return token.ends_with(' ') ? "must not end in a space" : "";
 }
 
 const std::vector<Param>& service_keys() {
@@ -90,7 +89,7 @@ const std::vector<Param>& service_keys() {
       Param::text("device", "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.")
           .preset("auto")
           .check(of_text(check_device)),
-      Param::text("token", "The bearer token that changes over HTTP need. It may not hold a `%`.")
+      Param::text("token", "The bearer token that changes over HTTP need.")
           .secret()
           .check(of_text(check_token)),
       Param::path("token_file", "A file that holds the token."),

@@ -18,15 +18,24 @@ constexpr std::size_t kMaxKeyParts = 256;
 /// character tells nothing, and is often the whole point.
 std::string without_values(std::string_view description) {
   constexpr std::size_t kLongestCharacter = 3;
+  constexpr std::string_view kEscape = "\\u00A0";  // How it writes one that cannot be seen.
   std::string text(description);
   for (const std::string_view before : {"saw '", ": '"}) {
     const std::size_t found = text.find(before);
     if (found == std::string::npos) continue;
     const std::size_t start = found + before.size();
     const std::size_t length = text.rfind('\'') - start;
-    if (length > kLongestCharacter) text.replace(start, length, "***");
+    const bool is_escape = length == kEscape.size() && text.compare(start, 2, "\\u") == 0;
+    if (length > kLongestCharacter && !is_escape) text.replace(start, length, "***");
   }
   return text;
+}
+
+/// For the parser's messages that name no cure.
+const char* advice_for(std::string_view description) {
+  if (description.ends_with("determine value type"))
+    return "; text needs straight quotes around it";
+  return description.ends_with("utf-8 sequence") ? "; save the file as UTF-8" : "";
 }
 
 /// The parser bounds how deep brackets nest but not dots, and would run out of stack. Returns the
@@ -126,7 +135,9 @@ Setting read_toml_file(const std::string& path, std::vector<Problem>& problems) 
     Setting file = converter.convert(toml::parse(text), "", 1);
     if (!converter.past_limit) return file;
   } catch (const toml::parse_error& error) {
-    problems.push_back({error.source().begin.line, "", without_values(error.description())});
+    const std::string_view description = error.description();
+    problems.push_back(
+        {error.source().begin.line, "", without_values(description) + advice_for(description)});
   } catch (const std::runtime_error& error) {
     problems.push_back({0, "", error.what()});
   }

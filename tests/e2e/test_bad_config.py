@@ -140,8 +140,8 @@ AFTER_BASE = {
         "8: service.token_file: give token or token_file, not both",
     ),
     "token that no request could match": (
-        '[service]\ntoken = "a%41"',
-        "7: service.token: must neither hold a % nor end in a space",
+        '[service]\ntoken = "a "',
+        "7: service.token: must not end in a space",
     ),
     "unknown section": ("[sink.out]", '6: sink: unknown key; did you mean "sinks"?'),
     "line break in a key": (
@@ -296,6 +296,23 @@ def test_bad_syntax(penstock, command, secret):
     assert (result.status, result.out) == (2, "")
     assert result.log.startswith(f"{path}:6: ")
     assert secret[:4] not in result.log.removeprefix(str(path))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("loop\u00a0= true".encode(), r"saw '\u00A0'"),
+        ("username = “viewer”".encode(), "; text needs straight quotes around it"),
+        (b"username = viewer", "; text needs straight quotes around it"),
+        ("# Küche".encode("cp1252"), "; save the file as UTF-8"),
+    ],
+)
+def test_what_editors_and_web_pages_do_to_a_file_is_named(penstock, text, cause):
+    path = penstock.write(BASE.encode() + text)
+    result = penstock.call("validate", path)
+    assert result.status == 2
+    assert result.log.startswith(f"{path}:6: ")
+    assert result.log.endswith(cause + "\n")
 
 
 @pytest.mark.parametrize(

@@ -77,15 +77,20 @@ def test_pause_needs_the_token(penstock):
     [
         ("none", "cannot be read: No such file"),
         ("empty", "must hold one line"),
-        ("percent", "must neither hold a %"),
     ],
 )
 def test_a_bad_token_file_fails_the_start(penstock, name, cause):
     (penstock.folder / "empty").write_text("\n")
-    (penstock.folder / "percent").write_text("a%41\n")
     result = penstock.run(f'[service]\ntoken_file = "{name}"' + LIVE)
     assert result.status == 1
     assert f"token_file {penstock.folder / name}: {cause}" in result.log
+
+
+def test_a_token_is_taken_as_it_is_written(penstock):
+    token = "a%41+b/= c"
+    service = penstock.start(f'service.token = "{token}"' + LIVE)
+    assert service.request("/v1/status", token=token)[0] == 200
+    assert service.request("/v1/status", token=token.replace("%41", "A"))[0] == 401
 
 
 def test_pause_and_resume(penstock, device):
