@@ -3,6 +3,7 @@
 import json
 import socket
 import stat
+from pathlib import Path
 
 import pytest
 from changing import SERVICE, call, camera, flows, free_udp_port, names, reload, runs
@@ -50,10 +51,10 @@ def delete(service, name):
     return call(service, "DELETE", f"/v1/sources/{name}")[0]
 
 
-def feed(service, name, port):
+def feed(service, name, port, level=0):
     def send_and_look(metrics):
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
-            sender.sendto(bytes(8), ("127.0.0.1", port))
+            sender.sendto(bytes([level] * 8), ("127.0.0.1", port))
         return metrics("items_processed_total", source=name) > 0
 
     service.metrics(send_and_look)
@@ -84,6 +85,24 @@ def test_a_source_is_added_replaced_kept_and_removed(penstock):
     assert names(service.metrics()) == []
     assert json.loads(store(penstock).read_text()) == {"version": 1, "sources": {}}
     service.stop().ok()
+
+
+def test_a_store_of_version_1_opens(penstock):
+    """Users have such files, so this one never changes."""
+    port, name = free_udp_port(), 'Küche "1"'
+    saved = Path(__file__).with_name("sources_v1.json").read_bytes().replace(b"PORT", b"%d" % port)
+    store(penstock).parent.mkdir()
+    store(penstock).write_bytes(saved)
+    service = penstock.start(SERVICE + motion() + SOUND + TEMPLATES)
+    feed(service, name, port, level=6)
+    assert service.metrics()("saved_sources_ok") == 1
+    assert store(penstock).read_bytes() == saved
+    assert delete(service, name) == 200
+    kept = json.loads(store(penstock).read_bytes())["sources"]
+    assert kept == {"dock": json.loads(saved)["sources"]["dock"]}
+    record = select(service.stop().ok().records, stage="signal_stats")[0]
+    assert (record["source"], record["labels"]) == (name, {"site": "north"})
+    assert record["data"]["channels"][0]["mean"] == 3
 
 
 @pytest.fixture(scope="module")
