@@ -6,7 +6,7 @@ import shutil
 import tomllib
 
 import pytest
-from changing import SERVICE, TOKEN, reload
+from changing import SERVICE, TOKEN, reload, sensor
 from harness import source, wait_for
 from web import LINE, PIPELINES, ZONE, camera, fetch, sources_of, tone
 
@@ -67,6 +67,14 @@ def test_it_shows_the_service(penstock, page):
     assert all(url.startswith(service.url + "/") and TOKEN not in url for url in page.requests())
     service.stop().ok()
     page.wait_for_text("#trouble", "does not answer")
+
+
+def test_a_sensor_with_no_spectrum_shows_its_fields(penstock, page):
+    (penstock.folder / "steady.u8").write_bytes(bytes([7] * 200))
+    pipeline = 'pipelines.p = { block = 100, stages = [{ type = "signal_stats" }] }'
+    service = penstock.start(pipeline + sensor("hum", "steady.u8", "loop = true\nrealtime = true"))
+    page.open(service.url)
+    page.wait_for_text(".card .note", r"^samples = 100\nchannels\.0\.mean = 7\n")
 
 
 def test_names_and_labels_stay_text(penstock, page):

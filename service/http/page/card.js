@@ -3,12 +3,13 @@
 import { causeOf, getSnapshot } from "./api.js";
 import { figure, html, setText, svg } from "./dom.js";
 import { openEditor } from "./editor.js";
-import { summaryOf } from "./records.js";
+import { fieldsOf } from "./records.js";
 import { drawSpectrum } from "./spectrum.js";
 
 const PICTURE_EVERY_MS = 1000;
 /** On a narrower picture, the captions would hide the objects. */
 const MIN_WIDTH = 400;
+const MAX_FIELDS = 64;
 
 export class Card {
   /** @type {Reading | undefined} */
@@ -77,6 +78,7 @@ export class Card {
 
   showNote() {
     setText(this.note, this.hindrance || this.remark);
+    this.note.classList.toggle("fields", !this.hindrance && !this.isVideo);
   }
 
   /** @param {StageRecord} record */
@@ -85,7 +87,7 @@ export class Card {
     if (this.isVideo || record.stage === "health") return;
     const spectrum = stages.find((stage) => stage.fft_size);
     if (!spectrum?.fft_size) {
-      this.remark = summaryOf(record);
+      this.remark = fieldsOf(record.data).slice(0, MAX_FIELDS).join("\n");
     } else if (record.stage === spectrum.name) {
       this.remark = "";
       const data = /** @type {Spectrum & StageRecord["data"]} */ (record.data);

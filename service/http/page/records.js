@@ -22,12 +22,26 @@ let watching = new AbortController();
 /** @param {StageRecord} record */
 const isEvent = (record) => record.stage === "health" || "event" in record.data;
 
+/** @param {unknown} value */
+const rounded = (value) =>
+  typeof value === "number" && !Number.isInteger(value) ? +value.toPrecision(4) : value;
+
+/**
+ * A line for each value, under the path that `trigger` and `where` know it by.
+ * @param {unknown} value
+ * @param {string[]} path
+ * @returns {string[]}
+ */
+export function fieldsOf(value, path = []) {
+  if (typeof value !== "object" || value === null) return [`${path.join(".")} = ${rounded(value)}`];
+  return Object.entries(value).flatMap(([key, member]) => fieldsOf(member, [...path, key]));
+}
+
 /** @param {StageRecord} record */
-export function summaryOf(record) {
-  const text = JSON.stringify(record.data, (key, value) => {
-    if (key === "psd") return undefined;
-    return typeof value === "number" && !Number.isInteger(value) ? +value.toPrecision(4) : value;
-  });
+function summaryOf(record) {
+  const text = JSON.stringify(record.data, (key, value) =>
+    key === "psd" ? undefined : rounded(value),
+  );
   return text.length > MAX_LETTERS ? `${text.slice(0, MAX_LETTERS)}…` : text;
 }
 
