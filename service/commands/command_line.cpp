@@ -78,49 +78,44 @@ void report(const std::string& path, const std::vector<Problem>& problems) {
   }
 }
 
-std::optional<Config> load_or_report(const std::string& path, const Registry& registry) {
-  std::vector<Problem> problems;
-  std::optional<Config> config = load_config(path, registry, problems);
-  report(path, problems);
-  return config;
-}
-
-/// False, with the cause reported, if one is refused.
-bool load_plugins(const Arguments& arguments, PluginLoader& plugins) {
+/// `types` and `doctor`.
+int describe_types(const Arguments& arguments, const Registry& builtin) {
+  PluginLoader plugins;
   try {
     for (const std::string& folder : arguments.plugin_dirs) plugins.load_folder(folder);
   } catch (const std::exception& error) {
     log(LogLevel::error, error.what());
-    return false;
+    return kBadInput;
   }
-  const std::vector<Problem> problems = plugins.load_for(arguments.run.config_path);
-  report(arguments.run.config_path, problems);
-  return problems.empty();
-}
-
-int perform(const Arguments& arguments, const Registry& builtin) {
-  PluginLoader plugins;
-  if (!load_plugins(arguments, plugins)) return kBadInput;
   const Registry registry = plugins.added_to(builtin);
   if (arguments.command == "doctor") {
     print_doctor(std::cout, registry, plugins.loaded());
   } else if (arguments.markdown) {
     print_reference(std::cout, registry);
-  } else if (arguments.command == "types") {
-    if (!print_types(std::cout, registry, arguments.type)) return kBadInput;
-  } else if (const auto config = load_or_report(arguments.run.config_path, registry); !config) {
+  } else if (!print_types(std::cout, registry, arguments.type)) {
     return kBadInput;
-  } else if (arguments.command == "run") {
-    return run_service(*config, registry, arguments.run);
-  } else if (arguments.command == "graph") {
+  }
+  return 0;
+}
+
+/// `run`, `graph` and `validate`.
+int use_config(const Arguments& arguments, const Registry& builtin) {
+  const std::string& path = arguments.run.config_path;
+  const ConfigFile file(path);
+  PluginLoader plugins;
+  std::vector<Problem> problems = plugins.load_for(file);
+  const Registry registry = plugins.added_to(builtin);
+  const auto config = problems.empty() ? check_config(file, registry, problems) : std::nullopt;
+  report(path, problems);
+  if (!config) return kBadInput;
+  if (arguments.command == "run") return run_service(*config, registry, arguments.run);
+  if (arguments.command == "graph") {
     print_graph(std::cout, *config, registry);
   } else {
-    std::cout << printable(arguments.run.config_path)
-              << " is valid: " << counted(config->sources.size(), "source") << ", "
-              << counted(config->pipelines.size(), "pipeline") << ", "
+    std::cout << printable(path) << " is valid: " << counted(config->sources.size(), "source")
+              << ", " << counted(config->pipelines.size(), "pipeline") << ", "
               << counted(config->sinks.size(), "sink") << '\n';
   }
-  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
   return 0;
 }
 
@@ -130,7 +125,10 @@ int run_command_line(int argc, const char* const* argv, const Registry& registry
   try {
     Arguments arguments;
     if (const auto status = parse(argc, argv, arguments)) return *status;
-    return perform(arguments, registry);
+    const bool has_config = arguments.command != "types" && arguments.command != "doctor";
+    const int status = (has_config ? use_config : describe_types)(arguments, registry);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
     log(LogLevel::error, error.what());
     return kFailure;

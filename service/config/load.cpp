@@ -1,6 +1,7 @@
 #include <filesystem>
 #include <tuple>
 
+#include "service/config/config_file.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/named_files.hpp"
 #include "service/config/reading.hpp"
@@ -95,26 +96,38 @@ void tidy(std::vector<Problem>& problems, std::size_t of_variables) {
   for (const auto& [line, key, message] : kept) problems.push_back({line, key, message});
 }
 
+bool is_descriptor(const std::string& path) {
+  return path == "/dev/stdin" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
+}
+
 }  // namespace
+
+ConfigFile::ConfigFile(const std::string& path)
+    : place(
+          std::filesystem::absolute(path.empty() || is_descriptor(path) ? "penstock.toml" : path)),
+      stamp(stamp_of(path)),
+      tables(read_toml_file(path, problems)) {}
+
+std::optional<Config> check_config(const ConfigFile& file, const Registry& registry,
+                                   std::vector<Problem>& problems) {
+  problems = file.problems;
+  if (!file.tables.is_set()) return std::nullopt;
+  const std::string folder = file.place.parent_path();
+  Reading reading(registry, folder, problems);
+  Config config = read_config(reading, file.tables);
+  config.folder = folder;
+  config.stamp = file.stamp;
+  tidy(problems, file.problems.size());
+  if (!problems.empty()) return std::nullopt;
+  if (std::string& state_dir = config.service.state_dir; state_dir.empty()) {
+    state_dir = std::filesystem::path(file.place).replace_extension(".state");
+  }
+  return config;
+}
 
 std::optional<Config> load_config(const std::string& path, const Registry& registry,
                                   std::vector<Problem>& problems) {
-  problems.clear();
-  const std::string stamp = stamp_of(path);
-  const Setting file = read_toml_file(path, problems);
-  if (!file.is_set()) return std::nullopt;
-  const std::size_t of_variables = problems.size();
-  const std::string folder = std::filesystem::absolute(path).parent_path();
-  Reading reading(registry, folder, problems);
-  Config config = read_config(reading, file);
-  config.folder = folder;
-  config.stamp = stamp;
-  tidy(problems, of_variables);
-  if (!problems.empty()) return std::nullopt;
-  if (std::string& state_dir = config.service.state_dir; state_dir.empty()) {
-    state_dir = std::filesystem::absolute(path).replace_extension(".state");
-  }
-  return config;
+  return check_config(ConfigFile(path), registry, problems);
 }
 
 }  // namespace penstock

@@ -6,7 +6,6 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/plugin.hpp"
-#include "service/config/toml_file.hpp"
 
 namespace penstock {
 namespace {
@@ -77,19 +76,16 @@ void PluginLoader::load_folder(const fs::path& folder) {
   }
 }
 
-std::vector<Problem> PluginLoader::load_for(const std::string& config_path) {
-  std::vector<Problem> problems;
-  // A pipe can be read only once, and that is for `load_config`.
-  if (std::error_code unread; !fs::is_regular_file(config_path, unread)) return problems;
-  const Setting file = read_toml_file(config_path, problems);
+std::vector<Problem> PluginLoader::load_for(const ConfigFile& file) {
+  std::vector<Problem> problems = file.problems;
   const std::string key = "service.plugin_dirs";
   std::erase_if(problems, [&](const Problem& each) { return !each.key.starts_with(key); });
-  const Setting& given = file["service"]["plugin_dirs"];
+  const Setting& given = file.tables["service"]["plugin_dirs"];
   if (!problems.empty()) return problems;
   for (const Setting& folder : given.is<Setting::List>() ? given.list() : Setting::List{given}) {
     try {
       if (!folder.is<std::string>()) continue;
-      load_folder(fs::absolute(config_path).parent_path() / folder.text());
+      load_folder(file.place.parent_path() / folder.text());
     } catch (const std::exception& error) {
       problems.push_back({folder.line, key, error.what()});
     }

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "pipeline/api/registry.hpp"
+#include "service/config/config_file.hpp"
 
 namespace penstock {
 
@@ -14,8 +14,8 @@ class PluginLoader {
  public:
   /// Loads each `*.so` in it, by name. Throws for the first that is refused, with the cause.
   void load_folder(const std::filesystem::path& folder);
-  /// Those of a configuration's `plugin_dirs`. Its other problems are left to `load_config`.
-  std::vector<Problem> load_for(const std::string& config_path);
+  /// Those of a configuration's `plugin_dirs`. Its other problems are left to `check_config`.
+  std::vector<Problem> load_for(const ConfigFile& file);
 
   /// A plugin's type hides a built-in one of its name, so that no new release breaks a plugin by
   /// taking that name.

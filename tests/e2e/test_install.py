@@ -1,12 +1,24 @@
 """The installed program, its Debian package, and plugins built against them."""
 
+import os
+import re
 import shutil
 import subprocess
 
 import harness
 import numpy as np
 import pytest
-from harness import BINARY, PATIENCE_S, ball, motion, select, source, write_clip
+from harness import (
+    BINARY,
+    PATIENCE_S,
+    ROOT,
+    ball,
+    motion,
+    parse_records,
+    select,
+    source,
+    write_clip,
+)
 from scipy import ndimage
 
 pytestmark = pytest.mark.skipif(
@@ -27,9 +39,9 @@ PENSTOCK_PLUGIN(registry) {
 """
 
 
-def call(*command, **keywords):
+def call(*command, timeout=3 * PATIENCE_S, **keywords):
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=3 * PATIENCE_S, check=False, **keywords
+        command, capture_output=True, text=True, timeout=timeout, check=False, **keywords
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -44,16 +56,47 @@ def with_plugins(folder):
     return f"[service]\nplugin_dirs = [{harness.toml(str(folder))}]\n"
 
 
-def test_a_plugin_builds_against_the_unpacked_package_and_runs(penstock, tmp_path, monkeypatch):
-    call("cpack", "--config", BINARY.parent / "CPackConfig.cmake", "-B", tmp_path / "packages")
-    [package] = (tmp_path / "packages").glob("penstock_*.deb")
-    depends = call("dpkg-deb", "--field", package, "Depends")
-    assert "gstreamer1.0-plugins-good" in depends
+def from_package(folder, prefix):
+    call("cpack", "--config", BINARY.parent / "CPackConfig.cmake", "-B", folder)
+    [package] = folder.glob("penstock_*.deb")
+    depends = set(re.findall(r"[\w.+-]+", call("dpkg-deb", "--field", package, "Depends")))
+    # What a build from source gets for run time is loaded later, unseen by dpkg-shlibdeps.
+    script = '. "$0"; echo "${build_packages[@]}"'
+    for_source = call("bash", "-c", script, ROOT / "scripts/common.sh").split()
+    for_building = re.compile(r"g\+\+|cmake|ninja-build|pkgconf|.*-dev|.*-tools")
+    assert {name for name in for_source if not for_building.fullmatch(name)} < depends
     assert "libgstreamer1.0-0" in depends
-    call("dpkg-deb", "--extract", package, tmp_path / "a root")
-    prefix = tmp_path / "a root" / "usr"
+    call("dpkg-deb", "--extract", package, folder / "root")
+    (folder / "root/usr").rename(prefix)
+
+
+def from_clone(folder, prefix):
+    """Only the long run compiles it. The short one lends it the program."""
+    if not (ROOT / ".git").exists() or not shutil.which("git"):
+        pytest.skip("this is no git checkout")
+    call("git", "clone", "--depth", "1", ROOT.as_uri(), folder)
+    build = folder / "build"
+    call("cmake", "-S", folder, "-B", build, "-GNinja", "-DPENSTOCK_CUDA=OFF")
+    if os.environ.get("PENSTOCK_LONG_TESTS"):
+        call("cmake", "--build", build, "--target", "penstock", timeout=3600)
+    else:
+        shutil.copy(BINARY, build)
+    call("cmake", "--install", build, "--prefix", prefix)
+
+
+@pytest.mark.parametrize("install", [from_package, from_clone])
+def test_an_install_runs_and_a_plugin_builds_against_it(penstock, tmp_path, monkeypatch, install):
+    prefix = tmp_path / "a prefix"
+    install(tmp_path / "origin", prefix)
+    shutil.rmtree(tmp_path / "origin")
     monkeypatch.setattr(harness, "BINARY", prefix / "bin" / "penstock")
+    monkeypatch.chdir(tmp_path)
     assert "is valid" in penstock.call("validate", prefix / "share/penstock/config/demo.toml").out
+    call("ffmpeg", "-i", write_clip(tmp_path / "clip.y4m", frames=50), "clip.mp4")
+    penstock.env["PENSTOCK_URI"] = str(tmp_path / "clip.mp4")
+    config = prefix / "share/penstock/config/video.toml"
+    records = penstock.call("run", config, "--listen", "").ok().records
+    assert any(len(each["data"].get("objects", [])) == 2 for each in records)
 
     example = shutil.copytree(prefix / "share/penstock/examples/edges", tmp_path / "edges")
     call(
@@ -112,6 +155,10 @@ def test_a_plugin_keeps_its_name_beside_a_built_in_type(penstock, tmp_path, monk
     result = penstock.run(config).ok()
     assert [each["data"] for each in select(result.records, stage="trigger")] == [{"own": True}] * 3
     assert "hides the built-in one" in result.log
+
+    # Relative paths in a pipe start at the working directory.
+    piped = call(harness.BINARY, "run", "/dev/stdin", "--listen", "", input=config, cwd=tmp_path)
+    assert len(select(parse_records(piped), stage="trigger", data={"own": True})) == 3
 
 
 ENTRY = 'extern "C" void penstock_add_types() { __builtin_trap(); }\n'
