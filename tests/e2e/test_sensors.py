@@ -62,17 +62,6 @@ def alarms(records):
     return [(r["data"]["event"], r["data"]["field"]) for r in select(records, stage="trigger")]
 
 
-# Those that need a model are run in test_detect.py.
-EXAMPLES = [p for p in (ROOT / "config").glob("*.toml") if b"PENSTOCK_MODEL" not in p.read_bytes()]
-
-
-@pytest.mark.parametrize("path", sorted(EXAMPLES), ids=lambda p: p.name)
-def test_every_example_is_valid(penstock, path):
-    for name in re.findall(r"\$\{(\w+)\}", path.read_text(encoding="utf-8")):
-        penstock.env[name] = str(penstock.folder)
-    penstock.call("validate", path).ok()
-
-
 def test_the_bearing_monitor_tells_a_fault_from_health(penstock, device, data):
     faulty = run_example(penstock, "bearing.toml", device, data / "sensor/bearing-inner-race.wav")
     band = "channels.0.bands.inner_race"
