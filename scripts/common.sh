@@ -15,7 +15,7 @@ build_packages=(
   gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates glib-networking
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
   libspdlog-dev nlohmann-json3-dev libmicrohttpd-dev libgtest-dev
-  libmosquitto-dev libsqlite3-dev libturbojpeg0-dev
+  libmosquitto-dev libssl-dev libsqlite3-dev libturbojpeg0-dev
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg

@@ -17,6 +17,10 @@ MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 CONFIG = """
 user {user}
 allow_anonymous true
+log_type information
+log_type notice
+log_type error
+log_type subscribe
 persistence true
 max_queued_messages 100000000
 listener 0 subscriber.socket
@@ -60,16 +64,13 @@ class Broker:
         self._messages = []
         self._read_bytes = 0
         self.start()
-        self._subscribe_once(*EVERYTHING, "-E")
         self._subscriber = self._spawn([*SUBSCRIBER, *EVERYTHING, *FORMAT], "messages")
+        # It connects again by itself, but only once it has connected.
+        wait_for(lambda: "subscriber 1 #" in self.log)
 
     def _spawn(self, command, output):
         with (self.folder / output).open("wb") as file:
             return subprocess.Popen(command, cwd=self.folder, stdout=file, stderr=file)
-
-    def _subscribe_once(self, *options):
-        command = [*SUBSCRIBER, *options]
-        return subprocess.check_output(command, cwd=self.folder, timeout=PATIENCE_S)
 
     def start(self):
         self._process = self._spawn([MOSQUITTO, "-c", "mosquitto.conf"], "log")
@@ -131,7 +132,8 @@ class Broker:
 
     def retained(self, topic):
         """What a new subscriber gets first."""
-        return Message.parse(self._subscribe_once("-t", topic, "-C", "1", *FORMAT))
+        command = [*SUBSCRIBER, "-t", topic, "-C", "1", *FORMAT]
+        return Message.parse(subprocess.check_output(command, cwd=self.folder, timeout=PATIENCE_S))
 
 
 @pytest.fixture

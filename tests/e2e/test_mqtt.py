@@ -173,10 +173,10 @@ def tls_broker(make_broker, keys):
     )
 
 
-def tls_sink(broker, keys, host="127.0.0.1", **changed):
+def tls_sink(broker, keys, host="127.0.0.1", timeout_s=15, **changed):
     files = {"ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key", **changed}
     paths = {key: str(keys / name) for key, name in files.items() if name}
-    return broker.sink(uri=f"mqtts://{host}:{broker.port}", **paths)
+    return broker.sink(uri=f"mqtts://{host}:{broker.port}", timeout_s=timeout_s, **paths)
 
 
 @pytest.mark.parametrize("ca_file", ["ca.pem", None])
@@ -207,9 +207,18 @@ def test_tls_that_cannot_be_trusted_sends_nothing(penstock, tls_broker, keys, ch
     assert tls_broker.messages() == []
 
 
+def test_it_may_end_while_a_connection_is_being_set_up(penstock, broker, keys):
+    # So many that OpenSSL is still reading them at the exit.
+    (keys / "many.pem").write_text((keys / "ca.pem").read_text() * 20_000)
+    sink = tls_sink(broker, keys, timeout_s=0.5, ca_file="many.pem")
+    others = "".join(sink.replace("sinks.mqtt", f"sinks.other{i}") for i in range(7))
+    result = penstock.run(file_source(penstock, 1) + sink + others).ok()
+    assert result.records == spooled(penstock)
+
+
 def test_a_tls_handshake_that_hangs_is_begun_anew(penstock, tls_broker, keys):
     tls_broker.freeze()
-    sink = tls_sink(tls_broker, keys).replace("}", ", timeout_s = 1}")
+    sink = tls_sink(tls_broker, keys, timeout_s=1)
     service = penstock.start(live_source() + sink)
     service.wait_for_log("it does not answer")
     tls_broker.thaw()

@@ -3,6 +3,7 @@
 #include <mosquitto.h>
 #include <mqtt_protocol.h>
 #include <netdb.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -38,10 +39,13 @@ void Connection::Destroy::operator()(mosquitto* client) const {
   mosquitto_destroy(client);
 }
 
+void Connection::prepare_libraries() {
+  // A thread that is still connecting at the exit would crash in what OpenSSL has freed by then.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  mosquitto_lib_init();  // It is not safe for threads, and fails only on Windows.
+}
+
 Connection::Connection(const Broker& broker, const Message& will) : uses_mqtt5_(broker.uses_mqtt5) {
-  // The library's one function that is not safe for threads.
-  static const int kInitialised = mosquitto_lib_init();
-  check(kInitialised);
   broker.check_files();
   client_.reset(mosquitto_new(or_null(broker.client_id), true, this));
   if (!client_) check(MOSQ_ERR_ERRNO);

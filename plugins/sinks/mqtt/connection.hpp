@@ -35,6 +35,9 @@ class Connection {
     std::string refusal;  ///< Empty if the broker took it. Sending it again would not help.
   };
 
+  /// At start-up, before anything else in the process uses OpenSSL.
+  static void prepare_libraries();
+
   /// Blocks while it looks the host up and tries its addresses, which may take minutes. A will with
   /// no topic is none.
   Connection(const Broker& broker, const Message& will);

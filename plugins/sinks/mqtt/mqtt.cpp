@@ -138,6 +138,7 @@ class MqttSink final : public Sink {
 }  // namespace mqtt
 
 void add_mqtt(Registry& registry) {
+  mqtt::Connection::prepare_libraries();
   std::vector<Param> params = mqtt::broker_params();
   params.insert(
       params.begin() + 1,
