@@ -6,7 +6,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-from harness import PATIENCE_S, ball, seqs, source
+from harness import ball, seqs, source
 
 TOKEN = "open-sesame"
 SERVICE = f'service.token = "{TOKEN}"\n'
@@ -34,18 +34,7 @@ def call(service, method, path, body=None, token=TOKEN):
     """Returns the status, and the reply as text."""
     if isinstance(body, dict):
         body = json.dumps(body)
-    request = urllib.request.Request(
-        service.url + urllib.parse.quote(path, errors="surrogateescape"),
-        data=body.encode() if body else None,
-        method=method,
-        headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-    )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with direct.open(request, timeout=PATIENCE_S) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
+    return service.request(urllib.parse.quote(path, errors="surrogateescape"), method, token, body)
 
 
 def save(penstock, config):

@@ -191,10 +191,12 @@ class Service:
     def url(self):
         return self.wait_for_log(r"metrics at (http://\S+)/metrics")[1]
 
-    def request(self, path, method="GET", token=None):
+    def request(self, path, method="GET", token=None, body=None):
         """Returns status and body."""
         headers = {"Authorization": f"Bearer {token}"} if token is not None else {}
-        request = urllib.request.Request(self.url + path, method=method, headers=headers)
+        headers |= {"Content-Type": "application/json"} if body else {}
+        data = body.encode() if body else None
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
             with direct.open(request, timeout=PATIENCE_S) as response:

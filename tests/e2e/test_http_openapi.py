@@ -5,11 +5,12 @@ from contextlib import closing
 from functools import reduce
 
 import pytest
-import yaml
 from changing import SERVICE, TOKEN, free_udp_port, save
 from harness import ROOT, wait_for
-from jsonschema import Draft202012Validator
 from web import PIPELINES, camera, events, fetch, send, sources_of, tone
+
+yaml = pytest.importorskip("yaml")
+jsonschema = pytest.importorskip("jsonschema")
 
 CONFIG = camera("a") + tone("hum") + PIPELINES
 
@@ -50,7 +51,7 @@ def ask(operations):
         with closing(send(service, path.format(name=name) + query, method, **keywords)) as reply:
             content = operations[route]["responses"][str(reply.status)]["content"]
             if schema := content[reply.headers.get_content_type()].get("schema"):
-                Draft202012Validator(schema).validate(json.load(reply))
+                jsonschema.Draft202012Validator(schema).validate(json.load(reply))
             return reply.status
 
     return status_of
@@ -121,4 +122,4 @@ def test_replies_are_as_described(penstock, spec, operations, ask):
 
     with send(service, "/v1/records", token=TOKEN) as response:
         _, record = next(events(response))
-    Draft202012Validator(spec["components"]["schemas"]["Record"]).validate(record)
+    jsonschema.Draft202012Validator(spec["components"]["schemas"]["Record"]).validate(record)

@@ -15,6 +15,7 @@ import threading
 import time
 import urllib.parse
 
+import pytest
 from cameras import MjpegCamera, RtspCamera
 from changing import SERVICE, TOKEN, call, camera, flows, free_udp_port, reload
 from harness import LONG, motion, parse_records, source, toml, wait_for, write_clip
@@ -231,6 +232,7 @@ class Site:
         self.service.metrics(lambda m: m("sink_up") == len(m.labels("sink_up")))
 
 
+@pytest.mark.usefixtures("rtsp_server_installed")
 def test_soak(penstock, broker, device):
     dice = random.Random(SEED)
     with contextlib.ExitStack() as closing:

@@ -10,7 +10,7 @@
 #include "plugins/sinks/mqtt/connection.hpp"
 #include "plugins/sinks/mqtt/losses.hpp"
 #include "plugins/sinks/mqtt/spool.hpp"
-#include "plugins/sources/samples/descriptor.hpp"
+#include "plugins/sources/descriptor.hpp"
 
 namespace penstock::mqtt {
 

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,9 +8,9 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "plugins/sources/descriptor.hpp"
 #include "plugins/sources/input_file.hpp"
 #include "plugins/sources/records/replay.hpp"
-#include "plugins/sources/samples/descriptor.hpp"
 
 namespace penstock {
 namespace {
@@ -47,17 +46,9 @@ class RecordsSource final : public Source {
   }
 
  private:
-  Descriptor open() const {
-    const std::string action = "read " + name_;
-    if (is_standard_input_) return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), action};
-    check_input_file(name_);
-    // Without O_NONBLOCK, opening a FIFO waits for its writer, and nothing could stop that.
-    return {::open(name_.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), action};
-  }
-
   /// False if it was stopped before the end.
   bool read_through(Ingest& ingest, const std::stop_token& stop) {
-    const Descriptor input = open();
+    const Descriptor input = open_for_polling(name_, is_standard_input_);
     if (!length_) length_ = length_of(input);
     std::size_t unread = *length_;
     const Waiter waiter(stop);

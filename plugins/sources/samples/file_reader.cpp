@@ -1,14 +1,13 @@
 #include "plugins/sources/samples/file_reader.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/descriptor.hpp"
 #include "plugins/sources/input_file.hpp"
-#include "plugins/sources/samples/descriptor.hpp"
 
 namespace penstock {
 namespace {
@@ -29,17 +28,9 @@ class FileReader final : public Source {
   }
 
  private:
-  Descriptor open() const {
-    const std::string action = "read " + name_;
-    if (is_standard_input_) return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), action};
-    check_input_file(name_);
-    // Without O_NONBLOCK, opening a FIFO waits for its writer, and nothing could stop that.
-    return {::open(name_.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), action};
-  }
-
   /// False if it was stopped before the end.
   bool read_through(Ingest& ingest, const std::stop_token& stop) {
-    const Descriptor input = open();
+    const Descriptor input = open_for_polling(name_, is_standard_input_);
     const Waiter waiter(stop);
     BlockWriter blocks(ingest, timeline_, format_, stop);
     bool has_read = false;

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "pipeline/api/setting.hpp"
-#include "plugins/sources/samples/descriptor.hpp"
+#include "plugins/sources/descriptor.hpp"
 
 namespace penstock {
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <stop_token>
+#include <string>
 #include <string_view>
 
 #include "pipeline/api/source.hpp"
@@ -26,6 +27,9 @@ class Descriptor {
  private:
   int fd_;
 };
+
+/// Opens a file, a named pipe or standard input, and does not wait. Throws `SourceError`.
+Descriptor open_for_polling(const std::string& name, bool is_standard_input);
 
 /// Sleeps until there is something to read. A stop request wakes it.
 class Waiter {
