@@ -102,7 +102,7 @@ def test_an_install_runs_and_a_plugin_builds_against_it(penstock, tmp_path, monk
     call(
         "cmake", "-S", example, "-B", example / "build", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"
     )
-    call("cmake", "--build", example / "build")
+    assert " -O3 " in call("cmake", "--build", example / "build", "--verbose")
     records = penstock.call("run", example / "edges.toml").ok().records
     assert len(select(records, stage="image_stats")) == 10
     assert "gain" in penstock.call("types", "--plugin-dir", example / "build", "edges").ok().out
