@@ -73,6 +73,17 @@ void try_overrides(Reading& reading, const StageGraph& graph, const std::string&
   reading.try_make(own, key, [&] { node->type->make(params, inputs); });
 }
 
+std::string find_cpu_only_stage(const StageGraph& graph) {
+  for (const StageGraph::Node& node : graph.nodes) {
+    try {
+      if (node.on_device) node.on_device->check_device(true);
+    } catch (const std::exception&) {
+      return node.name;
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Setting& given,
@@ -104,6 +115,7 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
   if (!draft.stages_are_known) pass_over_unknown_inputs(specs);
   draft.graph =
       StageGraph::build({.kind = config.takes, .block = config.block}, specs, reading.problems);
+  if (draft.graph) config.cpu_only_stage = find_cpu_only_stage(*draft.graph);
   return draft;
 }
 

@@ -50,7 +50,7 @@ Deployment::Deployment(const Registry& registry, RuntimeOptions options, std::st
 // What fails most often, and leaves nothing behind, comes first.
 Deployment::Parts Deployment::prepare(const Config& config, FileWatch& watch) {
   const auto device_of = [&](const PipelineConfig& pipeline) {
-    return devices_.open(pipeline.device.empty() ? config.service.device : pipeline.device);
+    return devices_.open_for(pipeline, config.service);
   };
   std::ranges::for_each(config.pipelines, device_of);
   if (!trace_ && !trace_path_.empty()) trace_ = std::make_unique<TraceFile>(trace_path_);

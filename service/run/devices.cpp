@@ -2,6 +2,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "service/config/keys.hpp"
+#include "service/text.hpp"
 
 namespace penstock {
 
@@ -15,6 +16,17 @@ std::shared_ptr<Device> Devices::open(const std::string& name) {
     device = gpu ? open_cuda_device(*gpu) : open_cpu_device();
   }
   return device;
+}
+
+std::shared_ptr<Device> Devices::open_for(const PipelineConfig& pipeline,
+                                          const ServiceConfig& service) {
+  const std::string& name = pipeline.device.empty() ? service.device : pipeline.device;
+  if (name != "auto" || pipeline.cpu_only_stage.empty()) return open(name);
+  if (kept_on_cpu_.insert(pipeline.name).second) {
+    log(LogLevel::info, "device auto: took cpu for pipeline ", in_quotes(pipeline.name),
+        ": its stage ", in_quotes(pipeline.cpu_only_stage), " does not run on a GPU");
+  }
+  return open("cpu");
 }
 
 std::shared_ptr<Device> Devices::choose() {

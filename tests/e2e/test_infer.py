@@ -170,7 +170,7 @@ def test_models_that_cannot_be_used(penstock):
     echo(path, ["B", 512])
     assert "takes f32 [?, 512], but pictures are [batch, channels, height, width]" in said()
     assert "set block = 512" in refusal(penstock, [infer(path), RAW], samples(penstock, "a", [[0]]))
-    assert 'set device = "cpu"' in said(provider="cuda")
+    assert "models run on the CPU only" in said(provider="cuda")
     assert 'at_least_every_s: needs "when"' in said(at_least_every_s=1)
     graph = Graph(["B", 3, "H", "W"])
     graph.save(path, out=graph.Reshape("x", [-1, 32, 32]))
@@ -299,6 +299,18 @@ def test_a_detector_gates_a_second_model(penstock):
     assert [values(data)[0] for data in got] == pytest.approx([40, 40, 68, 68], abs=1)
     stages[3]["when"] = "infer"
     assert "must name a device stage that gives records" in refusal(penstock, stages)
+
+
+def test_auto_keeps_only_the_pipelines_with_a_model_off_the_gpu(penstock, has_gpu):
+    sources = {
+        name: {"type": "video", "launch": ball(2), "pipeline": name} for name in ("main", "plain")
+    }
+    plain = f"\npipelines.plain.stages = {toml([preprocess(), {'type': 'image_stats'}])}"
+    result = penstock.run(config(sources, gated(penstock)) + plain, device="auto").ok()
+    assert result.log.count("device auto: took cpu for pipeline") == 1
+    assert 'for pipeline "main": its stage "infer" does not run on a GPU' in result.log
+    assert 'pipeline "main": on cpu' in result.log
+    assert f'pipeline "plain": on {"cuda:0" if has_gpu else "cpu"}' in result.log
 
 
 def test_a_gpu_is_refused(penstock, gpu):

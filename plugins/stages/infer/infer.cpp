@@ -79,7 +79,7 @@ std::unique_ptr<Stage> make_infer(RunnerCache& runners, const Setting& params, c
       provider != "auto" && provider != "cpu") {
     throw SettingError("provider", concat("is \"", provider,
                                           "\", but models run on the CPU only in this release; "
-                                          "remove it, and set device = \"cpu\" on this pipeline"));
+                                          "remove it"));
   }
   check_gate(params);
   const std::string& path = params["model"].text();
