@@ -42,6 +42,31 @@ def test_data_and_pts_come_through_unchanged(penstock):
     assert states(result.records, "saved") == ["up", "ended"]
 
 
+@pytest.mark.parametrize(
+    ("line", "times"),
+    [
+        ('{"pts": N, "data": {"objects": [{"box": [1, 1, 9, 9]}]}}', [1, 2, 3]),
+        ('{"pts": N, "objects": [{"box": [1, 1, 9, 9]}]}', [1, 2, 3]),
+        ('{"seq": N0, "data": {"objects": [{"box": [1, 1, 9, 9]}]}}', [0.4, 0.8, 1.2]),
+        ('{"data": {"objects": [{"box": [1, 1, 9, 9]}]}}', [0, 0.04, 0.08]),
+        ('{"objects": [{"box": [1, 1, 9, 9]}]}', [0, 0.04, 0.08]),
+    ],
+    ids=range(5),
+)
+def test_a_file_written_by_hand(penstock, line, times):
+    result = run(penstock, "\n".join(line.replace("N", n) for n in "123")).ok()
+    assert seen(result) == [(pts, 1) for pts in times]
+    assert result.log.count("taken for 25 items a second") == ("pts" not in line)
+
+
+def test_a_file_without_objects_is_pointed_out_once(penstock):
+    (penstock.folder / "in.jsonl").write_text('{"data": {"boxes": [[1, 1, 9, 9]]}}')
+    service = penstock.start(replay_config(TRACK, loop=True, realtime=True))
+    service.metrics(lambda m: m("items_processed_total") >= 3)
+    log = service.stop().ok().log
+    assert log.count('has no "objects"') == log.count("has no pts") == 1
+
+
 def test_a_file_as_an_editor_saves_it(penstock):
     text = "\ufeff\r\n" + lines_of(scene()).replace("\n", " \r\n\r\n").rstrip()
     assert seen(run(penstock, text).ok()) == [(0, 1), (0.1, 1), (0.2, 1)]
@@ -55,11 +80,12 @@ def test_a_file_as_an_editor_saves_it(penstock):
         ('{"pts":1}', "has no data"),
         ("[]", "has no data"),
         ('{"data":{}}', "has no pts"),
+        ('{"pts":"1","data":{}}', "has a pts that is not a number"),
         ('{"pts":-1,"data":{}}', "has a pts outside"),
         ("[" * 100_000, "is nested more than 16 deep"),
         ('{"' + "k" * 70_000 + '":1}', "has a key of over"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_lines_are_skipped_and_told_of(penstock, line, cause):
     result = run(penstock, f"{lines_of(scene(2))}{line}\n{lines_of(scene(1, first=2))}{line}")
@@ -76,11 +102,12 @@ def test_bad_lines_are_skipped_and_told_of(penstock, line, cause):
         ("\n\n", {}, "is empty"),
         (b"\x00\xff\n" * 1000, {}, "is not a JSON Lines file of records: line 1"),
         ("x" * (17 << 20), {}, "line 1 is over 16 MiB"),
+        ('{"data":{}}\n{"pts":1,"data":{}}', {}, "line 2 has a pts, and the first record has none"),
         (lines_of(health("up")), {"loop": True}, "has only health records"),
         (lines_of(scene()), {"from_source": "gat"}, 'has no records of the source "gat"'),
         (lines_of(scene()), {"uri": "none.jsonl"}, "No such file"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_file_with_nothing_to_replay(penstock, content, keys, message):
     result = run(penstock, content, **keys)

@@ -49,11 +49,12 @@ class RecordsSource final : public Source {
   /// False if it was stopped before the end.
   bool read_through(Ingest& ingest, const std::stop_token& stop) {
     const Descriptor input = open_for_polling(name_, is_standard_input_);
-    if (!length_) length_ = length_of(input);
+    const bool is_first_pass = !length_;
+    if (is_first_pass) length_ = length_of(input);
     std::size_t unread = *length_;
     const Waiter waiter(stop);
     const double stall_timeout_s = params_["stall_timeout_s"].real();
-    Replay replay(params_, name_, ingest, timeline_, stop);
+    Replay replay(params_, name_, ingest, timeline_, stop, is_first_pass);
     std::string chunk(kReadBytes, '\0');
     std::string line;
     bool is_stalled = false;

@@ -13,6 +13,8 @@ namespace {
 constexpr double kMaxPtsS = 2e9;
 /// An item that has so much takes no more records.
 constexpr std::size_t kFullItemBytes = std::size_t{16} << 20;
+/// Of a file without `pts`.
+constexpr double kAssumedRateHz = 25;
 /// A file that begins with so many bad lines is of another kind.
 constexpr std::uint64_t kPatienceLines = 100;
 
@@ -28,23 +30,22 @@ class HeapSlot final : public Slot {
   std::vector<std::byte> bytes_;
 };
 
-std::string fault_of(Value record) {
-  if (record["data"].type() != ValueType::table) return "has no data";
-  const Value pts = record["pts"];
-  if (!pts.is_number()) return "has no pts";
-  return pts.number() >= 0 && pts.number() <= kMaxPtsS ? "" : "has a pts outside 0 to 2e9 s";
+/// A line with `objects` need not wrap them.
+Value data_of(Value record) {
+  return record["objects"] && !record["data"] ? record : record["data"];
 }
 
 }  // namespace
 
 Replay::Replay(const Setting& params, std::string name, Ingest& ingest, Timeline& timeline,
-               const std::stop_token& stop)
+               const std::stop_token& stop, bool is_first_pass)
     : from_source_(params["from_source"]),
       from_stage_(params["from_stage"]),
       name_(std::move(name)),
       ingest_(ingest),
       timeline_(timeline),
-      stop_(stop) {}
+      stop_(stop),
+      is_first_pass_(is_first_pass) {}
 
 void Replay::read_line(std::string_view text) {
   ++lines_;
@@ -53,14 +54,37 @@ void Replay::read_line(std::string_view text) {
   std::string fault = read_json(text, line_);
   if (fault.empty()) fault = fault_of(*line_.begin());
   if (!fault.empty()) return skip_line(fault);
-  has_records_ = true;
-  if (const Value record = *line_.begin(); picks(record)) add(record);
+  const Value record = *line_.begin();
+  if (records_ == 0) has_pts_ = static_cast<bool>(record["pts"]);
+  if (records_ == 0 && !has_pts_ && is_first_pass_) {
+    log(LogLevel::warn, name_, " has no pts, so it is taken for ", kAssumedRateHz,
+        " items a second");
+  }
+  if (picks(record)) add(record);
+  ++records_;
+}
+
+std::string Replay::fault_of(Value record) const {
+  if (data_of(record).type() != ValueType::table) return "has no data";
+  const Value pts = record["pts"];
+  if (records_ > 0 && has_pts_ != static_cast<bool>(pts)) {
+    return has_pts_ ? "has no pts" : "has a pts, and the first record has none";
+  }
+  if (pts && !pts.is_number()) return "has a pts that is not a number";
+  return pts_s_of(record) >= 0 && pts_s_of(record) <= kMaxPtsS ? ""
+                                                               : "has a pts outside 0 to 2e9 s";
+}
+
+double Replay::pts_s_of(Value record) const {
+  if (record["pts"]) return record["pts"].number();
+  const Value seq = record["seq"];
+  return (seq.is_number() ? seq.number() : static_cast<double>(picked_)) / kAssumedRateHz;
 }
 
 /// A crash leaves half a line, and the next run appends whole ones, which are still of use.
 void Replay::skip_line(const std::string& fault) {
   if (bad_lines_++ == 0) first_fault_ = concat("line ", lines_, ' ', fault);
-  if (!has_records_ && bad_lines_ == kPatienceLines) check_end();
+  if (records_ == 0 && bad_lines_ == kPatienceLines) check_end();
   flush();
   ingest_.skip(1);
 }
@@ -68,7 +92,7 @@ void Replay::skip_line(const std::string& fault) {
 bool Replay::picks(Value record) {
   const std::string_view source = record["source"].text();
   const std::string_view stage = record["stage"].text();
-  const Value data = record["data"];
+  const Value data = data_of(record);
   if (stage == kHealthStage) {
     if (source == source_ && data["state"] && data["state"].text() != name_of(SourceState::up)) {
       flush();
@@ -92,8 +116,9 @@ bool Replay::picks(Value record) {
 }
 
 void Replay::add(Value record) {
-  const Value data = record["data"];
-  const std::int64_t stamp_ns = to_ns(record["pts"].number());
+  const Value data = data_of(record);
+  const std::int64_t stamp_ns = to_ns(pts_s_of(record));
+  ++picked_;
   const auto seq = record["seq"] ? std::optional(record["seq"].integer()) : std::nullopt;
   const bool has_objects = static_cast<bool>(data["objects"]);
   if (seq != item_seq_ || stamp_ns != item_stamp_ns_ || (has_objects && item_has_objects_) ||
@@ -126,7 +151,7 @@ void Replay::flush() {
 }
 
 void Replay::check_end() const {
-  if (!has_records_) {
+  if (records_ == 0) {
     fail(bad_lines_ == 0 ? "is empty" : "is not a JSON Lines file of records: " + first_fault_);
   }
   if (!source_) {
@@ -134,6 +159,9 @@ void Replay::check_end() const {
     if (from_source_.is_set()) wanted += concat(" of the source \"", from_source_.text(), '"');
     if (from_stage_.is_set()) wanted += concat(" from the stage \"", from_stage_.text(), '"');
     fail(wanted.empty() ? "has only health records" : "has no records" + wanted);
+  }
+  if (!objects_stage_ && is_first_pass_) {
+    log(LogLevel::warn, name_, " has no \"objects\", so there is nothing to track or count");
   }
   if (bad_lines_ == 0) return;
   fail(concat("was replayed without ", bad_lines_, " of its lines: ", first_fault_));

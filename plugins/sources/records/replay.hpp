@@ -16,9 +16,10 @@ namespace penstock {
 /// Its methods throw `SourceError`.
 class Replay {
  public:
-  /// `name` is the file's, for messages. All but that must outlive the object.
+  /// `name` is the file's, for messages. All but that must outlive the object. Only the
+  /// first pass warns.
   Replay(const Setting& params, std::string name, Ingest& ingest, Timeline& timeline,
-         const std::stop_token& stop);
+         const std::stop_token& stop, bool is_first_pass);
 
   void read_line(std::string_view text);
   /// Commits the item that is waiting for more of its records.
@@ -30,6 +31,9 @@ class Replay {
   std::uint64_t lines() const { return lines_; }
 
  private:
+  /// Empty if it has none.
+  std::string fault_of(Value record) const;
+  double pts_s_of(Value record) const;
   void skip_line(const std::string& fault);
   bool picks(Value record);
   void add(Value record);
@@ -41,12 +45,15 @@ class Replay {
   Ingest& ingest_;
   Timeline& timeline_;
   const std::stop_token& stop_;
+  bool is_first_pass_;
 
   DataWriter line_;
   std::uint64_t lines_ = 0;
   std::uint64_t bad_lines_ = 0;
   std::string first_fault_;
-  bool has_records_ = false;
+  std::uint64_t records_ = 0;
+  std::uint64_t picked_ = 0;
+  bool has_pts_ = false;  ///< The first record decides it for all.
 
   std::optional<std::string> source_;         ///< Of the records picked so far.
   std::optional<std::string> objects_stage_;  ///< Of those among them that have objects.
