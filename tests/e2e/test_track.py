@@ -64,11 +64,17 @@ def test_a_label_may_change_but_a_neighbour_of_another_kind_is_not_taken(penstoc
     assert numbers(tracked(penstock, frames(car + dog))) == [[1]] * 9 + [[], [], [2]]
 
 
-def test_a_partly_hidden_object_keeps_its_whole_box(penstock):
-    whole, head = thing(500, 500), thing(500, 480, height=40)
-    found = tracked(penstock, frames([[whole]] * 10 + [[head]] * 100, fps=25))
-    assert overlap(found[11][1], whole["box"]) > 0.85
-    assert found[-1][1] == head["box"]
+def test_a_steady_box_is_kept_as_given(penstock):
+    scene = [[thing(100 + 4 * i, 500)] for i in range(50)]
+    assert tracked(penstock, frames(scene, fps=25)) == [{1: each["box"]} for (each,) in scene]
+
+
+@pytest.mark.parametrize("odd", [thing(500, 480, height=40), thing(510, 500, width=70)])
+def test_a_box_that_jumps_gives_way_to_the_estimate_until_it_lasts(penstock, odd):
+    usual = thing(500, 500)
+    found = tracked(penstock, frames([[usual]] * 10 + [[odd]] * 100, fps=25))
+    assert overlap(odd["box"], usual["box"]) < 0.6 < 0.7 < overlap(found[10][1], usual["box"])
+    assert found[-1][1] == odd["box"]
 
 
 def test_stale_records_hold_a_track_where_it_stopped(penstock):
@@ -90,12 +96,14 @@ def test_the_assignment_has_the_greatest_total_overlap(penstock):
     )
     scene = frames([first, second])
     scene[1]["pts"] = 0
-    after = tracked(penstock, scene)[1]
+    for index, each in enumerate(second):
+        each["index"] = index
+    after = select(replay(penstock, scene, {"track": {}}).ok().records, stage="track")[1]
     fit = np.array([[overlap(a["box"], b["box"]) for b in second] for a in first])
-    fit[fit < 0.2] = 0
+    fit[fit < 0.3] = 0
     best = fit[linear_sum_assignment(fit, maximize=True)].sum()
-    got = np.array([overlap(first[track - 1]["box"], box) for track, box in after.items()])
-    assert got[got >= 0.2].sum() == pytest.approx(best)
+    got = sum(fit[each["track"] - 1, each["index"]] for each in after["data"]["objects"])
+    assert got == pytest.approx(best)
 
 
 def test_objects_past_the_limit_are_counted(penstock):

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 
 #include "plugins/stages/track/objects.hpp"
@@ -39,10 +38,7 @@ class BoxFilter {
     // A side that jumps has been cut off or uncovered, which moves the centre but not the object.
     x_.correct(seen.x, square(kCentreError * width_) + square((seen.width - width_) / 2));
     y_.correct(seen.y, square(kCentreError * height_) + square((seen.height - height_) / 2));
-    // Objects are hidden far faster than they shrink, so what is missing counts as error.
-    const double missing = square(std::max(1 - seen.width / width_, 0.0)) +
-                           square(std::max(1 - seen.height / height_, 0.0));
-    const double gain = side_variance_ / (side_variance_ + square(kSideError) + missing);
+    const double gain = side_variance_ / (side_variance_ + square(kSideError));
     width_ += gain * (seen.width - width_);
     height_ += gain * (seen.height - height_);
     side_variance_ *= 1 - gain;

@@ -82,8 +82,8 @@ class SourceTracks final : public SourceLocal {
       if (detection.track == 0) continue;
       data.open_table();
       for (const Value member : object) {
-        if (member.key() == "box" && detection.whole) {
-          write_box(*detection.whole, record, data);
+        if (member.key() == "box" && detection.estimate) {
+          write_box(*detection.estimate, record, data);
         } else if (member.key() != "track") {
           data.add(member.key(), member);
         }

@@ -8,8 +8,8 @@
 namespace penstock {
 namespace {
 
-// Overlaps are intersection over union. The first two are ByteTrack's.
-constexpr double kStrongOverlap = 0.2;
+// Overlaps are intersection over union. The first is SORT's, and the second ByteTrack's.
+constexpr double kStrongOverlap = 0.3;
 constexpr double kWeakOverlap = 0.5;
 /// Under another label, only much the same box is the same object: a car that is now a truck.
 constexpr double kRelabelledOverlap = 0.6;
@@ -19,8 +19,8 @@ constexpr double kNearSpreads = 3.5;
 /// The overlap that near boxes must have when laid on each other.
 constexpr double kNearLikeness = 0.4;
 
-/// A box with less of its track's area shows a part of the object. Noise alone is 14% of an area.
-constexpr double kLeastWhole = 0.7;
+/// Where a detection and its track's estimate overlap by less, the estimate is usually the better.
+constexpr double kAgreeingOverlap = 0.9;
 
 /// The best that a track keeps. It bounds the assignment's work when all boxes overlap.
 constexpr std::size_t kMaxOffers = 16;
@@ -141,7 +141,7 @@ void Tracker::hit(Track& track, Detection& detection) {
     track.number = ++last_number_;
   }
   const ObjectBox estimate = track.filter.box();
-  if (detection.box.area() < kLeastWhole * estimate.area()) detection.whole = estimate;
+  if (overlap(detection.box, estimate) < kAgreeingOverlap) detection.estimate = estimate;
   detection.is_taken = true;
   detection.track = track.number;
 }

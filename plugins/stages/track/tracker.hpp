@@ -20,7 +20,7 @@ class Tracker {
 
     // Set by `update`.
     bool is_taken = false;
-    std::optional<ObjectBox> whole;  ///< The track's own box, if `box` is only a part of that.
+    std::optional<ObjectBox> estimate;  ///< The track's own box, if `box` strays from that.
     std::int64_t track = 0;  ///< From 1, and never used again. 0 unless its track is confirmed.
   };
 
