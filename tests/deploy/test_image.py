@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -44,8 +45,15 @@ def test_it_is_not_root_and_has_no_compiler(container):
 
 def test_it_has_every_decoder_and_the_runtime_for_models(container, image):
     report = buildah("run", container, *image["Entrypoint"], "doctor")
-    assert "install" not in report
-    assert any("ONNX Runtime" in line and " ok " in line for line in report.split("\n")), report
+    missing = re.findall(r"^ +missing +([^:]+)", report, re.MULTILINE)
+    assert missing == ["CUDA build", "GPU"], report
+    assert re.search(r"^ +ok +ONNX Runtime: .*/usr/lib/penstock/", report, re.MULTILINE), report
+
+
+def test_the_package_brings_what_tls_needs(container):
+    """The base image has certificates for its own reasons, so their being there proves nothing."""
+    needs = buildah("run", container, "dpkg-query", "-Wf", "${Depends}", "penstock").split(", ")
+    assert {"ca-certificates", "glib-networking"} <= set(needs)
 
 
 def test_it_runs_the_demo(container, image):

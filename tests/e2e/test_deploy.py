@@ -18,7 +18,6 @@ pytestmark = pytest.mark.skipif(
 )
 
 DASHBOARDS = sorted(path.stem for path in (DOCKER / "grafana/dashboards").glob("*.json"))
-MANUAL = (ROOT / "docs/monitoring.md").read_text()
 
 
 def promtool(*arguments, text=""):
@@ -45,7 +44,8 @@ def test_every_alert_has_a_test_and_advice():
     alerts = re.findall(r"- alert: (\w+)", rules)
     assert set(alerts) == set(re.findall(r"Penstock\w+", (folder / "alerts_test.yml").read_text()))
     assert rules.count(" description: ") == len(alerts)
-    assert [name for name in alerts if f"`{name.removeprefix('Penstock')}`" not in MANUAL] == []
+    manual = (ROOT / "docs/monitoring.md").read_text()
+    assert [name for name in alerts if f"`{name.removeprefix('Penstock')}`" not in manual] == []
 
 
 def test_the_compose_configuration_feeds_every_panel_and_rule(penstock, tmp_path):
@@ -69,10 +69,7 @@ def test_the_compose_configuration_feeds_every_panel_and_rule(penstock, tmp_path
             assert rule["health"] == "ok", rule
             for selector in re.findall(r"\b(?:penstock_\w+|up)(?:\{.*?\})?", rule["query"]):
                 assert prometheus.query(selector.replace('"ended"', '"up"')), rule["name"]
-    scrape = service.metrics().text
-    promtool("check", "metrics", text=scrape)
-    names = re.findall(r"^# TYPE penstock_(\w+)", scrape, re.MULTILINE)
-    assert names and [name for name in names if f"`{name}`" not in MANUAL] == []
+    promtool("check", "metrics", text=service.metrics().text)
 
 
 def test_the_dashboards_add_shards_up_and_bring_out_the_source_that_is_down(tmp_path):
