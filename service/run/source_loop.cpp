@@ -1,5 +1,7 @@
 #include "service/run/source_loop.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <random>
@@ -90,7 +92,11 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
     if (outcome.state == SourceState::ended) {
       outcome = {SourceState::unreachable, "the stream ended"};
     }
-    if (stats.received > received_before) back_off = kFirstBackOff;
+    if (stats.received > received_before) {
+      back_off = kFirstBackOff;
+      // Each connection has new threads, and so in time leaves free memory in every malloc arena.
+      malloc_trim(0);
+    }
     // A camera that stays down is one failure, however often it is tried.
     const bool is_news = stats.state != logged.state || !is_same(outcome, logged);
     if (!is_news) outcome = logged;

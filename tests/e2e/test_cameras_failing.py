@@ -3,6 +3,8 @@
 import itertools
 import re
 import resource
+import socket
+import time
 from datetime import datetime
 
 import pytest
@@ -24,6 +26,7 @@ from cameras import (
 from changing import SERVICE, call
 from harness import BINARY, Service, select
 
+FRUITLESS = "data arrives, but nothing that can be decoded yet"
 HEAVY_STAGES = """
 [[pipelines.main.stages]]
 name = "large"
@@ -117,8 +120,40 @@ def test_a_long_wait_for_a_keyframe_is_no_stall_and_gives_no_grey_pictures(penst
     relay = own(Relay(camera, lambda frame, _: frame > 0)).start()
     service = penstock.start(sources(cam={"uri": relay.uri(), "stall_timeout_s": 4}))
     assert all(min(each["data"]["mean"]) > 250 for each in frames(service, at_least=5))
-    assert health(service)[-2:][0]["detail"] == "data arrives, but no keyframe yet"
+    assert {"state": "connecting", "detail": FRUITLESS} in health(service)
     assert "stalled" not in [data.get("state") for data in health(service)]
+
+
+def test_a_camera_that_sends_only_damage_is_not_up(penstock, own):
+    jpeg = gst_launch(f"{picture(1, live=False)} ! jpegenc ! fdsink")
+    damaged = jpeg.replace(b"\xff\xc0\x00\x11\x08", b"\xff\xc0\x00\x11\x07")  # 7 bits a sample
+    camera = own(MjpegCamera([jpeg] * 5 + [damaged] * 100)).start()
+    service = penstock.start(sources(cam=patient(camera, stall_timeout_s=2)))
+    service.wait_for_log(f"(?s)up: .*connecting: {FRUITLESS}.*up: ")
+    assert service.metrics()("items_dropped_total", reason="error") >= 100
+
+
+def test_a_host_that_does_not_answer_is_unreachable(penstock):
+    # With its one place taken, the kernel ignores whoever else calls.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        uri = f"rtsp://127.0.0.1:{full.getsockname()[1]}/video"
+        service = penstock.start(sources(cam={"uri": uri, "stall_timeout_s": 0.5}))
+        assert re.fullmatch("cannot connect: .*timed out", reaches(service, "unreachable"))
+
+
+def test_a_camera_that_closes_before_its_first_picture_is_unreachable(penstock, own):
+    def hang_up(frame, _):
+        if frame == 5:
+            raise ConnectionResetError
+        return frame > 0
+
+    relay = own(Relay(own(RtspCamera()).start(), hang_up)).start()
+    service = penstock.start(sources(cam=patient(relay)))
+    service.metrics(until=lambda metrics: metrics("source_reconnects_total") > 0)
+    assert {data["state"] for data in health(service)} == {"connecting", "unreachable"}
 
 
 def test_a_server_that_hangs_holds_up_neither_removal_nor_shutdown(penstock, own):
@@ -219,6 +254,17 @@ def test_lost_frames_are_missing_and_a_variable_rate_is_not(penstock, own):
     metrics = service.metrics()
     assert metrics("source_missing_total", source="lossy") == 5
     assert metrics("source_missing_total", source="variable") == 0
+
+
+def test_a_burst_after_a_hitch_in_the_network_costs_no_frame(penstock, own):
+    def hitch(frame, packet):
+        if frame == 10 and packet[1] >> 7:
+            time.sleep(0.8)
+
+    relay = own(Relay(own(RtspCamera()).start(), hitch)).start()
+    service = penstock.start(sources(cam={"uri": relay.uri(), "stall_timeout_s": 999}))
+    frames(service, at_least=35)
+    assert [at for at, _ in gaps(service) if at < 35] == []
 
 
 @pytest.mark.parametrize("reason", ["decoder", "overflow"])

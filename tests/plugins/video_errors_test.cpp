@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "plugins/sources/gstreamer/credentials.hpp"
+#include "plugins/sources/gstreamer/input.hpp"
+#include "plugins/sources/gstreamer/secrets.hpp"
 #include "tests/plugins/video_fixture.hpp"
 
 namespace penstock {
@@ -223,6 +225,29 @@ TEST_F(Video, SecretsAreReadAsSavedAndHiddenInMessages) {
   }
   EXPECT_EQ(redact("URL: http://a:b c@d/e, Redirect to: https://f/g?h", "http://a:b c@d/e"),
             "URL: http://*** Redirect to: https://***");
+}
+
+TEST_F(Video, ALoginIsTakenFromAUrlAsItWasPastedOrEscaped) {
+  for (const auto& [url, expected] : std::map<std::string, std::string>{
+           {"rtsp://host/a@b", "rtsp://host/a@b||"},
+           {"rtsp://me@host", "rtsp://host|me|"},
+           {"rtsp://me:p@s#:?%@[::1]:5/a?b=@", "rtsp://[::1]:5/a?b=@|me|p@s#:?%"},
+           {"http://m%40e:a%2Fb%25@host/%20", "http://host/%20|m@e|a/b%"},
+           {"http://me:50%ab@host/", "http://host/|me|50%ab"},
+       }) {
+    const gst::Login login = gst::split_login(url);
+    EXPECT_EQ(concat(login.url, '|', login.username, '|', login.password), expected);
+  }
+}
+
+TEST_F(Video, ASecretIsHiddenWhereverItStandsWhileItsPlaybackLives) {
+  const std::string text = "a cat has path /live/t0ken%21 with t0ken! and key=k3yk3y";
+  {
+    gst::Secrets secrets;
+    secrets.add_url("rtsp://me:a@host/live/t0ken%21?key=k3yk3y");
+    EXPECT_EQ(gst::without_secrets(text), "*** cat has path /live/*** with *** and key=***");
+  }
+  EXPECT_EQ(gst::without_secrets(text), text);
 }
 
 TEST_F(Video, DoctorFindsWhatTheseTestsUse) {

@@ -19,8 +19,10 @@ namespace {
 /// libav would start one for each core, for each source, and each thread holds frames.
 constexpr unsigned kMaxDecoderThreads = 4;
 constexpr double kMaxTickS = 0.25;
-/// Data that has given nothing for this long is worth a word.
+/// Data that gives no first picture for this long is worth a word.
 constexpr double kLongStartS = 2;
+/// No camera has so long between keyframes. Perhaps it has changed its codec without a word.
+constexpr double kLongestFruitlessS = 300;
 
 /// The most that a playback has open at once, with some to spare.
 std::uint64_t descriptors_for(const Input& input) {
@@ -57,7 +59,6 @@ void for_each_in(GstElement* bin, const std::function<void(GstElement*)>& visit)
 Playback::Playback(const Input& input, const Media& media, Ingest& ingest)
     : input_(input), media_(media), ingest_(ingest) {
   if (input.live.value_or(false) || is_live_scheme(input.uri)) set_live();
-  descriptors_.emplace(descriptors_for(input));
   if (!input.path.empty()) check_input_file(input.path);
   start();
   pipeline_ = adopt(gst_pipeline_new(nullptr));
@@ -89,11 +90,9 @@ void Playback::probe(GstPad* pad, int types, Probe callback) {
 void Playback::consume(GstPad* pad, std::function<bool(GstBuffer*)> callback) {
   probe(pad, GST_PAD_PROBE_TYPE_BUFFER,
         [this, callback = std::move(callback)](GstPadProbeInfo* info) {
-          consumed_any_ = true;
-          set_consuming(true);
+          progress_.begin_consuming();
           if (!callback(GST_PAD_PROBE_INFO_BUFFER(info))) ending_.request_stop();
-          set_consuming(false);
-          last_data_ns_ = own_time_ns();
+          progress_.end_consuming();
           return GST_PAD_PROBE_DROP;
         });
 }
@@ -137,6 +136,7 @@ bool Playback::run(GstElement* first, const std::stop_token& stop) {
     } else {
       add_launch(first);
     }
+    descriptors_.emplace(descriptors_for(input_));
     ended = play();
   } catch (...) {
     fail();
@@ -157,11 +157,11 @@ void Playback::explain_failure(const std::stop_token& stop) {
   } catch (const SourceError& error) {
     if (lacks_track_)
       throw SourceError(SourceState::unsupported, concat("the input has no ", media_.name));
-    if (received_any_ || !server_) throw;
+    if (progress_.has_data()) throw;
     // A camera that is down at the start must be tried again.
     if (input_.may_be_http_camera()) set_live();
     if (error.state != SourceState::unreachable && error.state != SourceState::stalled) throw;
-    throw server_->fault(stop).value_or(error);
+    throw server_ ? server_->fault(stop).value_or(error) : error;
   }
 }
 
@@ -174,10 +174,10 @@ void Playback::add_uri(GstElement* first) {
 
 void Playback::add_launch(GstElement* first) {
   const Launched launched = launch(input_.launch);
-  gst_bin_add(GST_BIN(pipeline_.get()), launched.bin.get());
   for_each_in(launched.bin.get(), [this](GstElement* element) {
     if (GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SOURCE)) set_up_source(element);
   });
+  gst_bin_add(GST_BIN(pipeline_.get()), launched.bin.get());
 
   // Raw output is linked directly, so that its source can choose a format that we take as it is.
   const Handle<GstCaps> raw(gst_caps_from_string(media_.raw_caps));
@@ -206,12 +206,10 @@ void Playback::set_up_source(GstElement* source) {
   if (factory_of(source) == "rtspsrc") set_up_rtsp(source);
 
   // Data counts as a sign of life even if it gives no picture, as while a keyframe is awaited.
-  // Once there is a decoder, only its track counts: sound may go on while the picture has stopped.
   const auto watch = [this](GstPad* pad) {
     probe(pad, GST_PAD_PROBE_TYPE_PUSH | GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST,
           [this](GstPadProbeInfo*) {
-            received_any_ = true;
-            if (!is_decoding_) last_data_ns_ = own_time_ns();
+            progress_.note_data();
             return GST_PAD_PROBE_OK;
           });
   };
@@ -272,10 +270,14 @@ void Playback::set_up_element(GstElement* element) {
 void Playback::set_up_decoder(GstElement* decoder) {
   ingest_.set_decoder(std::string(factory_of(decoder)));
   probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo*) {
-    is_decoding_ = true;
-    last_data_ns_ = own_time_ns();
+    progress_.note_packet();
     return GST_PAD_PROBE_OK;
   });
+  probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
+        [this](GstPadProbeInfo* info) {
+          decoder_saw_end_ = GST_EVENT_TYPE(gst_pad_probe_info_get_event(info)) == GST_EVENT_EOS;
+          return GST_PAD_PROBE_OK;
+        });
   // Who joins a stream between keyframes would get grey pictures, with whatever moves drawn in.
   if (live_) set_default(decoder, "output-corrupt", "false");
   const unsigned threads = std::min(std::thread::hardware_concurrency(), kMaxDecoderThreads);
@@ -298,24 +300,12 @@ void Playback::set_live() {
   live_ = true;
 }
 
-void Playback::set_consuming(bool consuming) {
-  const std::scoped_lock lock(clock_mutex_);
-  const std::int64_t now_ns = steady_ns();
-  consumed_ns_ += now_ns - consuming_since_ns_.value_or(now_ns);
-  consuming_since_ns_ = consuming ? std::optional(now_ns) : std::nullopt;
-}
-
-std::int64_t Playback::own_time_ns() const {
-  const std::scoped_lock lock(clock_mutex_);
-  return consuming_since_ns_.value_or(steady_ns()) - consumed_ns_;
-}
-
 bool Playback::play() {
   const Handle<GstBus> bus(gst_element_get_bus(pipeline_.get()));
   const std::stop_callback wake(ending_.get_token(), [&bus] {
     gst_bus_post(bus.get(), gst_message_new_application(nullptr, gst_structure_new_empty("wake")));
   });
-  last_data_ns_ = own_time_ns();
+  progress_.start();
   // A live source gives nothing while paused, so this is known before its first buffer.
   GstStateChangeReturn change = gst_element_set_state(pipeline_.get(), GST_STATE_PAUSED);
   if (change == GST_STATE_CHANGE_NO_PREROLL) set_live();
@@ -337,10 +327,10 @@ bool Playback::play() {
     const std::optional<SourceError> error = errors.read(message.get());
     if (!error && GST_MESSAGE_TYPE(message.get()) != GST_MESSAGE_EOS) continue;
     if (!input_.path.empty()) check_not_truncated(input_.path);
-    if (!input_.path.empty() && !consumed_any_) explain_if_wav(input_.path);
-    if (error) throw SourceError(*error);
-    // A camera may close before its first keyframe.
-    if (!consumed_any_ && !(live_ && is_decoding_)) throw errors.nothing_found();
+    if (!input_.path.empty() && !progress_.has_consumed()) explain_if_wav(input_.path);
+    // A camera may close before its first keyframe, which a decoder takes for an error.
+    if (error && !(live_ && decoder_saw_end_)) throw SourceError(*error);
+    if (!progress_.has_consumed() && !live_) throw errors.nothing_found();
     return true;
   }
   return false;
@@ -348,15 +338,19 @@ bool Playback::play() {
 
 void Playback::check_progress() {
   if (!live_ && !input_.is_remote()) return;
-  const std::int64_t last_data_ns = last_data_ns_;
-  if (to_seconds(own_time_ns() - last_data_ns) > input_.stall_timeout_s) {
+  if (progress_.silent_s() > input_.stall_timeout_s) {
     throw SourceError(SourceState::stalled, concat("no data for ", input_.stall_timeout_s, " s"));
   }
-  if (!live_ || !input_.is_remote() || !received_any_ || consumed_any_ || told_of_wait_) return;
-  if (!first_data_ns_) first_data_ns_ = last_data_ns;
-  if (to_seconds(last_data_ns - *first_data_ns_) < kLongStartS) return;
-  told_of_wait_ = true;
-  constexpr const char* kWait = "data arrives, but no keyframe yet";
+  // A `launch` may leave frames out on purpose.
+  if (!live_ || !input_.is_remote()) return;
+  const double fruitless_s = progress_.fruitless_s();
+  if (fruitless_s > std::max(kLongestFruitlessS, input_.stall_timeout_s)) {
+    throw SourceError(SourceState::failed, "data arrives, but none of it can be decoded");
+  }
+  const bool waits =
+      fruitless_s > (progress_.has_consumed() ? input_.stall_timeout_s : kLongStartS);
+  if (std::exchange(told_of_wait_, waits) || !waits) return;
+  constexpr const char* kWait = "data arrives, but nothing that can be decoded yet";
   log(LogLevel::info, "source \"", ingest_.info().name, "\": connecting: ", kWait);
   ingest_.report(SourceState::connecting, kWait);
 }

@@ -16,6 +16,7 @@
 #include "plugins/sources/gstreamer/descriptors.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
+#include "plugins/sources/gstreamer/progress.hpp"
 #include "plugins/sources/gstreamer/server.hpp"
 #include "plugins/sources/input_file.hpp"
 
@@ -61,9 +62,7 @@ class Playback {
 
   /// Known before the first buffer.
   bool is_live() const { return live_; }
-  /// A steady clock that stands still while the consumer has a buffer. Time that the consumer takes
-  /// is the fault of neither the input nor the decoder.
-  std::int64_t own_time_ns() const;
+  std::int64_t own_time_ns() const { return progress_.own_time_ns(); }
   /// Requested when `run` is about to return, for whatever reason.
   std::stop_token ending() const { return ending_.get_token(); }
 
@@ -82,7 +81,6 @@ class Playback {
   void set_up_element(GstElement* element);
   void set_up_decoder(GstElement* decoder);
   void set_live();
-  void set_consuming(bool consuming);
   /// Returns true at the end of the input.
   bool play();
   void check_progress();
@@ -99,18 +97,11 @@ class Playback {
   std::function<void(GstElement*)> on_decoder_;
   std::function<void()> on_tick_;
 
-  mutable std::mutex clock_mutex_;
-  std::optional<std::int64_t> consuming_since_ns_;
-  std::int64_t consumed_ns_ = 0;
-
+  Progress progress_;
   std::atomic<bool> live_ = false;
   std::atomic<bool> lacks_track_ = false;
-  std::atomic<bool> received_any_ = false;
-  std::atomic<bool> is_decoding_ = false;
-  std::atomic<bool> consumed_any_ = false;
-  std::atomic<std::int64_t> last_data_ns_ = 0;
-  std::optional<std::int64_t> first_data_ns_;  ///< Of the thread of `run`, as is the next.
-  bool told_of_wait_ = false;
+  std::atomic<bool> decoder_saw_end_ = false;
+  bool told_of_wait_ = false;  ///< Of the thread of `run`.
   std::stop_source ending_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

@@ -22,14 +22,20 @@ struct SlotMemory : GstMemory {
 
 class HeldBuffer final : public Slot {
  public:
-  explicit HeldBuffer(GstBuffer* buffer) : buffer_(gst_buffer_ref(buffer)) {
+  HeldBuffer(GstBuffer* buffer, std::shared_ptr<HeldCount> count)
+      : buffer_(gst_buffer_ref(buffer)), count_(std::move(count)) {
+    ++*count_;
     memory = pinned_bytes(buffer);
   }
 
  private:
-  void recycle() noexcept override { delete this; }
+  void recycle() noexcept override {
+    --*count_;
+    delete this;
+  }
 
   Handle<GstBuffer> buffer_;
+  std::shared_ptr<HeldCount> count_;
 };
 
 SlotAllocator& own(GstAllocator* allocator) {
@@ -127,8 +133,8 @@ bool is_original_slot(GstBuffer* buffer) {
   return !pinned_bytes(buffer).empty() && !own(gst_buffer_peek_memory(buffer, 0)).is_copy;
 }
 
-Ref<Slot> hold(GstBuffer* buffer) {
-  return Ref<Slot>(new HeldBuffer(buffer));
+Ref<Slot> hold(GstBuffer* buffer, std::shared_ptr<HeldCount> count) {
+  return Ref<Slot>(new HeldBuffer(buffer, std::move(count)));
 }
 
 }  // namespace penstock::gst

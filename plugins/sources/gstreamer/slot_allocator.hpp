@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <memory>
 #include <span>
 
 #include "pipeline/api/source.hpp"
@@ -20,7 +22,10 @@ std::span<std::byte> pinned_bytes(GstBuffer* buffer);
 /// Whether the buffer lies in one slot that GStreamer did not make by copying another.
 bool is_original_slot(GstBuffer* buffer);
 
+using HeldCount = std::atomic<int>;
+
 /// Keeps `buffer` out of its pool, and so its bytes unchanged, for as long as an item needs them.
-Ref<Slot> hold(GstBuffer* buffer);
+/// `count` is one higher meanwhile.
+Ref<Slot> hold(GstBuffer* buffer, std::shared_ptr<HeldCount> count);
 
 }  // namespace penstock::gst

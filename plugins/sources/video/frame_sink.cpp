@@ -138,6 +138,8 @@ bool FrameSink::take(GstBuffer* buffer) {
   const std::optional<std::uint64_t> room = schedule_.rate_limit.take(place);
   if (!room) return true;
   report_losses(*room);
+  // Only compressed input has a queue to wait in.
+  if (packets && playback_.is_live()) gate_.wait(playback_.ending());
   return commit(buffer, place);
 }
 
@@ -171,11 +173,11 @@ void FrameSink::report_losses(std::uint64_t room) {
 bool FrameSink::commit(GstBuffer* buffer, const Timeline::Place& place) {
   Item item{.pts_ns = place.pts_ns, .time_ns = place.time_ns};
   if (locate_planes(pinned_bytes(buffer), info_, gst_buffer_get_video_meta(buffer), item)) {
-    item.slot = hold(buffer);
+    item.slot = hold(buffer, gate_.held());
   } else {
     const Handle<GstBuffer> copy = copy_to_slot(buffer);
     if (!locate_planes(pinned_bytes(copy.get()), info_, nullptr, item)) return false;  // No slot.
-    item.slot = hold(copy.get());
+    item.slot = hold(copy.get(), gate_.held());
   }
   return ingest_.commit(std::move(item), format_);
 }

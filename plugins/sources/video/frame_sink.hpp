@@ -11,6 +11,7 @@
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/playback.hpp"
 #include "plugins/sources/timeline.hpp"
+#include "plugins/sources/video/burst_gate.hpp"
 #include "plugins/sources/video/frame_format.hpp"
 #include "plugins/sources/video/packet_ledger.hpp"
 
@@ -81,6 +82,7 @@ class FrameSink {
   FrameFormat format_;
   Orientation tagged_ = Orientation::upright;
   Continuity continuity_;  ///< Of frames that come raw.
+  BurstGate gate_;
   LossFinder loss_finder_;
   Losses unreported_;
   std::optional<std::int64_t> last_pts_ns_;
