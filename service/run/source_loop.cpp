@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <mutex>
 #include <random>
 
 #include "service/text.hpp"
@@ -20,6 +21,18 @@ constexpr std::chrono::milliseconds kLongestBackOff = 5s;
 std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
   std::random_device random;
   return time / 2 + time * (random() % 1024) / 2048;
+}
+
+/// Each connection has new threads, and so in time leaves free memory in every malloc arena.
+/// `malloc_trim` misses the end of an arena, which only a fixed threshold keeps short. Fixing that
+/// one fixes the other, which is set to the most that it would have grown to.
+void return_free_memory() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    mallopt(M_TRIM_THRESHOLD, 256 << 10);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  });
+  malloc_trim(0);
 }
 
 struct Outcome {
@@ -94,8 +107,7 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
     }
     if (stats.received > received_before) {
       back_off = kFirstBackOff;
-      // Each connection has new threads, and so in time leaves free memory in every malloc arena.
-      malloc_trim(0);
+      return_free_memory();
     }
     // A camera that stays down is one failure, however often it is tried.
     const bool is_news = stats.state != logged.state || !is_same(outcome, logged);
