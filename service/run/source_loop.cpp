@@ -29,8 +29,10 @@ std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
 void return_free_memory() {
   static std::once_flag once;
   std::call_once(once, [] {
+    // NOLINTBEGIN(concurrency-mt-unsafe): only malloc's very first use is.
     mallopt(M_TRIM_THRESHOLD, 256 << 10);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    // NOLINTEND(concurrency-mt-unsafe)
   });
   malloc_trim(0);
 }

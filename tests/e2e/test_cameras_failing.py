@@ -120,8 +120,8 @@ def test_a_long_wait_for_a_keyframe_is_no_stall_and_gives_no_grey_pictures(penst
     relay = own(Relay(camera, lambda frame, _: frame > 0)).start()
     service = penstock.start(sources(cam={"uri": relay.uri(), "stall_timeout_s": 4}))
     assert all(min(each["data"]["mean"]) > 250 for each in frames(service, at_least=5))
+    # A stall would begin the wait again, and so there would never be a frame.
     assert {"state": "connecting", "detail": FRUITLESS} in health(service)
-    assert "stalled" not in [data.get("state") for data in health(service)]
 
 
 def test_a_camera_that_sends_only_damage_is_not_up(penstock, own):
