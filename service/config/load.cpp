@@ -36,6 +36,19 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
           .log_format = choice_of<LogFormat>(service_keys(), table, "log_format")};
 }
 
+/// It would add to the input, and rotation could delete that.
+void check_spares_inputs(Reading& reading, const SinkConfig& sink,
+                         std::span<const SourceConfig> sources) {
+  const std::string path = text_or_empty(sink.params["path"]);
+  if (sink.type != "jsonl" || path == "-") return;
+  for (const SourceConfig& source : sources) {
+    std::error_code ignored;
+    if (!std::filesystem::equivalent(path, text_or_empty(source.params["uri"]), ignored)) continue;
+    reading.refuse(sink.params["path"], "sinks." + sink.name + ".path",
+                   "is the file that sources." + source.name + " reads");
+  }
+}
+
 Config read_config(Reading& reading, const Setting& given) {
   // With a token, sources can be added over HTTP.
   Param own_sources = section("sources", kMaxKeys);
@@ -73,6 +86,7 @@ Config read_config(Reading& reading, const Setting& given) {
   }
   for (const auto& [name, table] : file["sinks"].table()) {
     config.sinks.push_back(read_sink(reading, name, table, pipelines));
+    check_spares_inputs(reading, config.sinks.back(), config.sources);
   }
   if (config.sinks.empty()) {
     config.sinks.push_back(

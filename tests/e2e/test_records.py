@@ -170,9 +170,19 @@ def test_loop_and_realtime(penstock):
 
 
 def test_a_replay_does_not_read_its_own_output(penstock):
-    sink = 'sinks.same = { type = "jsonl", path = "in.jsonl" }'
-    replay(penstock, scene(3000), TRACK, sink).ok()
-    assert (penstock.folder / "in.jsonl").read_text().count('"stage":"track"') == 3000
+    (path := penstock.folder / "in.jsonl").write_text(lines_of(scene(3000)))
+    with path.open("a") as file:
+        penstock.run(replay_config(TRACK), stdout=file).ok()
+    assert path.read_text().count('"stage":"track"') == 3000
+
+
+def test_a_sink_may_not_write_to_the_input(penstock):
+    (penstock.folder / "link").symlink_to("in.jsonl")
+    sink = 'sinks.same = { type = "jsonl", path = "link", rotate_mb = 0.001, keep = 0 }'
+    result = replay(penstock, scene(), TRACK, sink)
+    assert result.status == 2
+    assert "sinks.same.path: is the file that sources.saved reads" in result.log
+    assert (penstock.folder / "in.jsonl").read_text() == lines_of(scene())
 
 
 def test_standard_input_and_patterns(penstock):

@@ -62,21 +62,21 @@ class Jsonl : public testing::Test {
 
   static const SinkType& type() { return builtin_types().sinks().at("jsonl"); }
 
-  static std::unique_ptr<Sink> open(const Setting::Table& params) {
+  std::unique_ptr<Sink> open(const Setting::Table& params) {
     std::unique_ptr<Sink> sink = make_plugin(type(), params);
-    static FakeSinkHost host;
-    sink->open(host);
+    sink->open(host_);
     return sink;
   }
 
   /// Their lines are all of one length.
   std::vector<Record> records(const std::string& source, std::size_t count) {
-    sources_.push_back({.name = source});
+    sources_.push_back({.name = source, .instance = sources_.size()});
     std::vector<Record> made(count, Record{.source = &sources_.back(), .stage = "stage"});
     for (std::size_t i = 0; i < count; ++i) made[i].seq = 100'000 + i;
     return made;
   }
 
+  FakeSinkHost host_;
   ScratchFolder folder_;
   std::deque<SourceInfo> sources_;
 };
@@ -127,6 +127,24 @@ TEST_F(Jsonl, AppendsAndKeepsTheUsersOwnText) {
     const bool is_open = !before.empty() && !before.ends_with('\n');
     EXPECT_TRUE(folder_.read("out") == before + (is_open ? "\n" : "") + lines_of(some)) << before;
   }
+}
+
+TEST_F(Jsonl, LeavesAFileThatIsNoTextAsItIs) {
+  using namespace std::string_literals;
+  const std::array files{"\0\0\0 ftypisom\0\0\2\0\n\0\0"s, "\xff\xfe{\0}\0\n\0"s,
+                         std::string(9000, '\0') + "\1\0\n\0"s};
+  for (const std::string& before : files) {
+    const std::string path = folder_.write("out", before);
+    EXPECT_EQ(error_of([&] { open({{"path", path}}); }),
+              "cannot append to " + path + ": it is not UTF-8 text");
+    EXPECT_TRUE(folder_.read("out") == before);
+  }
+}
+
+TEST_F(Jsonl, ReopensAFileOfWhichAPowerCutLeftOnlyZeros) {
+  const auto some = records("a", 1);
+  open({{"path", folder_.write("out", std::string(9000, '\0'))}})->write(some);
+  EXPECT_EQ(folder_.read("out"), lines_of(some));
 }
 
 TEST_F(Jsonl, ReopensWholeWhereverACrashCutIt) {
@@ -192,6 +210,25 @@ TEST_F(Jsonl, ASourceHasItsOwnFileInsideTheFolder) {
   }
 }
 
+TEST_F(Jsonl, ASourceWhoseFileCannotBeMadeCostsTheOthersNothing) {
+  fs::create_directory(folder_.path("folder"));
+  const auto good = records("good", 2);
+  const std::array mixed{records("folder", 1)[0], good[0], records(std::string(300, 'a'), 1)[0],
+                         good[1]};
+  const auto sink = open({{"path", folder_.path("{source}")}});
+  EXPECT_EQ(sink->write(mixed), 4);
+  EXPECT_EQ(folder_.read("good"), lines_of(good));
+  EXPECT_EQ(host_.lost, 2);
+  EXPECT_FALSE(host_.reachable);
+
+  fs::remove(folder_.path("folder"));
+  sink->end_source(*mixed[2].source);
+  EXPECT_FALSE(host_.reachable);
+  sink->write(std::span(mixed).first(1));
+  EXPECT_EQ(folder_.read("folder"), lines_of(std::span(mixed).first(1)));
+  EXPECT_TRUE(host_.reachable);
+}
+
 TEST_F(Jsonl, OpenFilesAreBounded) {
   const auto descriptors = [] {
     return std::distance(fs::directory_iterator("/proc/self/fd"), {});
@@ -221,6 +258,21 @@ TEST_F(Jsonl, RotatesBetweenLinesAndKeepsTheNewest) {
     EXPECT_EQ(folder_.read(name + ".2"), lines(10, 10));
     EXPECT_EQ(folder_.read(name + ".3"), name == "all" ? lines(0, 10) : "");
   }
+}
+
+TEST_F(Jsonl, RotationDeletesOnlyRecords) {
+  folder_.write("out", "notes\n");
+  folder_.write("out.1", "a backup");
+  const auto all = records(std::string(1100, 'a'), 6);
+  open({{"path", folder_.path("out")}, {"rotate_mb", 0.001}, {"keep", 1}})->write(all);
+  std::vector<std::string> kept;
+  for (const auto& file : fs::directory_iterator(folder_.path())) {
+    kept.push_back(folder_.read(file.path().filename()));
+  }
+  std::ranges::sort(kept);
+  EXPECT_EQ(kept,
+            (std::vector<std::string>{"a backup", "notes\n", lines_of(std::span(all).subspan(4, 1)),
+                                      lines_of(std::span(all).last(1))}));
 }
 
 TEST_F(Jsonl, AfterAFullDiskNoLineIsTornOrRepeated) {

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
 #include "plugins/sinks/record_json.hpp"
@@ -28,7 +30,8 @@ class JsonlSink final : public Sink {
     if (params["keep"].is_set()) rotation_.keep = params["keep"].integer();
   }
 
-  void open(SinkHost& /*host*/) override {
+  void open(SinkHost& host) override {
+    host_ = &host;
     if (per_source_) {
       prepare_fixed_folder(path_);
     } else {
@@ -46,6 +49,8 @@ class JsonlSink final : public Sink {
     return written;
   }
 
+  void end_source(const SourceInfo& source) override { note_fit(source); }
+
   void close() override { files_.clear(); }
 
  private:
@@ -59,14 +64,36 @@ class JsonlSink final : public Sink {
   /// Writes the first record, and those after it that go to the same file.
   std::size_t write_some(std::span<const Record> records) {
     const SourceInfo* source = records.front().source;
-    LineFile& file = file_of(per_source_ ? std::string_view(source->name) : std::string_view());
     lines_.clear();
     for (const Record& record : records) {
       if (lines_.size() >= kWriteBytes || (per_source_ && record.source != source)) break;
       append_json(lines_, record);
       lines_ += '\n';
     }
-    return file.append(lines_);
+    return per_source_ ? append_own(*source) : file_of({}).append(lines_);
+  }
+
+  /// An exception would make the other sources' records wait behind these, and be dropped with
+  /// them.
+  std::size_t append_own(const SourceInfo& source) {
+    try {
+      const std::size_t written = file_of(source.name).append(lines_);
+      note_fit(source);
+      return written;
+    } catch (const UnfitPath& error) {
+      if (unfit_.insert(source.instance).second) {
+        log(LogLevel::error, "sink ", host_->name(), " leaves out source ", source.name, ": ",
+            error.what());
+      }
+      const auto lost = static_cast<std::size_t>(std::ranges::count(lines_, '\n'));
+      host_->set_reachable(false);
+      host_->count_failed(lost);
+      return lost;
+    }
+  }
+
+  void note_fit(const SourceInfo& source) {
+    if (unfit_.erase(source.instance) > 0) host_->set_reachable(unfit_.empty());
   }
 
   LineFile& file_of(std::string_view source) {
@@ -87,6 +114,8 @@ class JsonlSink final : public Sink {
   Rotation rotation_;
   std::map<std::string, OpenFile, std::less<>> files_;  ///< By source, or one under "".
   std::uint64_t uses_ = 0;
+  SinkHost* host_ = nullptr;
+  std::set<std::uint64_t> unfit_;  ///< The `instance` of each source whose path has failed.
   std::string lines_;
 };
 

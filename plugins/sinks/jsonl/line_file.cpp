@@ -6,13 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <mutex>
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
-#include "plugins/sinks/jsonl/last_line.hpp"
+#include "plugins/sinks/jsonl/contents.hpp"
 
 namespace penstock {
 namespace {
@@ -116,6 +117,10 @@ void LineFile::open() {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
   }
   if (descriptor_ < 0 || ::fstat(descriptor_, &status_) != 0) fail("open", errno);
+  if (is_regular() && path_ != kStandardOutput && contents_of(path_) == Contents::binary) {
+    close();
+    throw UnfitPath(concat("cannot append to ", path_, ": it is not UTF-8 text"));
+  }
 }
 
 void LineFile::close() {
@@ -183,7 +188,7 @@ void LineFile::rotate() {
   std::int64_t files = 0;
   while (fs::exists(name(files), error)) ++files;
   for (std::int64_t age = files - 1; age >= 0; --age) {
-    if (rotation_.keep && age >= *rotation_.keep) {
+    if (rotation_.keep && age >= *rotation_.keep && contents_of(name(age)) == Contents::records) {
       fs::remove(name(age), error);
     } else {
       fs::rename(name(age), name(age + 1), error);
@@ -207,6 +212,9 @@ void LineFile::fail(const char* action, int error) {
   if (error == EPIPE) throw SinkClosed(message);
   // Closing gives back the room of a file that was deleted to make some.
   if (is_regular() && path_ != kStandardOutput) close();
+  constexpr std::array kOfThePath{EACCES, EPERM,        EEXIST, EISDIR, ENOTDIR,
+                                  ELOOP,  ENAMETOOLONG, EINVAL, EILSEQ};
+  if (std::ranges::count(kOfThePath, error) > 0) throw UnfitPath(message);
   throw std::runtime_error(message);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,12 @@ namespace penstock {
 
 /// The path that stands for standard output.
 inline constexpr std::string_view kStandardOutput = "-";
+
+/// A path that takes no records, whatever other files do. Waiting would not help.
+class UnfitPath : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// A full file becomes PATH.1, the former PATH.1 becomes PATH.2, and so on.
 struct Rotation {

@@ -1,4 +1,4 @@
-#include "plugins/sinks/jsonl/last_line.hpp"
+#include "plugins/sinks/jsonl/contents.hpp"
 
 #include <algorithm>
 #include <fstream>
@@ -33,6 +33,17 @@ bool begins_like_record(std::string_view text) {
 }
 
 }  // namespace
+
+Contents contents_of(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  while (file.peek() == 0) file.ignore();
+  std::string start(4096, '\0');
+  file.read(start.data(), std::ssize(start));
+  start.resize(start.find_last_not_of('\0') + 1);
+  if (!start.empty() && begins_like_record(start)) return Contents::records;
+  const bool is_text = std::ranges::all_of(start, [](unsigned char byte) { return byte >= '\t'; });
+  return is_text ? Contents::text : Contents::binary;
+}
 
 LastLine LastLine::of(const std::string& path, std::uint64_t size_bytes) {
   const std::string line = read_last_line(path, size_bytes);

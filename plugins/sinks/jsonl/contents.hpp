@@ -3,7 +3,15 @@
 #include <cstdint>
 #include <string>
 
+// What a file holds already, which says whether it may be added to, cut or deleted.
+
 namespace penstock {
+
+enum class Contents : std::uint8_t { records, text, binary };
+
+/// By its beginning, past any zeros that a power cut has left. A file that is empty or cannot be
+/// read counts as text.
+Contents contents_of(const std::string& path);
 
 /// How the first `size_bytes` of a file end. A file that cannot be read counts as sound.
 struct LastLine {
