@@ -147,6 +147,20 @@ def test_the_oldest_clips_make_room_and_no_other_file_does(penstock):
     assert stored(folder) == [foreign, *second[-3:], renamed]
 
 
+def test_the_cap_counts_earlier_clips_in_a_folder_that_is_a_link(penstock):
+    disk, folder = penstock.folder / "disk", penstock.folder / "clips"
+    disk.mkdir()
+    folder.mkdir()
+    (folder / "cam").symlink_to(disk)
+    (folder / "notes.txt").write_text("mine")
+    original = film(penstock.folder / "in.mp4", seconds=3, flashes=[1])
+    record(penstock, original)
+    [first] = stored(disk)
+    cap = 1.5 * first.stat().st_size
+    record(penstock, original, start="2026-03-02T00:00:00Z", max_mb=cap / 2**20)
+    assert {path.name[:8] for path in stored(disk)} == {"20260302"}
+
+
 def test_an_event_that_never_ends_stays_under_the_cap(penstock):
     original = film(penstock.folder / "in.mp4", seconds=30)
     cap = original.stat().st_size / 3

@@ -27,10 +27,15 @@ constexpr std::int64_t kCheckEveryNs = 60 * kNsPerSecond;
 
 void ClipStore::scan() {
   std::map<std::pair<fs::file_time_type, std::string>, std::uint64_t> found;
-  for (const fs::directory_entry& entry :
-       fs::recursive_directory_iterator(folder_, fs::directory_options::skip_permission_denied)) {
-    if (entry.path().extension() != kEnding || !is_ours(entry.path())) continue;
-    found.emplace(std::pair(entry.last_write_time(), entry.path().string()), entry.file_size());
+  // A camera's folder may be a link to another disk. Deeper links could lead anywhere, or in
+  // circles.
+  for (const fs::directory_entry& camera : fs::directory_iterator(folder_)) {
+    std::error_code not_a_folder;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(
+             camera, fs::directory_options::skip_permission_denied, not_a_folder)) {
+      if (entry.path().extension() != kEnding || !is_ours(entry.path())) continue;
+      found.emplace(std::pair(entry.last_write_time(), entry.path().string()), entry.file_size());
+    }
   }
   for (const auto& [key, bytes] : found) {
     clips_.push_back({key.second, bytes});
