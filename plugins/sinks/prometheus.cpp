@@ -60,6 +60,12 @@ void count_event(Ledger& ledger, const Record& record, std::string_view event) {
   if (event == "end") active.erase({text("zone"), text("field")});
 }
 
+/// A source that comes back must not show what it measured before. A zone's values stay true, since
+/// everything leaves it when the source goes, and only the next event would bring them back.
+void forget_values(Ledger& ledger) {
+  std::erase_if(ledger.latest, [](const auto& entry) { return std::get<1>(entry.first).empty(); });
+}
+
 class PrometheusSink final : public Sink {
  public:
   explicit PrometheusSink(const Setting& params) {
@@ -71,6 +77,10 @@ class PrometheusSink final : public Sink {
     for (const Record& record : records) {
       Ledger& ledger = ledger_of(*record.source);
       if (const Value event = record.data["event"]) count_event(ledger, record, event.text());
+      if (const Value state = record.data["state"];
+          record.stage == kHealthStage && state && state.text() != "up") {
+        forget_values(ledger);
+      }
       if (fields_.empty()) continue;
       const std::tuple origin(record.stage, record.data["zone"].text());
       auto latest = ledger.latest.find(origin);

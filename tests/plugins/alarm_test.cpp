@@ -224,6 +224,29 @@ TEST(PrometheusSink, HasValuesOnlyWhileTheSourceIsUp) {
   EXPECT_TRUE(comes_to({"trigger|loud|end|||2", "trigger|loud|start|||2", "trigger|loud|0"}));
 }
 
+TEST(PrometheusSink, ShowsNoValueFromBeforeAnOutage) {
+  const auto sink = make_plugin(builtin_types().sinks().at("prometheus"), {{"fields", "level"}});
+  const SourceInfo source;
+  const auto values_after = [&](std::string_view stage, const char* key, const char* text) {
+    DataWriter data;
+    data.open_table();
+    data.add(key, text);
+    if (stage != kHealthStage) data.add("level", 1);
+    data.close_all();
+    sink->write(std::array{Record{.source = &source, .stage = stage, .data = *data.begin()}});
+    std::vector<Measure> measures;
+    sink->measure(source, measures);
+    Lines stages;
+    for (const Measure& each : measures) stages.push_back(each.labels.front().second);
+    return stages;
+  };
+  values_after("count", "zone", "yard");
+  EXPECT_EQ(values_after("spectrum", "note", ""), (Lines{"count", "spectrum"}));
+  values_after(kHealthStage, "state", "stalled");
+  EXPECT_EQ(values_after(kHealthStage, "state", "up"), Lines{"count"});
+  EXPECT_EQ(values_after("spectrum", "note", ""), (Lines{"count", "spectrum"}));
+}
+
 TEST(PrometheusSink, BoundsItsSeries) {
   const auto sink = make_plugin(builtin_types().sinks().at("prometheus"), {{"fields", "psd.*"}});
   const SourceInfo source;
