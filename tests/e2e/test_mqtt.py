@@ -242,6 +242,7 @@ def test_tls_to_a_broker_that_is_down_or_has_none(penstock, broker):
         ({"uri": "127.0.0.1:1883"}, "uri: must be mqtt://HOST[:PORT]"),
         ({"uri": "mqtt://127.0.0.1:70000"}, "uri: must be mqtt://HOST[:PORT]"),
         ({"uri": "mqtt://127.0.0.1/a/b"}, "uri: must end with the host or port"),
+        ({"uri": "mqtt://ann:a@hunter2@127.0.0.1"}, "uri: has an @ in its user or password"),
         ({"ca_file": "ca.pem"}, "ca_file: needs a uri with mqtts://"),
         ({"uri": "mqtts://127.0.0.1", "key_file": "k"}, "key_file: needs cert_file"),
         ({"password": "hunter2"}, "password: needs a username"),
@@ -256,7 +257,7 @@ def test_tls_to_a_broker_that_is_down_or_has_none(penstock, broker):
         ({"status_topic": "{source}"}, "status_topic: unknown field {source}"),
         ({"spool_mb": 0}, "spool_mb: must be"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_bad_parameters(penstock, given, message):
     sink = toml({"type": "mqtt", "uri": "mqtt://127.0.0.1", **given})

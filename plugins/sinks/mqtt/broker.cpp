@@ -77,6 +77,10 @@ Broker Broker::from(const Setting& params) {
   if (!is_known || !g_uri_get_host(uri) || !*g_uri_get_host(uri) || g_uri_get_port(uri) == 0) {
     throw SettingError("uri", "must be mqtt://HOST[:PORT], or mqtts://HOST[:PORT] for TLS");
   }
+  // The rest of the password would pass for the host, and so reach the log and the name server.
+  if (std::string_view(g_uri_get_host(uri)).find('@') != std::string_view::npos) {
+    throw SettingError("uri", "has an @ in its user or password; write it as %40");
+  }
   const std::string_view path = g_uri_get_path(uri);
   if (path.size() > 1 || g_uri_get_query(uri) || g_uri_get_fragment(uri)) {
     throw SettingError("uri", "must end with the host or port; the topic goes in topic");
