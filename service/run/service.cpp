@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <iomanip>
+#include <map>
 
 #include "pipeline/api/clock.hpp"
 #include "service/config/keys.hpp"
@@ -142,7 +143,23 @@ class Service {
                   totals.dropped, " dropped");
   }
 
+  /// Of the pipelines that run now: `PIPELINE.STAGE`, and for how many items it has failed.
+  std::map<std::string, std::uint64_t> stage_errors() const {
+    std::map<std::string, std::uint64_t> errors;
+    deployment_.inspect([&](const Running& running) {
+      for (const Pipeline* pipeline : running.pipelines) {
+        for (const StageStats& stage : pipeline->stats().stages) {
+          if (stage.errors > 0) errors[concat(pipeline->name(), '.', stage.name)] = stage.errors;
+        }
+      }
+    });
+    return errors;
+  }
+
   void summarise() const {
+    for (const auto& [stage, items] : stage_errors()) {
+      log(LogLevel::error, "stage ", stage, ": failed for ", counted(items, "item"));
+    }
     std::uint64_t written = 0;
     const auto add = [&](const SinkStats& sink, const std::string& subject) {
       written += sink.written;
@@ -161,7 +178,7 @@ class Service {
   int exit_status() const {
     if (faulted_) return 1;
     if (interrupted_) return 0;
-    if (runtime_.former_sinks().failed > 0) return 1;
+    if (runtime_.former_sinks().failed > 0 || !stage_errors().empty()) return 1;
     const bool sink_failed = std::ranges::any_of(runtime_.sink_stats(), [](const SinkStats& sink) {
       return sink.failed > 0 || sink.closed;
     });

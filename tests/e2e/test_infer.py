@@ -191,14 +191,10 @@ def test_an_item_that_breaks_the_model_spoils_no_other(penstock):
     sources = {
         "good": samples(penstock, "good", [[1, 2, 3] * 100]),
         "bad": samples(penstock, "bad", [[4, 99, 5] * 100]),
-        "endless": samples(penstock, "endless", [[0]], loop=True, realtime=True, rate_hz=10),
     }
-    service = penstock.start(config(sources, [infer(model), RAW], block=1))
-    metrics = service.metrics(
-        until=lambda m: all(m("items_processed_total", source=n) == 300 for n in ("good", "bad"))
-    )
-    assert metrics("stage_errors_total", stage="infer") == 100
-    result = service.stop().ok()
+    result = penstock.run(config(sources, [infer(model), RAW], block=1))
+    assert result.status == 1
+    assert "stage main.infer: failed for 100 items" in result.log
     assert "stage main.infer failed on source bad: the model failed: " in result.log
     for name, expected in {"good": [101, 102, 103], "bad": [104, 105]}.items():
         records = select(result.records, source=name, stage="classify")
