@@ -5,6 +5,7 @@
 #include <span>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/playlists.hpp"
 #include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
@@ -118,7 +119,7 @@ void start() {
   static const Handle<GError> failure = [] {
     take_over_logs();
     GError* error = nullptr;
-    gst_init_check(nullptr, nullptr, &error);
+    if (gst_init_check(nullptr, nullptr, &error)) set_up_playlists();
     return Handle<GError>(error);
   }();
   if (failure) {

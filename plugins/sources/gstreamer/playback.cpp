@@ -9,6 +9,7 @@
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
+#include "plugins/sources/gstreamer/playlists.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
 #include "plugins/sources/gstreamer/rtp_clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
@@ -248,6 +249,12 @@ void Playback::set_up_element(GstElement* element) {
   }
   if (is_a(element, GST_ELEMENT_FACTORY_TYPE_DEMUXER | GST_ELEMENT_FACTORY_TYPE_PARSER)) {
     send_errors_to(pipeline_.get(), element);
+  }
+  if (input_.is_remote() && reads_playlists(element)) {
+    connect<GstBin*, GstElement*>(element, "deep-element-added", [](GstBin*, GstElement* added) {
+      if (!bar_unless_web(added)) return;
+      throw SourceError(SourceState::failed, "the playlist names a segment that is not on HTTP");
+    });
   }
   if (factory == "multipartdemux") {
     if (input_.is_remote()) set_live();  // Over HTTP, only the content tells a camera from a file.

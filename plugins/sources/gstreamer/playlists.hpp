@@ -1,0 +1,18 @@
+#pragma once
+
+#include <gst/gst.h>
+
+// HLS, DASH and Smooth Streaming, whose demuxers open whatever URIs a playlist names.
+
+namespace penstock::gst {
+
+/// Has `uridecodebin` choose demuxers that it can run, and keeps them from fetching keys and
+/// further playlists from anywhere but the web. Once, after GStreamer has started.
+void set_up_playlists();
+
+bool reads_playlists(GstElement* element);
+
+/// If `element` is a source that does not read the web, it will fail to start. Returns whether so.
+bool bar_unless_web(GstElement* element);
+
+}  // namespace penstock::gst
