@@ -24,7 +24,7 @@ from cameras import (
     stream,
 )
 from changing import SERVICE, call
-from harness import BINARY, Service, select
+from harness import BINARY, Service, select, wait_for
 
 FRUITLESS = "data arrives, but nothing that can be decoded yet"
 HEAVY_STAGES = """
@@ -95,8 +95,8 @@ def test_a_clean_close_is_a_disconnect(penstock, own, transport):
     camera = own(RtspCamera(stream(frames=15))).start()
     table = {"uri": camera.uri(), "transport": transport, "stall_timeout_s": 3}
     service = penstock.start(sources(cam=table))
-    frames(service, at_least=20)
-    assert {"state": "unreachable", "detail": "the stream ended"} in health(service)
+    wait_for(lambda: {"state": "unreachable", "detail": "the stream ended"} in health(service))
+    frames(service, at_least=len(frames(service)) + 20)
 
 
 def test_a_picture_that_stops_is_a_stall_even_if_the_sound_goes_on(penstock, own):
@@ -153,7 +153,9 @@ def test_a_camera_that_closes_before_its_first_picture_is_unreachable(penstock, 
     relay = own(Relay(own(RtspCamera()).start(), hang_up)).start()
     service = penstock.start(sources(cam=patient(relay)))
     service.metrics(until=lambda metrics: metrics("source_reconnects_total") > 0)
-    assert {data["state"] for data in health(service)} == {"connecting", "unreachable"}
+    service.stop().ok()  # A record may be written later than the metric shows.
+    *states, last = [data["state"] for data in health(service)]
+    assert (set(states), last) == ({"connecting", "unreachable"}, "ended")
 
 
 def test_a_server_that_hangs_holds_up_neither_removal_nor_shutdown(penstock, own):
