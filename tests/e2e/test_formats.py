@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cameras import gst_launch, sources
+from footage import film, needs_ffmpeg
 from harness import ROOT, select
 from scipy.ndimage import gaussian_filter
 
@@ -43,6 +44,15 @@ def test_real_files_give_their_frames_size_and_colour(penstock, device, data):
     assert not [record for record in result.records if record["data"].get("event") == "gap"]
     assert '"all/sample_audio_only.mp4": unsupported: the input has no video' in result.log
     assert "17 sources, 1 failed" in result.log
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["hev1.mp4", "hvc1.mp4", "a.mkv", "a.ts"])
+def test_h265_from_ffmpeg_gives_every_frame(penstock, name):
+    codec = "libx265 -x265-params log-level=none" + " -tag:v hvc1" * (name == "hvc1.mp4")
+    film(penstock.folder / name, seconds=2, flashes=[0, 1.1], codec=codec)
+    found = pictures(penstock.run(sources(cam={"uri": name})).ok(), "cam")
+    assert [each["mean"][0] > 130 for each in found] == [n in (0, 11) for n in range(20)]
 
 
 def yuv_of(matrix, full, bits):

@@ -13,6 +13,7 @@
 #include "plugins/sources/gstreamer/properties.hpp"
 #include "plugins/sources/gstreamer/rtp_clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
+#include "plugins/sources/gstreamer/stamps.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -44,6 +45,11 @@ GstPadProbeReturn refuse_pull_mode(GstPadProbeInfo* info) {
   if (GST_QUERY_TYPE(query) != GST_QUERY_SCHEDULING) return GST_PAD_PROBE_OK;
   gst_query_add_scheduling_mode(query, GST_PAD_MODE_PUSH);
   return GST_PAD_PROBE_HANDLED;
+}
+
+/// Each keyframe then brings them, so that a recording can begin with it.
+void repeat_parameter_sets(GstElement* parser) {
+  set_default(parser, "config-interval", "-1");
 }
 
 /// The elements of a bin that is not running, at any depth.
@@ -267,9 +273,18 @@ void Playback::set_up_element(GstElement* element) {
     // When it may seek, it finds no audio in a file whose data has an odd number of bytes.
     probe(pad_of(element, "sink").get(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, refuse_pull_mode);
   }
-  // Each keyframe then brings the parameter sets, so that a recording can begin with it.
-  if (factory == "h264parse" || factory == "h265parse") {
-    set_default(element, "config-interval", "-1");
+  if (factory == "h264parse") repeat_parameter_sets(element);
+  if (factory == "h265parse") {
+    probe(pad_of(element, "src").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
+          [element](GstPadProbeInfo* info) {
+            // Not if the caps hold them. With x265's SEI in there, it would ruin the first frame.
+            GstEvent* event = gst_pad_probe_info_get_event(info);
+            if (GST_EVENT_TYPE(event) == GST_EVENT_CAPS &&
+                !gst_structure_has_field(gst_caps_get_structure(caps_of(event), 0), "codec_data")) {
+              repeat_parameter_sets(element);
+            }
+            return GST_PAD_PROBE_OK;
+          });
   }
   if (is_a(element, media_.decoders) && !GST_IS_BIN(element)) set_up_decoder(element);
 }
