@@ -10,7 +10,7 @@ import pytest
 pytest.register_assert_rewrite("broker", "harness", "cameras", "clips", "footage")
 
 from broker import broker, make_broker  # noqa: E402, F401
-from harness import Penstock  # noqa: E402
+from harness import BINARY, Penstock  # noqa: E402
 
 
 @pytest.fixture
@@ -45,6 +45,12 @@ def data():
     if not os.environ.get("PENSTOCK_TEST_DATA"):
         pytest.skip("PENSTOCK_TEST_DATA is not set")
     return Path(os.environ["PENSTOCK_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def whole_gstreamer():
+    if (BINARY.parents[1] / "libexec/environment.sh").exists():
+        pytest.skip("a bundle has no libav, HTTP, SRT or TLS")
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,7 @@ def all_flow(service, names):
         assert frames(service, name, 5)[-1]["data"]["width"] == 160, name
 
 
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_rtsp_gives_each_codec_over_each_transport(penstock, own):
     streams = {
         "h264": stream(),
@@ -55,6 +56,7 @@ def test_a_frame_does_not_wait_for_the_next(penstock, own):
 
 
 @pytest.mark.parametrize("method", ["basic", "digest", "mjpeg"])
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_password_works_however_it_is_given(penstock, own, method):
     if method == "mjpeg":
         camera = own(MjpegCamera(login=["viewer", PASSWORD])).start()
@@ -76,6 +78,7 @@ def test_a_password_works_however_it_is_given(penstock, own, method):
 
 
 @pytest.mark.parametrize("scheme", ["rtsps", "https"])
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_tls_trusts_only_what_it_is_told_to(penstock, own, scheme):
     folder = penstock.folder
     command = (
@@ -104,6 +107,7 @@ def test_tls_trusts_only_what_it_is_told_to(penstock, own, scheme):
 
 
 @pytest.mark.parametrize("kind", [RtspCamera, MjpegCamera, SrtCamera])
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_camera_may_be_down_at_the_start_and_may_reboot(penstock, own, kind):
     camera = own(kind())
     service = penstock.start(sources(cam={"uri": camera.uri(), "stall_timeout_s": 2}))
@@ -166,6 +170,7 @@ def test_other_tracks_do_not_matter(penstock, own):
     assert "X-NOSUCH" in reaches(service, "unsupported", "codec")
 
 
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_no_secret_shows_even_in_gstreamers_fullest_log(penstock, own):
     token, key, phrase = "Tk5path0", "Tk5query", "Tk5passphrase"
     slow = stream(fps=2, keyframes=1)

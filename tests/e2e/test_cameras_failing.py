@@ -124,6 +124,7 @@ def test_a_long_wait_for_a_keyframe_is_no_stall_and_gives_no_grey_pictures(penst
     assert {"state": "connecting", "detail": FRUITLESS} in health(service)
 
 
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_camera_that_sends_only_damage_is_not_up(penstock, own):
     jpeg = gst_launch(f"{picture(1, live=False)} ! jpegenc ! fdsink")
     damaged = jpeg.replace(b"\xff\xc0\x00\x11\x08", b"\xff\xc0\x00\x11\x07")  # 7 bits a sample
@@ -179,6 +180,7 @@ def test_a_server_that_hangs_holds_up_neither_removal_nor_shutdown(penstock, own
     assert gaps(service, "good") == []
 
 
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_size_format_and_rate_may_change(penstock, own):
     parts = [((160, 120), 25, "I420"), ((322, 182), 50, "Y444"), ((96, 64), 10, "Y42B")]
     path = penstock.folder / "changing.h264"
@@ -270,6 +272,7 @@ def test_a_burst_after_a_hitch_in_the_network_costs_no_frame(penstock, own):
 
 
 @pytest.mark.parametrize("reason", ["decoder", "overflow"])
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_under_overload_pictures_stay_whole_and_recent(penstock, reason):
     count, fps = 300, 100
     reference = penstock.run(sources(cam={"launch": h264(frames=count, fps=fps, live=False)}))

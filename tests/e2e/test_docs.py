@@ -19,6 +19,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.skipif(not (ROOT / "pipeline").exists(), reason="no source tree")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_examples(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):

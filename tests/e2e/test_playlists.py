@@ -49,6 +49,7 @@ def play(penstock):
         yield run
 
 
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_hls_gives_every_frame(play):
     records = select(play().ok().records, stage="image_stats")
     assert [each["pts"] for each in records] == pytest.approx([n / 25 for n in range(20)], abs=1e-3)
@@ -57,6 +58,7 @@ def test_hls_gives_every_frame(play):
 @pytest.mark.parametrize(
     ("part", "name"), [("variant", "b.m3u8"), ("key", "key"), ("segment", "a.ts")]
 )
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
     # Whoever opened the pipe would wait for ever.
     os.mkfifo(penstock.folder / "pipe")

@@ -233,6 +233,7 @@ class Site:
 
 
 @pytest.mark.usefixtures("rtsp_server_installed")
+@pytest.mark.usefixtures("whole_gstreamer")
 def test_soak(penstock, broker, device):
     dice = random.Random(SEED)
     with contextlib.ExitStack() as closing:

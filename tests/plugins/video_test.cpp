@@ -177,6 +177,7 @@ TEST_F(Video, ALoopGoesOnFromTheEndWhateverTheFileIsCalled) {
 
 TEST_F(Video, PacketsAreTappedAheadOfTheirFramesAndOnTheSameTimeline) {
   if (!has_element("x264enc")) GTEST_SKIP() << "GStreamer has no x264enc";
+  if (!has_element("avdec_h264")) GTEST_SKIP() << "GStreamer has no libav decoders";
   const std::string encoder = " ! x264enc bframes=2 b-adapt=false key-int-max=6 ! h264parse";
   const std::string path = record("b.mp4", frames(12) + encoder + " ! mp4mux");
   const std::string live = "videotestsrc is-live=true num-buffers=12 ! video/x-raw,framerate=50/1";
