@@ -4,7 +4,6 @@ import base64
 import contextlib
 import http.server
 import json
-import os
 import signal
 import socket
 import socketserver
@@ -16,7 +15,6 @@ from pathlib import Path
 
 from harness import parse_records, select, source, wait_for
 
-LONG = bool(os.environ.get("PENSTOCK_LONG_TESTS"))
 STATS = """
 [[pipelines.main.stages]]
 type = "preprocess"
@@ -58,8 +56,7 @@ def gst_launch(description):
 
 def written(service, **fields):
     """The records so far."""
-    text = service._out.read_text(encoding="utf-8")
-    return select(parse_records(text[: text.rfind("\n") + 1]), **fields)
+    return select(parse_records(service.output), **fields)
 
 
 def frames(service, name="cam", at_least=0):

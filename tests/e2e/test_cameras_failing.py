@@ -9,7 +9,6 @@ from datetime import datetime
 
 import pytest
 from cameras import (
-    LONG,
     PAY,
     MjpegCamera,
     Relay,
@@ -24,7 +23,7 @@ from cameras import (
     stream,
 )
 from changing import SERVICE, call
-from harness import BINARY, Service, select, wait_for
+from harness import BINARY, LONG, Service, select, wait_for
 
 FRUITLESS = "data arrives, but nothing that can be decoded yet"
 HEAVY_STAGES = """

@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cameras import LONG, RtspCamera, health, sources, stream, written
-from harness import wait_for
+from cameras import RtspCamera, health, sources, stream, written
+from harness import LONG, wait_for
 
 STEADY, TROUBLED, SECONDS = (12, 4, 120) if LONG else (3, 2, 5)
 CYCLES = 500 if LONG else 30

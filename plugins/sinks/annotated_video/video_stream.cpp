@@ -9,6 +9,7 @@
 #include "pipeline/api/log.hpp"
 #include "plugins/drawing/picture.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/gstreamer/properties.hpp"
 
 namespace penstock {
 namespace {
@@ -23,13 +24,6 @@ constexpr std::int64_t kFirstStepNs = 40'000'000;
 cv::Size made_encodable(cv::Size size) {
   const auto side = [](int pixels) { return std::max(16, pixels + pixels % 2); };
   return {side(size.width), side(size.height)};
-}
-
-std::string text_property(GstElement* element, const char* name) {
-  gchar* raw_text = nullptr;
-  g_object_get(element, name, &raw_text, nullptr);
-  const gst::Handle<gchar> text(raw_text);
-  return text ? text.get() : "";
 }
 
 /// Elements read their properties as URLs, lists of options and formats for `printf`. Nothing that
@@ -51,7 +45,7 @@ void fill_in_source(GstElement* element, std::string_view source) {
   for (const GParamSpec* property : std::span(all.get(), count)) {
     const bool is_settable = (property->flags & G_PARAM_READWRITE) == G_PARAM_READWRITE;
     if (property->value_type != G_TYPE_STRING || !is_settable) continue;
-    const std::string text = text_property(element, property->name);
+    const std::string text = gst::text_of(element, property->name);
     if (text.find(kSourceField) == std::string::npos) continue;
     g_object_set(element, property->name, with_source(text, source).c_str(), nullptr);
   }
@@ -74,7 +68,7 @@ VideoStream::VideoStream(const std::string& sink, const Destination& destination
       continue;
     }
     fill_in_source(element.get(), source);
-    const std::string wanted = text_property(element.get(), "location");
+    const std::string wanted = gst::text_of(element.get(), "location");
     const std::string path = files_.emplace_back(wanted).path();
     g_object_set(element.get(), "location", path.c_str(), nullptr);
     if (path != wanted) {
