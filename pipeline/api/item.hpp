@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <variant>
 
@@ -90,12 +91,18 @@ struct Planes {
 class Slot : public Counted {
  public:
   std::span<std::byte> memory;
+
+  /// Copies an item's bytes to any host memory, and waits for that. Any thread may call it. A slot
+  /// in device memory overrides it.
+  virtual void read(const std::byte* from, std::span<std::byte> to) const {
+    std::memcpy(to.data(), from, to.size());
+  }
 };
 
 /// One video frame or one block of samples.
 struct Item {
   Ref<Slot> slot;
-  const std::byte* data = nullptr;  ///< Pinned memory, or device memory if `on_device`.
+  const std::byte* data = nullptr;  ///< Pinned, or if `on_device`, see `Slot::read`.
   std::uint32_t bytes = 0;
   std::uint32_t length = 1;  ///< 1 for a frame; samples per channel for a block.
   Planes planes;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -97,6 +98,10 @@ class Ingest {
   virtual bool wants_packets() const = 0;
   /// Hands a packet to those sinks, ahead of its frame. It never waits for their output.
   virtual void tap(const std::shared_ptr<const Packet>& packet) = 0;
+
+  /// The pipeline's CUDA device, if it has one. Items may then lie in the memory of that device's
+  /// primary context, if they are written by the time of their commit.
+  virtual std::optional<int> gpu() const { return std::nullopt; }
 };
 
 class Source {

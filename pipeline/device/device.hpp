@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -87,7 +88,8 @@ class Device {
   /// For people, such as `NVIDIA H100 80GB HBM3`.
   virtual std::string model() const = 0;
   /// A GPU needs items uploaded and its completions polled. The CPU device reads slots in place.
-  virtual bool is_gpu() const = 0;
+  bool is_gpu() const { return cuda_index().has_value(); }
+  virtual std::optional<int> cuda_index() const = 0;
 
   /// Makes the device current on this thread, which must be done before it uses a stream.
   virtual void enter() = 0;

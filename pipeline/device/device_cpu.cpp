@@ -189,7 +189,7 @@ class CpuDevice final : public Device {
   std::string model() const override {
     return concat("CPU, ", std::thread::hardware_concurrency(), " cores");
   }
-  bool is_gpu() const override { return false; }
+  std::optional<int> cuda_index() const override { return std::nullopt; }
   void enter() override {}
 
   std::byte* allocate(MemoryKind /*kind*/, std::size_t bytes) override {

@@ -148,7 +148,7 @@ class CudaDevice final : public Device {
 
   std::string id() const override { return concat("cuda:", index_); }
   std::string model() const override { return model_; }
-  bool is_gpu() const override { return true; }
+  std::optional<int> cuda_index() const override { return index_; }
   void enter() override { check_cuda(cudaSetDevice(index_), "opening the device"); }
 
   std::byte* allocate(MemoryKind kind, std::size_t bytes) override {

@@ -36,6 +36,7 @@ class SourcePort final : public Attachment,
   void count_mishap(Mishap mishap, std::uint64_t packets) override;
   bool wants_packets() const override { return core_.feeds.wants_packets(); }
   void tap(const std::shared_ptr<const Packet>& packet) override;
+  std::optional<int> gpu() const override { return core_.device->cuda_index(); }
   void announce(Value data) override;
   std::int64_t delivered_time_ns() const override { return delivered.time_ns; }
 

@@ -5,7 +5,6 @@
 #include <mutex>
 #include <opencv2/core.hpp>
 #include <opencv2/imgproc.hpp>
-#include <stdexcept>
 #include <vector>
 
 namespace penstock {
@@ -33,14 +32,14 @@ Turn turn_of(Orientation orientation) {
 }
 
 /// Planes after the first are chroma, at half the size. The result may be a view of the frame.
-cv::Mat plane_of(const Frame& frame, std::size_t index, int channels, cv::Size size) {
+cv::Mat plane_of(const Frame& frame, const std::byte* data, std::size_t index, int channels,
+                 cv::Size size) {
   const auto side = [&](std::uint32_t whole) {
     return static_cast<int>(index == 0 ? whole : (whole + 1) / 2);
   };
   const Planes& planes = frame.item.planes;
   cv::Mat stored(side(frame.format.height), side(frame.format.width), CV_8UC(channels),
-                 const_cast<std::byte*>(frame.item.data) + planes.offset.at(index),
-                 planes.pitch.at(index));
+                 const_cast<std::byte*>(data) + planes.offset.at(index), planes.pitch.at(index));
   if (stored.size() == size) return stored;
   cv::Mat resized;
   cv::resize(stored, resized, size, 0, 0,
@@ -76,8 +75,11 @@ cv::Mat from_yuv(const std::vector<cv::Mat>& planes, const FrameFormat& format) 
 }
 
 cv::Mat as_stored(const Frame& frame, cv::Size size) {
+  const Item& item = frame.item;
+  std::vector<std::byte> downloaded(item.on_device ? item.bytes : 0);
+  if (item.on_device) item.slot->read(item.data, downloaded);
   const auto plane = [&](std::size_t index, int channels) {
-    return plane_of(frame, index, channels, size);
+    return plane_of(frame, item.on_device ? downloaded.data() : item.data, index, channels, size);
   };
   switch (frame.format.pixels) {
     case PixelFormat::nv12:
@@ -116,10 +118,6 @@ cv::Size fitted(cv::Size size, cv::Size bounds) {
 }
 
 cv::Mat upright_picture(const Frame& frame, cv::Size size) {
-  if (frame.item.on_device) {
-    throw std::runtime_error(
-        "a frame in GPU memory cannot be drawn; give its source decode = \"software\"");
-  }
   // Drawing stays on the caller's thread, and leaves the other cores to the sources.
   static std::once_flag once;
   std::call_once(once, [] { cv::setNumThreads(0); });

@@ -101,10 +101,18 @@ TEST(Drawing, TurnsThePictureUpright) {
   }
 }
 
-TEST(Drawing, RefusesAFrameInGpuMemory) {
-  FlatFrame frame({4, 4, PixelFormat::gray}, {{0}});
+TEST(Drawing, ReadsAFrameInGpuMemoryThroughItsSlot) {
+  struct Distant final : Slot {
+    void read(const std::byte* /*from*/, std::span<std::byte> to) const override {
+      std::ranges::fill(to, std::byte{90});
+    }
+    void recycle() noexcept override {}
+  } slot;
+  FlatFrame frame({.width = 4, .height = 4, .pixels = PixelFormat::gray}, {{0}});
+  frame.item.slot = Ref<Slot>(&slot);
+  frame.item.bytes = static_cast<std::uint32_t>(frame.memory.size());
   frame.item.on_device = true;
-  EXPECT_THROW(frame.picture(), std::runtime_error);
+  EXPECT_EQ(frame.picture().at<cv::Vec3b>(3, 3), cv::Vec3b(90, 90, 90));
 }
 
 void add_objects(DataWriter& data, std::string_view stage, std::array<double, 4> box) {
