@@ -19,7 +19,7 @@ build_packages=(
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg
-  python3-gi gir1.2-gst-rtsp-server-1.0 openssl dpkg-dev file mosquitto mosquitto-clients
+  libgstrtspserver-1.0-0 openssl dpkg-dev file mosquitto mosquitto-clients
   python3-yaml python3-jsonschema python3-pil
 )
 # Ubuntu has Chromium only as a snap. Without it, the status page's tests are skipped.

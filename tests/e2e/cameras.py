@@ -2,8 +2,10 @@
 
 import base64
 import contextlib
+import functools
 import http.server
 import json
+import re
 import signal
 import socket
 import socketserver
@@ -13,7 +15,7 @@ import sys
 import threading
 from pathlib import Path
 
-from harness import parse_records, select, source, wait_for
+from harness import BUNDLE, parse_records, select, source, wait_for
 
 STATS = """
 [[pipelines.main.stages]]
@@ -25,6 +27,18 @@ interpolation = "area"
 type = "image_stats"
 """
 PAY = "rtph264pay name=pay0 config-interval=-1"
+
+
+@functools.cache
+def python():
+    """The command for one that finds the RTSP server's library, and the plugins that go with it."""
+    if not BUNDLE:
+        return [sys.executable]
+    # It keeps its own libraries, such as Expat, of which the bundle's may be too old for it.
+    listing = subprocess.check_output(["ldd", Path("/proc/self/exe").resolve()], text=True)
+    own = ":".join(re.findall(r"=> (/\S+)", listing))
+    script = 'bundle=$0; . "$0/libexec/environment.sh"; exec env "$@"'
+    return ["sh", "-c", script, BUNDLE, f"LD_PRELOAD={own}", sys.executable]
 
 
 def sources(**tables):
@@ -109,7 +123,7 @@ class RtspCamera(Port):
 
     def start(self):
         script = Path(__file__).with_name("rtsp_server.py")
-        command = [sys.executable, script, json.dumps(self._options)]
+        command = [*python(), script, json.dumps(self._options)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._process.stdout.readline() == b"listening\n"
         return self

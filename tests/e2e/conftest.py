@@ -2,15 +2,15 @@ import contextlib
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("broker", "harness", "cameras", "clips", "footage")
+pytest.register_assert_rewrite("broker", "building", "harness", "cameras", "clips", "footage")
 
 from broker import broker, make_broker  # noqa: E402, F401
-from harness import BINARY, Penstock  # noqa: E402
+from cameras import python  # noqa: E402
+from harness import BUNDLE, Penstock  # noqa: E402
 
 
 @pytest.fixture
@@ -49,15 +49,17 @@ def data():
 
 @pytest.fixture(scope="session")
 def whole_gstreamer():
-    if (BINARY.parents[1] / "libexec/environment.sh").exists():
-        pytest.skip("a bundle has no libav, HTTP, SRT or TLS")
+    if BUNDLE:
+        pytest.skip("a bundle has no libav, HLS, SRT or TLS")
 
 
 @pytest.fixture(scope="session")
 def rtsp_server_installed():
-    probe = "import gi; gi.require_version('GstRtspServer', '1.0')"
-    if subprocess.run([sys.executable, "-c", probe], capture_output=True, check=False).returncode:
-        pytest.skip("needs python3-gi and gir1.2-gst-rtsp-server-1.0")
+    probe = [*python(), "-c", "import rtsp_server"]
+    done = subprocess.run(probe, cwd=Path(__file__).parent, stderr=subprocess.PIPE, check=False)
+    if done.returncode:
+        assert not BUNDLE, done.stderr.decode()
+        pytest.skip("needs libgstrtspserver-1.0-0")
 
 
 @pytest.fixture

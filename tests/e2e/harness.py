@@ -16,8 +16,11 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PENSTOCK_BIN", ROOT / "build" / "penstock")).absolute()
+BUNDLE = BINARY.parents[1] if (BINARY.parents[1] / "libexec/environment.sh").exists() else None
+# For the tests that name none.
+DEVICE = os.environ.get("PENSTOCK_TEST_DEVICE", "cpu")
 # Only a hang reaches it, however loaded the machine is.
-PATIENCE_S = 120
+PATIENCE_S = int(os.environ.get("PENSTOCK_PATIENCE_S", 120))
 LONG = bool(os.environ.get("PENSTOCK_LONG_TESTS"))
 
 
@@ -102,6 +105,10 @@ def wait_for(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.03)
     return value
+
+
+def has_not_grown(before, now, slack):
+    return all(now[key] <= before[key] + slack[key] for key in slack)
 
 
 @dataclass
@@ -250,11 +257,11 @@ class Penstock:
         path.write_bytes(config.encode() if isinstance(config, str) else config)
         return path
 
-    def run(self, config, *options, device="cpu", **keywords):
+    def run(self, config, *options, device=DEVICE, **keywords):
         path = self.write(config)
         return self.call("run", path, "--listen", "", "--device", device, *options, **keywords)
 
-    def start(self, config, *options, device="cpu", stdout=None, listen="127.0.0.1:0"):
+    def start(self, config, *options, device=DEVICE, stdout=None, listen="127.0.0.1:0"):
         command = [BINARY, "run", self.write(config), "--listen", listen, "--device", device]
         self.services.append(Service([*command, *options], self.folder, self.env, stdout))
         return self.services[-1]

@@ -56,7 +56,6 @@ def test_a_frame_does_not_wait_for_the_next(penstock, own):
 
 
 @pytest.mark.parametrize("method", ["basic", "digest", "mjpeg"])
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_password_works_however_it_is_given(penstock, own, method):
     if method == "mjpeg":
         camera = own(MjpegCamera(login=["viewer", PASSWORD])).start()
@@ -107,8 +106,9 @@ def test_tls_trusts_only_what_it_is_told_to(penstock, own, scheme):
 
 
 @pytest.mark.parametrize("kind", [RtspCamera, MjpegCamera, SrtCamera])
-@pytest.mark.usefixtures("whole_gstreamer")
-def test_a_camera_may_be_down_at_the_start_and_may_reboot(penstock, own, kind):
+def test_a_camera_may_be_down_at_the_start_and_may_reboot(penstock, own, kind, request):
+    if kind is SrtCamera:
+        request.getfixturevalue("whole_gstreamer")
     camera = own(kind())
     service = penstock.start(sources(cam={"uri": camera.uri(), "stall_timeout_s": 2}))
     if kind is not SrtCamera:

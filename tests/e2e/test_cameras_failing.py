@@ -123,7 +123,6 @@ def test_a_long_wait_for_a_keyframe_is_no_stall_and_gives_no_grey_pictures(penst
     assert {"state": "connecting", "detail": FRUITLESS} in health(service)
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_camera_that_sends_only_damage_is_not_up(penstock, own):
     jpeg = gst_launch(f"{picture(1, live=False)} ! jpegenc ! fdsink")
     damaged = jpeg.replace(b"\xff\xc0\x00\x11\x08", b"\xff\xc0\x00\x11\x07")  # 7 bits a sample
@@ -307,7 +306,8 @@ def test_a_source_past_the_memory_budget_is_refused_and_takes_nothing_from_the_r
         "huge": {"launch": picture(size=(4096, 4096), fps=1)},
         "small": {"launch": picture()},
     }
-    service = penstock.start("[service]\npinned_memory_mb = 20\n" + sources(**tables))
+    config = "[service]\npinned_memory_mb = 20\n" + sources(**tables)
+    service = penstock.start(config, device="cpu")  # The budget is sized for its lanes.
     assert re.fullmatch(
         r"no room for 24.0 MiB of pinned memory: [\d.]+ MiB are in use, and pinned_memory_mb is 20",
         reaches(service, "failed", "huge"),

@@ -1,18 +1,21 @@
 """Cameras that come and go hurt no other and leave nothing. `pytest -s` shows the figures."""
 
-import os
+import collections
+import itertools
+import json
 import random
 import re
-import statistics
+import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import numpy as np
 from cameras import RtspCamera, health, sources, stream, written
-from harness import LONG, wait_for
+from gpu_memory import gpu_holdings
+from harness import LONG, has_not_grown, wait_for
 
 STEADY, TROUBLED, SECONDS = (12, 4, 120) if LONG else (3, 2, 5)
-CYCLES = 500 if LONG else 30
 
 
 def trouble(service, name, camera, seed, end):
@@ -74,40 +77,103 @@ def test_cameras_that_are_killed_and_frozen_cost_the_others_no_frame(penstock, o
     assert not LONG or max(delays) < 10
 
 
-def usage(service):
-    """Kilobytes, threads and descriptors."""
-    folder = Path(f"/proc/{service.process.pid}")
-    status = (folder / "status").read_text()
-    numbers = [int(re.search(rf"{key}:\s+(\d+)", status)[1]) for key in ["RssAnon", "Threads"]]
-    return [*numbers, len(os.listdir(folder / "fd"))]
+class Listener(threading.Thread):
+    """Notes when each frame of the steady sources comes out of the service."""
+
+    def __init__(self, lines):
+        super().__init__(daemon=True)
+        self._lines = lines
+        self._frames = collections.defaultdict(list)
+
+    def run(self):
+        for line in self._lines:
+            now, record = time.monotonic(), json.loads(line)
+            if record["source"].startswith("steady") and record["stage"] == "image_stats":
+                self._frames[record["source"]].append((now, record["pts"], record["seq"]))
+
+    def felt(self, begin, end):
+        """A frame's delay is how much later it came, by the camera's clock, than the promptest of
+        its source in that time. Unlike `latency_seconds`, that takes in the decoder."""
+        lost, delays_ms = 0, []
+        for frames in self._frames.values():
+            came, pts, seq = np.array([each for each in frames if begin <= each[0] < end]).T
+            lost += int(seq[-1] - seq[0] + 1 - len(seq))
+            delays_ms.extend(1000 * (came - pts - min(came - pts)))
+        quantiles = np.quantile(delays_ms, [0.5, 0.99, 0.999, 1]).round(1).tolist()
+        names = ["p50_ms", "p99_ms", "p99.9_ms", "max_ms"]
+        return {"frames": len(delays_ms), "lost": lost, **dict(zip(names, quantiles, strict=True))}
 
 
-def test_connecting_again_and_again_leaks_nothing(penstock, own):
-    camera = own(RtspCamera(stream(frames=8, fps=50)))
+def test_connecting_again_and_again_leaks_nothing_and_costs_the_others_no_frame(
+    penstock, own, device
+):
+    on_gpu = device == "cuda"
+    size, steadies, cyclers = ((1920, 1080), 8, 8) if on_gpu else ((256, 144), 1, 3)
+    cycles = 500 if LONG else 150 if on_gpu else 30
+    steady = own(RtspCamera(stream(size=size, fps=30, keyframes=30), shared=True)).start()
+    camera = own(RtspCamera(stream(size=size, frames=8, fps=50)))
+    # On the CPU it must hold on a machine that is overloaded.
+    slack = {} if on_gpu else {"ring_slots": 256, "stall_timeout_s": 999}
+    tables = {f"steady{index}": {"uri": steady.uri(), **slack} for index in range(steadies)}
+    steady_names = list(tables)
     keys = {"uri": camera.uri(), "latency_ms": 20, "stall_timeout_s": 3}
-    tables = {f"cam{index}": keys | {"transport": "udp" if index else "tcp"} for index in range(2)}
-    tables["cam2"] = keys
-    service = penstock.start(sources(**tables))
+    for index in range(cyclers):
+        tables[f"cam{index}"] = keys | {"transport": "udp" if index % 3 == 1 else "tcp"}
+    service = penstock.start(sources(**tables), device=device, stdout=subprocess.PIPE)
+    listener = Listener(service.process.stdout)
+    listener.start()
+    metrics = service.metrics(until=lambda now: now("source_up") == steadies)
+    decoders = {each["source"]: each["decoder"] for each in metrics.labels("source_info")}
+    print(f"{steadies} steady and {cyclers} cycling sources of {size}, by {decoders['steady0']}")
 
-    def after(cycles):
-        """With the camera off again, so that each reading finds the sources in the same state."""
+    def connections():
+        return len(re.findall(r'"cam\d+": up: ', service.log))
+
+    def cycle(total):
+        """Returns when that was. The camera is off again then, so that each reading finds the
+        sources in the same state."""
         camera.start()
-        while (count := service.log.count(": up: ")) < cycles:
-            wait_for(lambda count=count: service.log.count(": up: ") > count)
+        begin = time.monotonic()
+        while (count := connections()) < total:
+            wait_for(lambda count=count: connections() > count)
         camera.stop()
-        service.metrics(until=lambda now: now("source_up") == 0 and now("items_in_flight") == 0)
+        cycling = tables.keys() - steady_names
+        gauges = list(itertools.product(["source_up", "items_in_flight"], cycling))
+        service.metrics(until=lambda now: not any(now(key, source=name) for key, name in gauges))
+        return begin, time.monotonic()
+
+    def holdings():
+        """The least, since a source holds more during an attempt to connect."""
         readings = []
         for _ in range(40):
-            readings.append(usage(service))
+            readings.append(service.holdings())
             time.sleep(0.05)
-        kilobytes, threads, descriptors = zip(*readings, strict=True)
-        return statistics.median(kilobytes), min(threads), min(descriptors)
+        least = {key: min(reading[key] for reading in readings) for key in readings[0]}
+        return least | (gpu_holdings(service) if on_gpu else {})
 
-    warm = after(CYCLES // 5)
-    last = after(CYCLES // 5 + CYCLES)
-    print(f"kB, threads and descriptors: {warm}, and {CYCLES} cycles later {last}")
-    assert last[2] <= warm[2]
-    # The short run ends before the allocator has warmed up.
-    assert last[0] - warm[0] < (4096 if LONG else 12288)
-    assert last[1] <= warm[1] + 4  # GLib keeps a few idle ones for a while.
-    service.stop().ok()
+    cycle(cycles // 5)
+    warm, first = holdings(), service.metrics()
+    busy = cycle(cycles // 5 + cycles)
+    last = holdings()
+    quiet_s = 6 if on_gpu or LONG else 0
+    time.sleep(quiet_s)
+    quiet = (busy[1] + 1, time.monotonic())
+    metrics = service.metrics()
+    log = service.stop().ok().log
+    listener.join()
+
+    print(f"before: {warm}\nafter {cycles} cycles in {busy[1] - busy[0]:.1f} s: {last}")
+    felt = listener.felt(*busy)
+    print(f"the steady sources meanwhile: {felt}\nand in quiet: {listener.felt(*quiet)}")
+    assert felt["lost"] == 0
+    for key, name in itertools.product(["missing", "reconnects"], steady_names):
+        before, after = (each(f"source_{key}_total", source=name) for each in (first, metrics))
+        assert after == before, (key, name)
+    if on_gpu:
+        assert all(name.startswith("nv") for name in re.findall(r"decoded by (\w+)", log))
+        assert decoders["steady0"].startswith("nv")
+    # GLib keeps a few idle threads for a while. A short run ends before the allocator is warm.
+    slack = {"descriptors": 0, "threads": 4, "resident_mb": 48 if on_gpu else 4 if LONG else 12}
+    # The steady decoders' pools may grow to fill their rings. A picture lost each cycle is more.
+    slack |= dict.fromkeys(warm.keys() & {"gpu_mb", "whole_gpu_mb"}, 256)
+    assert has_not_grown(warm, last, slack)

@@ -3,14 +3,14 @@
 import os
 import re
 import shutil
-import subprocess
 
 import harness
 import numpy as np
 import pytest
+from building import NVCC, call, installed, with_plugins
 from harness import (
     BINARY,
-    PATIENCE_S,
+    BUNDLE,
     ROOT,
     ball,
     motion,
@@ -21,9 +21,8 @@ from harness import (
 )
 from scipy import ndimage
 
-pytestmark = pytest.mark.skipif(
-    not (BINARY.parent / "CPackConfig.cmake").exists(), reason="the program is in no build tree"
-)
+IS_BUILD = (BINARY.parent / "CPackConfig.cmake").exists()
+pytestmark = pytest.mark.skipif(not (IS_BUILD or BUNDLE), reason="neither a build nor a bundle")
 
 HOST_PLUGIN = """
 #include "pipeline/api/plugin.hpp"
@@ -39,21 +38,9 @@ PENSTOCK_PLUGIN(registry) {
 """
 
 
-def call(*command, timeout=3 * PATIENCE_S, **keywords):
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=timeout, check=False, **keywords
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def compile_library(path, text, *options):
     path.parent.mkdir(exist_ok=True)
     call("g++", "-std=c++20", "-shared", "-fPIC", *options, "-xc++", "-", "-o", path, input=text)
-
-
-def with_plugins(folder):
-    return f"[service]\nplugin_dirs = [{harness.toml(str(folder))}]\n"
 
 
 def from_package(folder, prefix):
@@ -84,6 +71,48 @@ def from_clone(folder, prefix):
     call("cmake", "--install", build, "--prefix", prefix)
 
 
+def build_example(prefix, folder, *options):
+    example = shutil.copytree(prefix / "share/penstock/examples/edges", folder / "edges")
+    call("cmake", "-S", example, "-B", example / "build", f"-DCMAKE_PREFIX_PATH={prefix}", *options)
+    assert " -O3 " in call("cmake", "--build", example / "build", "--verbose")
+    return example
+
+
+def check_edges(penstock, device):
+    """Returns the configuration and the `data` of its records, in which each frame differs."""
+    width, height, gains = 67, 45, {"plain": 0.25, "faint": 0.125}
+    pictures = np.random.default_rng(1).integers(0, 256, (40, height, width), dtype=np.uint8)
+    # GStreamer's rows are a multiple of 4 bytes.
+    (penstock.folder / "grey").write_bytes(np.pad(pictures, [(0, 0), (0, 0), (0, 1)]).tobytes())
+    launch = f"filesrc location={penstock.folder}/grey"
+    launch += f" ! rawvideoparse format=gray8 width={width} height={height}"
+    config = (
+        with_plugins("edges/build")
+        + source("plain", launch=launch)
+        + source("faint", launch=launch)
+        + f"""
+[sources.faint.stages.edges]
+gain = {gains["faint"]}
+[pipelines.main]
+stages = [
+  {{ type = "preprocess", width = {width}, height = {height}, color = "gray" }},
+  {{ type = "edges" }},
+  {{ type = "image_stats" }},
+]
+"""
+    )
+    records = penstock.run(config, device=device).ok().records
+    found = {}
+    for name, gain in gains.items():
+        found[name] = [each["data"] for each in select(records, source=name, stage="image_stats")]
+        for picture, data in zip(pictures * 1.0, found[name], strict=True):
+            strength = np.hypot(*(ndimage.sobel(picture, axis, mode="nearest") for axis in (0, 1)))
+            expected = np.minimum(gain * strength, 255).astype(np.uint8).mean()
+            assert data["mean"] == [pytest.approx(expected, abs=0.01)]
+    return config, found
+
+
+@pytest.mark.skipif(not IS_BUILD, reason="the program is in no build tree")
 @pytest.mark.parametrize("install", [from_package, from_clone])
 def test_an_install_runs_and_a_plugin_builds_against_it(penstock, tmp_path, monkeypatch, install):
     prefix = tmp_path / "a prefix"
@@ -98,40 +127,16 @@ def test_an_install_runs_and_a_plugin_builds_against_it(penstock, tmp_path, monk
     records = penstock.call("run", config, "--listen", "").ok().records
     assert any(len(each["data"].get("objects", [])) == 2 for each in records)
 
-    example = shutil.copytree(prefix / "share/penstock/examples/edges", tmp_path / "edges")
-    call(
-        "cmake", "-S", example, "-B", example / "build", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"
-    )
-    assert " -O3 " in call("cmake", "--build", example / "build", "--verbose")
-    records = penstock.call("run", example / "edges.toml").ok().records
+    # One with nvcc, if there is one, and one without.
+    with_nvcc = install is from_package
+    example = build_example(prefix, tmp_path, *([] if with_nvcc else ["-DCMAKE_CUDA_COMPILER=OFF"]))
+    has_kernel = b".nv_fatbin" in (example / "build/libedges.so").read_bytes()
+    assert has_kernel == bool(with_nvcc and NVCC)
+    records = penstock.call("run", example / "edges.toml", "--device", "cpu").ok().records
     assert len(select(records, stage="image_stats")) == 10
     assert "gain" in penstock.call("types", "--plugin-dir", example / "build", "edges").ok().out
     assert "stage edges" in penstock.call("doctor", "--plugin-dir", example / "build").ok().out
-
-    picture = np.random.default_rng(1).integers(0, 256, (48, 64), dtype=np.uint8)
-    (tmp_path / "grey").write_bytes(picture.tobytes())
-    launch = f"filesrc location={tmp_path}/grey ! rawvideoparse format=gray8 width=64 height=48"
-    config = (
-        with_plugins("edges/build")
-        + source("plain", launch=launch)
-        + source("faint", launch=launch)
-        + """
-[sources.faint.stages.edges]
-gain = 0.125
-[pipelines.main]
-stages = [
-  { type = "preprocess", width = 64, height = 48, color = "gray" },
-  { type = "edges" },
-  { type = "image_stats" },
-]
-"""
-    )
-    records = penstock.run(config).ok().records
-    strength = np.hypot(*(ndimage.sobel(picture * 1.0, axis, mode="nearest") for axis in (0, 1)))
-    for name, gain in {"plain": 0.25, "faint": 0.125}.items():
-        [record] = select(records, source=name, stage="image_stats")
-        expected = np.minimum(gain * strength, 255).astype(np.uint8).mean()
-        assert record["data"]["mean"] == [pytest.approx(expected, abs=0.01)]
+    config, _ = check_edges(penstock, "cpu")
 
     shutil.copy(example / "build" / "libedges.so", example / "build" / "twin.so")
     twice = penstock.run(config)
@@ -140,10 +145,22 @@ stages = [
     assert "edges" in twice.log.partition("twin.so")[2]
 
 
+def test_the_example_gives_the_same_on_both_devices(penstock, tmp_path, monkeypatch, gpu):
+    prefix = installed(tmp_path / "prefix")
+    monkeypatch.setattr(harness, "BINARY", prefix / "bin/penstock")
+    example = build_example(prefix, tmp_path)
+    (_, on_cpu), (_, on_gpu) = (check_edges(penstock, device) for device in ("cpu", gpu))
+    for name in on_cpu:
+        for ours, theirs in zip(on_gpu[name], on_cpu[name], strict=True):
+            assert ours == {key: pytest.approx(value, rel=1e-4) for key, value in theirs.items()}
+    result = penstock.call("run", example / "edges.toml", "--device", gpu).ok()
+    assert len(select(result.records, stage="image_stats")) == 10
+
+
 def test_a_plugin_keeps_its_name_beside_a_built_in_type(penstock, tmp_path, monkeypatch):
-    call("cmake", "--install", BINARY.parent, "--prefix", tmp_path / "prefix")
-    monkeypatch.setattr(harness, "BINARY", tmp_path / "prefix/bin/penstock")
-    compile_library(tmp_path / "mine/own.so", HOST_PLUGIN, f"-I{tmp_path}/prefix/include/penstock")
+    prefix = installed(tmp_path / "prefix")
+    monkeypatch.setattr(harness, "BINARY", prefix / "bin/penstock")
+    compile_library(tmp_path / "mine/own.so", HOST_PLUGIN, f"-I{prefix}/include/penstock")
     (tmp_path / "mine/same.so").symlink_to("own.so")
     (tmp_path / "mine/._own.so").write_text("left by a copy from macOS")
     config = (

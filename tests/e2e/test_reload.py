@@ -86,7 +86,7 @@ stages = [{ type = "preprocess", width = 64, height = 64, color = "gray" }, { ty
 def test_a_failed_reload_leaves_all_as_it_was(penstock, addition, status, message):
     head = SERVICE + "service.pinned_memory_mb = 16\n"
     good = head + motion() + camera("gate")
-    service = penstock.start(good)
+    service = penstock.start(good, device="cpu")  # The budget is sized for its lanes.
     flows(service, "gate")
     other = head + motion(width=48) + camera("yard", pipeline="main") + sink("new", "new.jsonl")
     assert message in reload(penstock, service, other + addition, expect=status)

@@ -16,9 +16,10 @@ import time
 import urllib.parse
 
 import pytest
-from cameras import MjpegCamera, RtspCamera
+from cameras import MjpegCamera, RtspCamera, stream
 from changing import SERVICE, TOKEN, call, camera, flows, free_udp_port, reload
-from harness import LONG, motion, parse_records, source, toml, wait_for, write_clip
+from gpu_memory import gpu_holdings
+from harness import LONG, has_not_grown, motion, parse_records, source, toml, wait_for, write_clip
 
 SECONDS = float(os.environ.get("PENSTOCK_SOAK_S", 1200 if LONG else 60))
 SEED = int(os.environ.get("PENSTOCK_SOAK_SEED", 1))
@@ -80,7 +81,9 @@ class Site:
 
     def __init__(self, penstock, broker, device, closing):
         self.penstock, self.broker, self.turn = penstock, broker, 0
-        self.rtsp = closing.enter_context(contextlib.closing(RtspCamera())).start()
+        self.device = device
+        video = stream(size=(256, 144))
+        self.rtsp = closing.enter_context(contextlib.closing(RtspCamera(video))).start()
         self.mjpeg = closing.enter_context(contextlib.closing(MjpegCamera())).start()
         self.sensor = Sensor()
         closing.callback(self.sensor.ended.set)
@@ -225,6 +228,10 @@ class Site:
                 fault.close()
         return count
 
+    def holdings(self):
+        on_gpu = gpu_holdings(self.service) if self.device == "cuda" else {}
+        return self.service.holdings() | on_gpu
+
     def recover(self):
         self.change("DELETE", "/v1/sources/visitor", expect=(200, 404))
         for name in (*LASTING, "rebuilt"):
@@ -233,7 +240,6 @@ class Site:
 
 
 @pytest.mark.usefixtures("rtsp_server_installed")
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_soak(penstock, broker, device):
     dice = random.Random(SEED)
     with contextlib.ExitStack() as closing:
@@ -242,13 +248,15 @@ def test_soak(penstock, broker, device):
         site.recover()
         faults = site.suffer(dice, SECONDS / 4)
         site.recover()
-        before = service.holdings()
+        before = site.holdings()
         faults += site.suffer(dice, SECONDS * 3 / 4)
         site.recover()
-        print(faults, "faults; before", before, "after", service.holdings())
+        print(faults, "faults; before", before, "after", site.holdings())
+        print("decoders", [each["decoder"] for each in service.metrics().labels("source_info")])
         # A clip may be open, GLib keeps idle threads, and the allocators what they may need again.
         slack = {"threads": 4, "descriptors": 4, "arena_mb": 8, "resident_mb": 48}
-        wait_for(lambda: all(service.holdings()[key] <= before[key] + slack[key] for key in slack))
+        slack |= dict.fromkeys(before.keys() & {"gpu_mb", "whole_gpu_mb"}, 64)
+        wait_for(lambda: has_not_grown(before, site.holdings(), slack))
 
         for pipeline in ("main", "sound"):
             site.change("POST", f"/v1/pipelines/{pipeline}/pause")

@@ -1,0 +1,28 @@
+"""For tests that build a plugin."""
+
+import os
+import shutil
+import subprocess
+
+from harness import BINARY, BUNDLE, PATIENCE_S, toml
+
+NVCC = shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
+
+
+def call(*command, timeout=3 * PATIENCE_S, **keywords):
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=timeout, check=False, **keywords
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def installed(folder):
+    """Returns a prefix that has the program. A bundle is one; a build is installed in `folder`."""
+    if not BUNDLE:
+        call("cmake", "--install", BINARY.parent, "--prefix", folder)
+    return BUNDLE or folder
+
+
+def with_plugins(folder):
+    return f"[service]\nplugin_dirs = [{toml(str(folder))}]\n"
