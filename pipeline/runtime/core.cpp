@@ -14,8 +14,8 @@ constexpr std::size_t kMaxJobBytes = std::size_t{32} << 20;
 constexpr std::uint32_t kMaxJobSamples = 1U << 22;
 constexpr std::size_t kMaxSampleBytes = 8;
 
-std::uint32_t default_lanes(bool of_samples, bool on_gpu) {
-  if (on_gpu) return of_samples ? 8 : 4;
+std::uint32_t default_lanes(bool has_small_jobs, bool on_gpu) {
+  if (on_gpu) return has_small_jobs ? 8 : 4;
   return std::clamp(std::thread::hardware_concurrency(), 1U, 16U);
 }
 
@@ -35,12 +35,17 @@ std::vector<std::size_t> lay_out_results(const StageGraph& graph, std::uint32_t 
 
 }  // namespace
 
-Limits::Limits(const PipelineOptions& options, const Shape& source, bool on_gpu) {
+Limits::Limits(const PipelineOptions& options, const StageGraph& graph, bool on_gpu) {
+  const Shape& source = graph.source;
+  // A stage that is not captured, such as a model, costs much for each job and for each lane.
+  const bool is_heavy = on_gpu && std::ranges::any_of(graph.nodes, [](const auto& node) {
+                          return !node.needs.capturable;
+                        });
   const bool of_samples = source.kind == Kind::samples;
-  lanes = options.lanes > 0 ? options.lanes : default_lanes(of_samples, on_gpu);
+  lanes = options.lanes > 0 ? options.lanes : default_lanes(of_samples && !is_heavy, on_gpu);
   max_batch = options.max_batch > 0 ? options.max_batch : default_batch(of_samples, on_gpu);
   max_rows = max_batch;
-  max_job_bytes = kMaxJobBytes;
+  max_job_bytes = is_heavy ? 2 * kMaxJobBytes : kMaxJobBytes;
   if (of_samples) {
     max_rows = std::min(std::max(max_batch, kMaxChannels), kMaxJobSamples / source.block);
     max_batch = std::min(max_batch, max_rows);
@@ -58,7 +63,7 @@ Core::Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts
       options(std::move(pipeline_options)),
       graph(std::move(stage_graph)),
       on_gpu(device->is_gpu()),
-      limits(options, graph.source, on_gpu),
+      limits(options, graph, on_gpu),
       result_offsets(lay_out_results(graph, limits.max_rows)),
       start_ns(steady_ns()),
       jobs(limits.jobs),

@@ -30,7 +30,7 @@ struct DeviceParts {
 
 /// A pipeline's options with the defaults worked out.
 struct Limits {
-  Limits(const PipelineOptions& options, const Shape& source, bool on_gpu);
+  Limits(const PipelineOptions& options, const StageGraph& graph, bool on_gpu);
 
   std::uint32_t lanes;
   std::uint32_t max_batch;

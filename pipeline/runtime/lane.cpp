@@ -49,7 +49,8 @@ void Lane::capture_segment(std::size_t segment) {
   const bool has_state =
       std::ranges::any_of(stages, [this](int stage) { return !!events_[stage]; });
   auto& buckets = buckets_.emplace_back();
-  for (std::uint32_t rows = 1; rows <= std::bit_ceil(core_.limits.max_rows); rows *= 2) {
+  // The largest first, so that what a stage sets up for it can serve the others.
+  for (std::uint32_t rows = std::bit_ceil(core_.limits.max_rows); rows > 0; rows /= 2) {
     Bucket& bucket = buckets.emplace_back(
         Bucket{.layout = TableLayout(core_, segment, std::min(rows, core_.limits.max_rows))});
     for (std::size_t place = 0; place < stages.size(); ++place) {
@@ -63,8 +64,12 @@ void Lane::capture_segment(std::size_t segment) {
       Program& program = bucket.programs.at(static_cast<std::size_t>(form));
       program = Program::capture(target, form);
       warm_up(bucket, program);
+      if (launcher_ || program.quick_steps == program.steps.size()) continue;
+      launcher_ = std::make_unique<Launcher>(*core_.device,
+                                             [this](Launcher::Steps steps) { enqueue(steps, {}); });
     }
   }
+  std::ranges::reverse(buckets);
 }
 
 void Lane::warm_up(const Bucket& bucket, const Program& program) {
@@ -153,11 +158,32 @@ const Lane::Bucket& Lane::bucket_for(std::uint32_t rows) const {
 
 void Lane::run(const Program& program, std::span<Lane* const> earlier) {
   program_ = &program;
-  for (const Program::Step& step : program.steps) {
+  core_.graph_launches.add(program.launches);
+  const Launcher::Steps steps = program.steps;
+  enqueue(steps.first(program.quick_steps), earlier);
+  if (program.quick_steps == steps.size()) return;
+  // Now, or the source's next job would wait for the slow stage too.
+  for (const int stage : core_.graph.segments[segment_].stages) {
+    if (events_[stage]) event_after(stage);
+  }
+  launcher_->hand_over(steps.subspan(program.quick_steps));
+}
+
+void Lane::check() {
+  if (launcher_) launcher_->check();
+  stream_->check();
+}
+
+void Lane::synchronize() {
+  if (launcher_) launcher_->wait();
+  stream_->synchronize();
+}
+
+void Lane::enqueue(Launcher::Steps steps, std::span<Lane* const> earlier) {
+  for (const Program::Step& step : steps) {
     switch (step.kind) {
       case Program::Step::Kind::launch:
         stream_->launch(*step.graph);
-        core_.graph_launches.add();
         break;
       case Program::Step::Kind::enqueue:
         enqueue_uncaptured(step);

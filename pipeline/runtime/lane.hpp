@@ -8,12 +8,13 @@
 #include <vector>
 
 #include "pipeline/runtime/job_table.hpp"
+#include "pipeline/runtime/launcher.hpp"
 #include "pipeline/runtime/program.hpp"
 
 namespace penstock {
 
 /// A stream with its own buffers and graphs. It carries one job at a time, segment by segment.
-/// Once made, it belongs to the dispatcher.
+/// Once made, it belongs to the dispatcher, which lends the stream and the job to the launcher.
 class Lane {
  public:
   /// Captures every program and runs it once with no items, so that nothing loads lazily later.
@@ -58,7 +59,9 @@ class Lane {
   /// Whether the current job has gone through the copy engine.
   bool uses_copy_engine() const { return !copies_.empty(); }
 
-  Stream& stream() { return *stream_; }
+  // As a `Stream`'s, for all that the lane has been given.
+  void check();
+  void synchronize();
 
  private:
   struct Bucket {
@@ -72,6 +75,7 @@ class Lane {
   void place_inputs(std::uint32_t max_items);
   const Bucket& bucket_for(std::uint32_t rows) const;
   void run(const Program& program, std::span<Lane* const> earlier);
+  void enqueue(Launcher::Steps steps, std::span<Lane* const> earlier);
   void enqueue_uncaptured(const Program::Step& step);
   Event& event_after(int stage);
   void read_spans();
@@ -91,6 +95,9 @@ class Lane {
   const Program* program_ = nullptr;
   std::uint32_t ticket_ = 0;
   std::uint64_t recorded_stages_ = 0;  ///< A bit for each event recorded for the current job.
+
+  /// Only if a program has steps for it. It uses the members above, so it ends first.
+  std::unique_ptr<Launcher> launcher_;
 };
 
 }  // namespace penstock

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 
 #include "pipeline/api/log.hpp"
 
@@ -25,6 +26,7 @@ class Recorder {
     for (const StageLaunch& launch : target_.stages) add_stage(launch);
     add_write_back();
     cut();
+    program_.quick_steps = first_slow_step_.value_or(program_.steps.size());
     return std::move(program_);
   }
 
@@ -56,7 +58,9 @@ class Recorder {
       pending_.emplace_back([&launch] { launch.enqueue(); });
     } else {
       add_step({.kind = Kind::enqueue, .stage = stage, .launch = &launch});
+      if (!first_slow_step_) first_slow_step_ = program_.steps.size() - 1;
     }
+    if (node.needs.state_bytes > 0) first_slow_step_.reset();
     end_span(Span::Kind::stage, stage);
 
     if (is_cut_out) add_step({.kind = Kind::record, .stage = stage});
@@ -108,6 +112,7 @@ class Recorder {
       for (const auto& work : pending_) work();
     });
     program_.steps.push_back({.kind = Kind::launch, .graph = std::move(graph)});
+    ++program_.launches;
     target_.core.graph_captures.add();
     pending_.clear();
   }
@@ -127,6 +132,7 @@ class Recorder {
   Program program_;
   std::vector<std::function<void()>> pending_;
   std::size_t last_stamp_ = LaneMemory::kGatherStamp;
+  std::optional<std::size_t> first_slow_step_;
   bool after_record_ = false;
 };
 
@@ -141,7 +147,11 @@ StageLaunch::StageLaunch(const StageGraph::Node& node, int stage, Stream& stream
   max_rows = layout.max_rows;
   output = memory.outputs[stage].data();
   scratch = memory.scratch[stage].data();
-  resource_ = node.on_device->set_up(*this);
+  try {
+    resource_ = node.on_device->set_up(*this);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(concat("stage ", node.name, ": ", error.what()));
+  }
   resource = resource_.get();
 }
 

@@ -73,6 +73,10 @@ struct Program {
   static Program capture(const Target& target, Form form);
 
   std::vector<Step> steps;
+  /// How many are the dispatcher's. The rest, from a stage that cannot be captured, are the
+  /// launcher's. They have no state, since only the dispatcher can order that among the lanes.
+  std::size_t quick_steps = 0;
+  std::size_t launches = 0;  ///< Of graphs.
   std::vector<SpanPlan> spans;
 };
 

@@ -33,7 +33,7 @@ void for_each_in(std::uint32_t lanes, Visit visit) {
 
 void wait_for(Lane& lane) {
   try {
-    lane.stream().synchronize();
+    lane.synchronize();
   } catch (const DeviceError& error) {
     log(LogLevel::debug, "a lane has stopped: ", error.what());
   }
@@ -318,7 +318,7 @@ std::int64_t Scheduler::tend(std::int64_t now_ns) {
     if (const Job* job = place.lane->job()) {
       settled_ns = std::min(settled_ns, std::max(job->ready_ns, place.launched_before_ns));
       oldest_ns = std::max(oldest_ns, now_ns - job->launched_ns);
-      if (now_ns - job->launched_ns > kSuspectAfterNs) place.lane->stream().check();
+      if (now_ns - job->launched_ns > kSuspectAfterNs) place.lane->check();
     } else if (waiting_since_ns_) {
       settled_ns = std::min(
           settled_ns, std::max({*waiting_since_ns_, place.launched_ns, now_ns - kMaxUnsettledNs}));
@@ -327,7 +327,7 @@ std::int64_t Scheduler::tend(std::int64_t now_ns) {
   // Another thread may have met a fault in the context while no job was there to show it.
   if (busy_ == 0 && !abandoned_ && now_ns - checked_ns_ >= kNsPerSecond) {
     checked_ns_ = now_ns;
-    places_.front().lane->stream().check();
+    places_.front().lane->check();
   }
   core_.settled_ns.store(settled_ns, std::memory_order_release);
   return oldest_ns;

@@ -34,6 +34,7 @@ class Builder {
     check_names();
     for (std::size_t spec = 0; spec < specs_.size(); ++spec) visit(spec);
     if (refused_ || graph_.nodes.size() < specs_.size()) return std::nullopt;
+    put_uncaptured_last();
     return std::move(graph_);
   }
 
@@ -180,6 +181,18 @@ class Builder {
     }
     graph_.segments[node.segment].stages.push_back(index);
     return true;
+  }
+
+  /// With what reads them, so that the stages with state need not wait for them.
+  void put_uncaptured_last() {
+    std::vector<bool> is_late;
+    for (const StageGraph::Node& node : graph_.nodes) {
+      const auto reads_late = [&](int input) { return input >= 0 && is_late[input]; };
+      is_late.push_back(!node.needs.capturable || std::ranges::any_of(node.inputs, reads_late));
+    }
+    for (StageGraph::Segment& segment : graph_.segments) {
+      std::ranges::stable_partition(segment.stages, [&](int stage) { return !is_late[stage]; });
+    }
   }
 
   std::string title(int input) const {

@@ -218,6 +218,34 @@ TEST_P(Lifecycle, AStageErrorSpoilsOneItemAndOneBranch) {
   EXPECT_EQ(errors, (std::vector<std::uint64_t>{1, 0, 3, 0}));
 }
 
+TEST_P(Lifecycle, AStageThatIsSlowToEnqueueHoldsUpNoOtherPipeline) {
+  Harness harness(device);
+  // The stage with state comes later in the list, and must not bring the dispatcher into it.
+  harness.add_pipeline(toys(), kToySamples,
+                       {{"toy", {{"capturable", false}, {"enqueue_waits", true}}, "slow"},
+                        {"toy", {{"state", true}}, "kept", {"source"}}},
+                       {.name = "slow", .lanes = 2, .max_batch = 1});
+  const auto slow = harness.attach("a", {.ring_slots = 8});
+  harness.add_pipeline(toys(), kToySamples, {{"toy", {}, "quick"}}, {.name = "quick"});
+  const auto quick = harness.attach("b");
+
+  enqueues_held = true;
+  for (std::uint32_t seq = 0; seq < 6; ++seq) feed_sum(*slow, seq);
+  for (std::size_t fed = 1; fed <= 20; ++fed) {
+    feed_sum(*quick, 1);
+    if (!eventually([&] { return harness.records("quick").size() == fed; })) break;
+  }
+  EXPECT_EQ(harness.records("quick").size(), 20);
+  EXPECT_EQ(harness.records("slow").size(), 0);
+  enqueues_held = false;
+  enqueues_held.notify_all();
+  harness.drain();
+  const auto records = harness.records("slow");
+  ASSERT_EQ(records.size(), 6);
+  for (std::uint32_t seq = 0; seq < 6; ++seq) EXPECT_EQ(value_of(records[seq]), seq + 1);
+  EXPECT_EQ(harness.records("kept").size(), 6);
+}
+
 std::string refusal(const std::function<void()>& attempt) {
   try {
     attempt();

@@ -77,6 +77,7 @@ class Toy final : public DeviceStage {
 
   void enqueue(const Launch& launch) const override {
     if (params_["enqueue_throws"].boolean()) throw std::runtime_error("a planted error");
+    if (params_["enqueue_waits"].boolean()) enqueues_held.wait(true);
     const ToyArgs args{static_cast<const ToyEntry*>(launch.entries), launch.count,
                        launch.max_items};
     launch.run(args, toy_cpu, PENSTOCK_CUDA(toy_cuda));
@@ -133,7 +134,7 @@ class Tally final : public HostStage {
 
 StageType toy_type(std::string name, Kind gives) {
   std::vector<Param> params = gate_params();
-  for (const char* flag : {"state", "refuses", "enqueue_throws", "owes"}) {
+  for (const char* flag : {"state", "refuses", "enqueue_throws", "enqueue_waits", "owes"}) {
     params.push_back(Param::boolean(flag, "").preset(false));
   }
   params.push_back(Param::boolean("capturable", "").preset(true));

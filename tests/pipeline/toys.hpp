@@ -19,6 +19,9 @@ const Registry& toys();
 /// How many items have been prepared for stages that have a `when`.
 inline std::atomic<std::uint64_t> gated_items_prepared{0};
 
+/// While it is set, the `enqueue` of a stage with `enqueue_waits` does not return.
+inline std::atomic<bool> enqueues_held{false};
+
 inline constexpr Shape kToySamples{.kind = Kind::samples, .block = 64};
 inline constexpr Shape kToyVideo{.kind = Kind::video};
 inline constexpr BlockFormat kToyBlock{.rate_hz = 1000};
