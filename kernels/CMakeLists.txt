@@ -14,4 +14,6 @@ target_compile_options(penstock_kernels PRIVATE
                        "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O3>")
 if(PENSTOCK_CUDA)
   target_link_libraries(penstock_kernels PRIVATE CUDA::cudart_static CUDA::cufft)
+  # Then both twins round alike, and keep the same boxes.
+  set_source_files_properties(detect/detect.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
 endif()

@@ -46,6 +46,7 @@ PENSTOCK_TWIN bool read_class(const Head& head, const DetectEntry& entry, int ca
   const Scores scores = head.scores.of(entry.row, candidate);
   float best = -INFINITY;
   found.label = -1;
+  PENSTOCK_UNROLL_SOME
   for (int label = 0; label < head.classes; ++label) {
     if (const float value = scores[head.first_class + label]; value > best) {
       best = value;

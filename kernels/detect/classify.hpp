@@ -27,5 +27,6 @@ struct ClassifyArgs {
 };
 
 void classify_cpu(const ClassifyArgs& args);
+void classify_cuda(const ClassifyArgs& args, CUstream_st* stream);
 
 }  // namespace penstock::kernels

@@ -85,5 +85,6 @@ struct DetectArgs {
 };
 
 void detect_cpu(const DetectArgs& args);
+void detect_cuda(const DetectArgs& args, CUstream_st* stream);
 
 }  // namespace penstock::kernels

@@ -4,11 +4,12 @@
 #include <array>
 #include <opencv2/core.hpp>
 
-#include "kernels/signal/row.hpp"
+#include "kernels/infer/rows.hpp"
 
 namespace penstock::kernels {
+namespace {
 
-void to_floats_cpu(Number number, const std::byte* from, int count, float* to) {
+void to_floats(Number number, const std::byte* from, int count, float* to) {
   if (number == Number::i64) {  // OpenCV 4 has no such type.
     const auto* values = reinterpret_cast<const std::int64_t*>(from);
     std::transform(values, values + count, to, [](auto n) { return static_cast<float>(n); });
@@ -20,26 +21,33 @@ void to_floats_cpu(Number number, const std::byte* from, int count, float* to) {
   given.convertTo(cv::Mat(1, count, CV_32F, to), CV_32F);
 }
 
-void samples_to_tensor_cpu(const BlockEntry& item, int first_channel, const SampleTensor& tensor,
-                           std::byte* to) {
-  std::fill_n(to, number_bytes(tensor.number) * tensor.planes * tensor.length, std::byte{0});
-  const auto put = [&](int plane, int at, double value) {
-    const int index = tensor.planar ? plane * tensor.length + at : at * tensor.planes + plane;
-    if (tensor.number == Number::f16) {
-      reinterpret_cast<cv::float16_t*>(to)[index] = cv::float16_t(static_cast<float>(value));
+}  // namespace
+
+void feed_cpu(const FeedArgs& args) {
+  std::byte* to = args.tensor;
+  for (int index = 0; index < args.batch.rows; ++index, to += args.row_bytes) {
+    const Batch::Row row = args.batch[index];
+    if (row.index == 0) row.entry->failure->front() = '\0';
+    if (args.samples.length == 0) {
+      std::copy_n(row.entry->input, args.row_bytes, to);
+    } else if (args.samples.number == Number::f16) {
+      write_samples(row, args.samples, reinterpret_cast<cv::float16_t*>(to));
     } else {
-      reinterpret_cast<float*>(to)[index] = static_cast<float>(value);
+      write_samples(row, args.samples, reinterpret_cast<float*>(to));
     }
-  };
-  const int parts = is_complex(item.source->encoding) ? 2 : 1;
-  for (int plane = 0; plane < tensor.planes; plane += parts) {
-    const int channel = first_channel + plane / parts;
-    const double scale = item.source->scales[channel];
-    read_item(item, channel, 0, 0, item.length, [&](int at, Sample sample) {
-      put(plane, at, sample.re * scale);
-      if (parts == 2) put(plane + 1, at, sample.im * scale);
-    });
   }
+  std::fill(to, args.tensor + args.tensor_rows * args.row_bytes, std::byte{0});
+}
+
+void collect_cpu(const CollectArgs& args) {
+  for (int row = 0; row < args.batch.rows; ++row) {
+    to_floats(args.number, args.tensor + number_bytes(args.number) * args.count * row, args.count,
+              floats_of(args.batch[row], args.row_bytes, args.offset_bytes));
+  }
+}
+
+void spoil_cpu(const SpoilArgs& args) {
+  spoil_row(args);
 }
 
 }  // namespace penstock::kernels

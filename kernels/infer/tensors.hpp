@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "kernels/signal/samples.hpp"
 
-// Numbers on their way into a model and out of it. These have no CUDA twins.
+// Numbers on their way into a model and out of it. These launches are never captured, so they take
+// their rows as an argument.
 
 namespace penstock::kernels {
 
@@ -16,7 +18,32 @@ constexpr std::size_t number_bytes(Number number) {
   return kBytes[static_cast<int>(number)];
 }
 
-void to_floats_cpu(Number number, const std::byte* from, int count, float* to);
+/// Why the model failed on an item, ended by a zero. It is empty if all went well.
+using InferFailure = std::array<char, 512>;
+
+/// A picture has only the `input` and the `output` of a block.
+struct InferEntry : BlockEntry {
+  InferFailure* failure = nullptr;
+  int rows = 1;  ///< Of the model's input.
+};
+
+/// Rows of a job that follow one another, and go through the model together.
+struct Batch {
+  struct Row {
+    const InferEntry* entry;
+    int index;
+  };
+
+  PENSTOCK_TWIN Row operator[](int row) const {
+    Row found{entries, first + row};
+    while (found.index >= found.entry->rows) found.index -= (found.entry++)->rows;
+    return found;
+  }
+
+  const InferEntry* entries = nullptr;
+  int first = 0;  ///< Among the rows of all the entries.
+  int rows = 1;
+};
 
 /// One row of a model's input. A plane is a real channel, or the I or the Q of a complex one.
 struct SampleTensor {
@@ -26,9 +53,40 @@ struct SampleTensor {
   Number number = Number::f32;  ///< Or `f16`.
 };
 
-/// Fills the tensor at `to` from the item's channels, starting at `first_channel`. Zeros follow
-/// the samples of a short block.
-void samples_to_tensor_cpu(const BlockEntry& item, int first_channel, const SampleTensor& tensor,
-                           std::byte* to);
+/// Fills a model's input, and clears an item's `failure` with its first row. Zeros follow the
+/// samples of a short block, and the batch's rows.
+struct FeedArgs {
+  Batch batch;
+  std::byte* tensor = nullptr;
+  int tensor_rows = 1;
+  std::size_t row_bytes = 0;
+  SampleTensor samples;  ///< With a length of 0, the items are pictures, and are copied.
+};
+
+void feed_cpu(const FeedArgs& args);
+void feed_cuda(const FeedArgs& args, CUstream_st* stream);
+
+/// Gives one of a model's outputs to the items, as floats.
+struct CollectArgs {
+  Batch batch;
+  const std::byte* tensor = nullptr;
+  Number number = Number::f32;
+  int count = 0;                 ///< Of a row's numbers.
+  std::size_t offset_bytes = 0;  ///< Where they go in a row of an item's `output`.
+  std::size_t row_bytes = 0;
+};
+
+void collect_cpu(const CollectArgs& args);
+void collect_cuda(const CollectArgs& args, CUstream_st* stream);
+
+/// Gives the batch's first row outputs of NaN, and its item a `failure`.
+struct SpoilArgs {
+  Batch batch;
+  std::size_t row_bytes = 0;
+  InferFailure failure{};
+};
+
+void spoil_cpu(const SpoilArgs& args);
+void spoil_cuda(const SpoilArgs& args, CUstream_st* stream);
 
 }  // namespace penstock::kernels

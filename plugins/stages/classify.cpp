@@ -55,8 +55,6 @@ class Classify final : public DeviceStage {
             .result_bytes = args_.top * sizeof(Ranked)};
   }
 
-  void check_device(bool is_gpu) const override { refuse_gpu(is_gpu); }
-
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
     return std::make_unique<Local>(context);
   }
@@ -71,7 +69,7 @@ class Classify final : public DeviceStage {
   void enqueue(const Launch& launch) const override {
     kernels::ClassifyArgs args = args_;
     args.table = table_of<kernels::ClassifyEntry>(launch);
-    launch.run(args, kernels::classify_cpu, nullptr);
+    launch.run(args, kernels::classify_cpu, PENSTOCK_CUDA(kernels::classify_cuda));
   }
 
   void report(const Result& result, Emitter& emit) const override {

@@ -82,7 +82,7 @@ struct PipelineConfig {
   Kind takes = Kind::video;
   std::uint32_t block = 0;
   std::vector<StageConfig> stages;
-  std::string cpu_only_stage;  ///< The first that refuses a GPU, if any does.
+  std::string why_cpu_only;  ///< Names the first stage that refuses a GPU, if any does.
 
   bool operator==(const PipelineConfig&) const = default;
 };

@@ -73,12 +73,12 @@ void try_overrides(Reading& reading, const StageGraph& graph, const std::string&
   reading.try_make(own, key, [&] { node->type->make(params, inputs); });
 }
 
-std::string find_cpu_only_stage(const StageGraph& graph) {
+std::string why_cpu_only(const StageGraph& graph) {
   for (const StageGraph::Node& node : graph.nodes) {
     try {
       if (node.on_device) node.on_device->check_device(true);
-    } catch (const std::exception&) {
-      return node.name;
+    } catch (const std::exception& error) {
+      return concat("its stage \"", node.name, "\" does not run on a GPU: ", error.what());
     }
   }
   return "";
@@ -115,7 +115,7 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
   if (!draft.stages_are_known) pass_over_unknown_inputs(specs);
   draft.graph =
       StageGraph::build({.kind = config.takes, .block = config.block}, specs, reading.problems);
-  if (draft.graph) config.cpu_only_stage = find_cpu_only_stage(*draft.graph);
+  if (draft.graph) config.why_cpu_only = why_cpu_only(*draft.graph);
   return draft;
 }
 

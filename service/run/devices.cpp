@@ -21,10 +21,10 @@ std::shared_ptr<Device> Devices::open(const std::string& name) {
 std::shared_ptr<Device> Devices::open_for(const PipelineConfig& pipeline,
                                           const ServiceConfig& service) {
   const std::string& name = pipeline.device.empty() ? service.device : pipeline.device;
-  if (name != "auto" || pipeline.cpu_only_stage.empty()) return open(name);
+  if (name != "auto" || pipeline.why_cpu_only.empty()) return open(name);
   if (kept_on_cpu_.insert(pipeline.name).second) {
-    log(LogLevel::info, "device auto: took cpu for pipeline ", in_quotes(pipeline.name),
-        ": its stage ", in_quotes(pipeline.cpu_only_stage), " does not run on a GPU");
+    log(LogLevel::info, "device auto: took cpu for pipeline ", in_quotes(pipeline.name), ": ",
+        pipeline.why_cpu_only);
   }
   return open("cpu");
 }

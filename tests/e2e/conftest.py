@@ -21,9 +21,13 @@ def penstock(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def has_gpu(tmp_path_factory):
-    report = Penstock(tmp_path_factory.mktemp("doctor")).call("doctor").ok().out
-    return bool(re.search(r"^ +ok +cuda:0", report, re.MULTILINE))
+def doctor_report(tmp_path_factory):
+    return Penstock(tmp_path_factory.mktemp("doctor")).call("doctor").ok().out
+
+
+@pytest.fixture(scope="session")
+def has_gpu(doctor_report):
+    return bool(re.search(r"^ +ok +cuda:0", doctor_report, re.MULTILINE))
 
 
 @pytest.fixture(scope="session")

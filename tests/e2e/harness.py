@@ -237,6 +237,7 @@ class Penstock:
     def __init__(self, folder):
         self.folder = folder
         self.env = dict(os.environ)
+        self.device = DEVICE
         self.services = []
 
     def call(self, *arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE):
@@ -257,11 +258,12 @@ class Penstock:
         path.write_bytes(config.encode() if isinstance(config, str) else config)
         return path
 
-    def run(self, config, *options, device=DEVICE, **keywords):
-        path = self.write(config)
+    def run(self, config, *options, device=None, **keywords):
+        path, device = self.write(config), device or self.device
         return self.call("run", path, "--listen", "", "--device", device, *options, **keywords)
 
-    def start(self, config, *options, device=DEVICE, stdout=None, listen="127.0.0.1:0"):
+    def start(self, config, *options, device=None, stdout=None, listen="127.0.0.1:0"):
+        device = device or self.device
         command = [BINARY, "run", self.write(config), "--listen", listen, "--device", device]
         self.services.append(Service([*command, *options], self.folder, self.env, stdout))
         return self.services[-1]

@@ -4,15 +4,29 @@ import re
 
 import numpy as np
 import pytest
-from harness import Penstock, select, toml
+from harness import parse_records, select, toml
+
+RAW = {"type": "classify", "activation": "none", "top": 1000}
+TO_FILE = '\nsinks.out = {type = "jsonl", path = "out.jsonl", inputs = ["main.classify"]}'
+
+# Runs a test on the CPU device, and on the GPU if ONNX Runtime can use it.
+on_each_device = pytest.mark.parametrize("needs_onnx_runtime", ["cpu", "cuda"], indirect=True)
 
 
-@pytest.fixture(autouse=True, scope="module")
-def needs_onnx_runtime(tmp_path_factory):
-    """Import it into a module to skip that module's tests where the library is missing."""
-    report = Penstock(tmp_path_factory.mktemp("doctor")).call("doctor").ok().out
-    if not re.search(r"^ +ok +ONNX Runtime", report, re.MULTILINE):
+def has(report, subject):
+    return bool(re.search(f"^ +ok +{subject}", report, re.MULTILINE))
+
+
+@pytest.fixture(autouse=True)
+def needs_onnx_runtime(request, penstock, doctor_report):
+    """Import it into a module to skip what the library cannot run."""
+    if not has(doctor_report, "ONNX Runtime"):
         pytest.skip("no ONNX Runtime: run scripts/fetch-onnxruntime")
+    penstock.device = getattr(request, "param", "cpu")
+    if penstock.device == "cuda":
+        request.getfixturevalue("gpu")
+        if not has(doctor_report, "CUDA provider"):
+            pytest.skip(re.search("CUDA provider: .*", doctor_report)[0])
 
 
 def clip(path, frames):
@@ -59,3 +73,26 @@ def refusal(penstock, stages, source=None, **pipeline):
     result = penstock.call("validate", penstock.write(config(sources, stages, **pipeline)))
     assert result.status == 2, result.log
     return result.log
+
+
+def written(penstock):
+    """The records so far in the file of `TO_FILE`."""
+    out = penstock.folder / "out.jsonl"
+    return parse_records(out.read_text().rpartition("\n")[0]) if out.exists() else []
+
+
+def values(data):
+    """What the model gave, from a record of `RAW`."""
+    return [each["score"] for each in sorted(data["classes"], key=lambda c: int(c["label"]))]
+
+
+def levels(penstock, name, each):
+    frames = [np.full((16, 16), level) for level in each]
+    return {**clip(penstock.folder / f"{name}.y4m", frames), "ring_slots": 16}
+
+
+def samples(penstock, name, rows, form="f32le", **keys):
+    path = penstock.folder / f"{name}.raw"
+    np.transpose(rows).astype({"f32le": "<f4", "i16le": "<i2", "cf32le": "<c8"}[form]).tofile(path)
+    source = {"type": "samples", "uri": str(path), "format": form, "rate_hz": 1000}
+    return {**source, "channels": len(rows), **keys}

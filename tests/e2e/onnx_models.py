@@ -74,7 +74,9 @@ def finder(path, shape=("B", 3, "H", "W"), white=255.0, names=None):
     centres, sizes = [], []
     for across in (1, 2):
         line = graph.ReduceMax(bright, axes=[across], keepdims=0)
-        first = graph.cast(graph.ArgMax(line, axis=1))
+        # Falling, so that the answer does not hang on how a device breaks ties.
+        falling = graph.Mul(line, graph.Sub(1e4, graph.CumSum(line, 1)))
+        first = graph.cast(graph.ArgMax(falling, axis=1))
         end = graph.Add(graph.cast(graph.ArgMax(line, axis=1, select_last_index=1)), 1.0)
         centres.append(graph.Mul(graph.Add(first, end), 0.5))
         sizes.append(graph.Sub(end, first))
@@ -87,3 +89,8 @@ def means(path, shape, axes, dtype="f4", output="f4"):
     """Gives the means of its input over `axes`."""
     graph = Graph(shape, dtype)
     return graph.save(path, output, means=graph.ReduceMean(graph.cast("x"), axes=axes, keepdims=0))
+
+
+def echo(path, shape, dtype="f4"):
+    graph = Graph(shape, dtype)
+    return graph.save(path, out=graph.Flatten("x"))

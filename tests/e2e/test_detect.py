@@ -10,6 +10,7 @@ from model_runs import (
     clip,
     infer,
     needs_onnx_runtime,  # noqa: F401
+    on_each_device,
     preprocess,
     refusal,
     with_box,
@@ -72,6 +73,7 @@ def detect(penstock, outputs, **keys):
     return data
 
 
+@on_each_device
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_objects(penstock, name):
     data = detect(penstock, FORMATS[name], format=name.split(",")[0], labels=LABELS)
@@ -85,6 +87,7 @@ def test_ssd_with_a_name_for_the_background_and_four_columns_of_logits(penstock)
     assert objects(data) == [([0, 0, 200, 150], "c", round(e / (1 + e), 3))]
 
 
+@on_each_device
 def test_nonsense_is_no_object_and_suppresses_none(penstock):
     good = [0, 0, 50, 50, 0.5, 0]
     rows = [good]
@@ -110,6 +113,7 @@ def test_a_nan_does_not_hide_the_other_classes(penstock):
     assert objects(data) == [([0, 0, 100, 150], "1", 0.5)]
 
 
+@on_each_device
 def test_objects_past_the_limit_are_counted(penstock):
     rows = [[i % 200, i // 200, i % 200 + 1, i // 200 + 1, 0.3 + i / 1e5, 0] for i in range(20000)]
     data = detect(penstock, {"out": rows}, format="boxes")
@@ -118,6 +122,7 @@ def test_objects_past_the_limit_are_counted(penstock):
     assert scores == pytest.approx([row[4] for row in rows[:-301:-1]])
 
 
+@on_each_device
 def test_each_source_has_its_own_thresholds_and_classes(penstock):
     own = {
         "plain": {},
@@ -195,6 +200,7 @@ def test_refusals(penstock, shape, keys, complaint):
     assert complaint in refusal(penstock, stages(penstock, {"out": np.zeros(shape)}, **keys))
 
 
+@on_each_device
 def test_boxes_come_back_to_the_source_whatever_preprocess_did(penstock):
     upright = with_box(120, 80, 180, 160)
     whole = [120, 80, 180, 160]
@@ -235,6 +241,7 @@ def test_a_box_in_the_padding_is_no_object(penstock):
     assert objects(data) == [([0, 0, pytest.approx(200, abs=2), 150], "1", 0.8)]
 
 
+@on_each_device
 def test_the_example_counts_someone_who_stops_on_the_way(penstock):
     tops = [0] * 3 + list(range(0, 48, 4)) + [48] * 75 + list(range(48, 176, 4))
     frames = [with_box(140, top, 180, top + 60) for top in tops]

@@ -43,8 +43,6 @@ class Detect final : public DeviceStage {
             .result_bytes = sizeof(DetectResult)};
   }
 
-  void check_device(bool is_gpu) const override { refuse_gpu(is_gpu); }
-
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
     auto local = std::make_unique<Local>();
     local->geometry = context.input;
@@ -68,7 +66,7 @@ class Detect final : public DeviceStage {
 
   void enqueue(const Launch& launch) const override {
     launch.run(kernels::DetectArgs{table_of<kernels::DetectEntry>(launch), decoding_.head},
-               kernels::detect_cpu, nullptr);
+               kernels::detect_cpu, PENSTOCK_CUDA(kernels::detect_cuda));
   }
 
   void report(const Result& result, Emitter& emit) const override {

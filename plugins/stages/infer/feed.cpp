@@ -134,12 +134,10 @@ int Feed::rows_for(const kernels::SampleLayout& source) const {
       parts * source.channels, complex ? ", counting I and Q" : ""));
 }
 
-void Feed::write(const kernels::BlockEntry& item, int row, std::byte* to) const {
-  if (samples_) {
-    samples_to_tensor_cpu(item, row, *samples_, to);
-  } else {
-    std::copy_n(item.input, row_bytes_, to);
-  }
+kernels::FeedArgs Feed::feeding(const kernels::Batch& batch, std::byte* tensor,
+                                std::size_t tensor_rows) const {
+  return {batch, tensor, static_cast<int>(tensor_rows), row_bytes_,
+          samples_.value_or(kernels::SampleTensor{})};
 }
 
 }  // namespace penstock

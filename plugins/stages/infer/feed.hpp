@@ -22,8 +22,8 @@ class Feed {
   /// the model takes neither.
   int rows_for(const kernels::SampleLayout& source) const;
 
-  /// Of a picture's entry it reads only `input`.
-  void write(const kernels::BlockEntry& item, int row, std::byte* to) const;
+  kernels::FeedArgs feeding(const kernels::Batch& batch, std::byte* tensor,
+                            std::size_t tensor_rows) const;
 
  private:
   void fit_picture(const Model::Port& port, const Shape& given);

@@ -13,17 +13,6 @@ namespace {
 constexpr std::array kTypes{ort::Type::u8,  ort::Type::i8,  ort::Type::i32, ort::Type::i64,
                             ort::Type::f16, ort::Type::f32, ort::Type::f64};
 
-/// Never released: that would have to come after the last session and before the library's own
-/// destructors. Its errors reach us with each call, so it need not log them.
-const ort::Env* environment() {
-  static const ort::Env* const env = [] {
-    const auto* made = ort::get<ort::Env*>(ort::kCreateEnv, ort::kLogOnlyFatal, "penstock");
-    ort::kDisableTelemetryEvents(made);
-    return made;
-  }();
-  return env;
-}
-
 ort::Allocator* allocator() {
   return ort::get<ort::Allocator*>(ort::kGetAllocatorWithDefaultOptions);
 }
@@ -48,7 +37,13 @@ std::optional<Model::Port> port_of(const std::string& name, const ort::TypeInfo*
   const auto known =
       std::ranges::find(kTypes, ort::get<ort::Type>(ort::kGetTensorElementType, tensor));
   if (known == kTypes.end()) return std::nullopt;
-  return Model::Port{name, static_cast<kernels::Number>(known - kTypes.begin()), dims_of(tensor)};
+  const Dims dims = dims_of(tensor);
+  std::vector<const char*> names(dims.size());
+  ort::kGetSymbolicDimensions(tensor, names.data(), names.size());
+  return Model::Port{name,
+                     static_cast<kernels::Number>(known - kTypes.begin()),
+                     dims,
+                     {names.begin(), names.end()}};
 }
 
 }  // namespace
@@ -61,12 +56,23 @@ std::string describe(const Dims& dims) {
   return concat('[', text, ']');
 }
 
-Model::Model(const std::string& path, int threads) {
-  const ort::Env* env = environment();
+ort::Owned<ort::Value> tensor_at(std::byte* data, const ort::MemoryInfo& memory,
+                                 kernels::Number number, const Dims& dims) {
+  std::size_t bytes = number_bytes(number);
+  for (const std::int64_t size : dims) bytes *= size;
+  return ort::make<ort::Value>(ort::kCreateTensorWithDataAsOrtValue, &memory, data, bytes,
+                               dims.data(), dims.size(),
+                               kTypes.at(static_cast<std::size_t>(number)));
+}
+
+Model::Model(const std::string& path, int threads,
+             const std::function<void(ort::SessionOptions*)>& adjust) {
+  const ort::Env* env = ort::environment();
   const auto options = ort::make<ort::SessionOptions>(ort::kCreateSessionOptions);
   ort::kSetIntraOpNumThreads(options.get(), threads);
   // Threads that spin between runs would take their cores from the decoders.
   ort::kAddSessionConfigEntry(options.get(), "session.intra_op.allow_spinning", "0");
+  if (adjust) adjust(options.get());
   memory_ = ort::make<ort::MemoryInfo>(ort::kCreateCpuMemoryInfo, ort::kPlainAllocator,
                                        ort::kDefaultMemory);
   session_ = ort::make<ort::Session>(ort::kCreateSession, env, path.c_str(), options.get());
@@ -105,18 +111,21 @@ std::string Model::metadata(const char* key) const {
       ort::get<char*>(ort::kModelMetadataLookupCustomMetadataMap, all.get(), allocator(), key));
 }
 
-std::vector<Model::Output> Model::run(std::span<std::byte> input, const Dims& dims) const {
-  const auto tensor = ort::make<ort::Value>(ort::kCreateTensorWithDataAsOrtValue, memory_.get(),
-                                            input.data(), input.size(), dims.data(), dims.size(),
-                                            kTypes.at(static_cast<std::size_t>(input_.number)));
+void Model::run(const ort::Value& input, std::span<ort::Value*> outputs,
+                const ort::RunOptions* options) const {
   const char* input_name = input_.name.c_str();
-  const ort::Value* input_value = tensor.get();
+  const ort::Value* input_value = &input;
   std::vector<const char*> names;
+  names.reserve(outputs_.size());
   for (const Port& port : outputs_) names.push_back(port.name.c_str());
-  std::vector<ort::Value*> values(names.size());
-  std::vector<Output> outputs(names.size());
-  ort::kRun(session_.get(), nullptr, &input_name, &input_value, 1, names.data(), names.size(),
-            values.data());
+  ort::kRun(session_.get(), options, &input_name, &input_value, 1, names.data(), names.size(),
+            outputs.data());
+}
+
+std::vector<Model::Output> Model::run(std::byte* input, const Dims& dims) const {
+  std::vector<ort::Value*> values(outputs_.size());
+  std::vector<Output> outputs(outputs_.size());
+  run(*tensor_at(input, *memory_, input_.number, dims), values, nullptr);
   for (std::size_t index = 0; index < values.size(); ++index) {
     outputs[index].owner.reset(values[index]);
   }

@@ -72,6 +72,17 @@ const Library& library() {
   return loaded;
 }
 
+/// Never released: that would have to come after the last session and before the library's own
+/// destructors. Its errors reach us with each call, so it need not log them.
+const Env* environment() {
+  static const Env* const env = [] {
+    const auto* made = get<Env*>(kCreateEnv, kLogOnlyFatal, "penstock");
+    kDisableTelemetryEvents(made);
+    return made;
+  }();
+  return env;
+}
+
 void check(Status* status) {
   if (!status) return;
   const Owned<Status> owned(status);

@@ -4,7 +4,6 @@
 #include <functional>
 #include <numeric>
 #include <span>
-#include <stdexcept>
 #include <string>
 
 #include "kernels/detect/scores.hpp"
@@ -34,13 +33,6 @@ inline kernels::Activation activation_of(const Setting& params) {
   const std::string& name = params["activation"].text();
   if (name == "auto") return automatic;
   return name == "none" ? none : name == "sigmoid" ? sigmoid : softmax;
-}
-
-/// These stages have no CUDA twins.
-inline void refuse_gpu(bool is_gpu) {
-  if (!is_gpu) return;
-  throw std::runtime_error(
-      "models run on the CPU only in this release; set device = \"cpu\" on this pipeline");
 }
 
 }  // namespace penstock

@@ -5,20 +5,20 @@
 #include <mutex>
 #include <string>
 
-#include "plugins/stages/infer/runner.hpp"
+#include "plugins/stages/infer/fitted_model.hpp"
 
 namespace penstock {
 
 /// Shares a model among the stages that want it at the same time. A stage is made again to check
 /// each source's overrides and at each reload, and a load may take seconds.
-class RunnerCache {
+class ModelCache {
  public:
-  /// Any thread. A file that has changed is loaded anew. Throws as `Runner` does.
-  std::shared_ptr<const Runner> open(const std::string& path, int threads, const Shape& input);
+  /// Any thread. A file that has changed is loaded anew. Throws as `FittedModel` does.
+  std::shared_ptr<const FittedModel> open(const std::string& path, int threads, const Shape& input);
 
  private:
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<const Runner>> runners_;
+  std::map<std::string, std::weak_ptr<const FittedModel>> models_;
 };
 
 }  // namespace penstock

@@ -1,4 +1,4 @@
-#include "plugins/stages/infer/runner_cache.hpp"
+#include "plugins/stages/infer/model_cache.hpp"
 
 #include <sys/stat.h>
 
@@ -25,14 +25,14 @@ std::string identity_of(const std::string& path) {
 
 }  // namespace
 
-std::shared_ptr<const Runner> RunnerCache::open(const std::string& path, int threads,
-                                                const Shape& input) {
+std::shared_ptr<const FittedModel> ModelCache::open(const std::string& path, int threads,
+                                                    const Shape& input) {
   const std::string key = concat(identity_of(path), ' ', threads, ' ', describe(input));
   const std::lock_guard lock(mutex_);
-  std::erase_if(runners_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<const Runner> runner = runners_[key].lock();
-  if (!runner) runners_[key] = runner = std::make_shared<const Runner>(path, threads, input);
-  return runner;
+  std::erase_if(models_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<const FittedModel> model = models_[key].lock();
+  if (!model) models_[key] = model = std::make_shared<const FittedModel>(path, threads, input);
+  return model;
 }
 
 }  // namespace penstock
