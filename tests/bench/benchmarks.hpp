@@ -8,6 +8,7 @@ namespace penstock::bench {
 
 Figures raw_video(const Context& context);
 Figures latency(const Context& context);
+Figures detect(const Context& context);
 Figures spectrum(const Context& context);
 Figures udp(const Context& context);
 Figures idle(const Context& context);

@@ -26,6 +26,7 @@ const std::vector<Benchmark> kBenchmarks{
     {"latency", latency, false},
     {"priority", PENSTOCK_CUDA(priority), true},
     {"metrics_cost", PENSTOCK_CUDA(metrics_cost), true},
+    {"detect", detect, false},
     {"spectrum", spectrum, false},
     {"udp", udp, false},
     {"idle", idle, false},
@@ -91,6 +92,12 @@ int run(int argc, char** argv) {
   app.add_option("--npp", context.npp_peer,
                  "The NPP peer for preprocess, as scripts/gpu-bench builds it")
       ->check(CLI::ExistingFile);
+  app.add_option("--model", context.model, "For detect: a yolov8 ONNX file in place of its own")
+      ->check(CLI::ExistingFile);
+  app.add_option("--lanes", context.lanes, "For detect: the pipeline's lanes")
+      ->check(CLI::Range(1, 32));
+  app.add_option("--max-batch", context.max_batch, "For detect: the pipeline's max_batch")
+      ->check(CLI::Range(1, 256));
   app.add_flag("--flood-on-request", floods)->group("");
   try {
     app.parse(argc, argv);

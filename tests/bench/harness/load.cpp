@@ -118,6 +118,7 @@ Load::Load(const Context& context, Runtime& runtime, LoadSpec spec)
   for (const auto& node : graph.nodes) {
     if (!node.is_read) sink.inputs.emplace(spec_.options.name, node.name);
   }
+  for (const std::string& stage : spec_.also_checks) sink.inputs.emplace(spec_.options.name, stage);
   records_per_item_ = sink.inputs.size();
   runtime.add_sink(sink, std::make_unique<CheckingSink>(*this));
   if (spec_.also_to) runtime.add_sink(sink, spec_.also_to());

@@ -21,6 +21,8 @@ struct LoadSpec {
   std::uint32_t block = 0;  ///< For samples.
   std::vector<test::StageEntry> stages;
   PipelineOptions options;
+  /// Stages whose records are checked although another reads them.
+  std::vector<std::string> also_checks;
   /// On the sink's thread, for every record: whether it is right for this one of the inputs.
   std::function<bool(const Record&, std::size_t input)> is_right;
   /// A further sink for the same records.

@@ -16,6 +16,10 @@ struct Context {
   Registry registry;
   int repeats = 5;
   std::string npp_peer;
+  // For `detect`. Each is chosen for the device unless it is set.
+  std::string model;
+  std::uint32_t lanes = 0;
+  std::uint32_t max_batch = 0;
 };
 
 using Figures = std::map<std::string, double>;
