@@ -44,7 +44,7 @@ Subject choose_model(const Context& context, const ScratchFolder& folder) {
 
 bool has_known_objects(Value objects, Point block) {
   const auto is_on_block = [&](Value object) {
-    const auto edge = [&](std::size_t k) { return object["box"].at(k).real(); };
+    const auto edge = [&](std::size_t k) { return object["box"].at(k).number(); };
     return object["label"].text() == "0" && edge(0) < block.x && block.x < edge(2) &&
            edge(1) < block.y && block.y < edge(3);
   };
