@@ -28,7 +28,7 @@ target_sources(penstock_plugins PRIVATE
 penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/records nlohmann_json::nlohmann_json)
 penstock_plugin(sources/samples)
-penstock_plugin(sources/video PkgConfig::GStreamer)
+penstock_plugin(sources/video PkgConfig::GStreamer ${CMAKE_DL_LIBS})
 
 target_sources(penstock_plugins PRIVATE field_path.cpp)
 

@@ -27,5 +27,6 @@ penstock_tests(plugins test-harness penstock_plugins penstock_opencv PkgConfig::
 
 penstock_tests(service penstock_service)
 
+add_subdirectory(nvdec)
 add_subdirectory(bench)
 add_subdirectory(fuzz)

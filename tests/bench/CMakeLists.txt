@@ -6,4 +6,4 @@ list(FILTER sources EXCLUDE REGEX "/peers/")
 add_executable(penstock-bench ${sources})
 target_link_libraries(penstock-bench PRIVATE
   test-stage-list penstock_service penstock_plugins penstock_opencv nlohmann_json::nlohmann_json
-  PkgConfig::CLI11 ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+  PkgConfig::CLI11 PkgConfig::GStreamer ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)

@@ -7,6 +7,7 @@
 namespace penstock::bench {
 
 Figures raw_video(const Context& context);
+Figures cameras(const Context& context);
 Figures latency(const Context& context);
 Figures detect(const Context& context);
 Figures spectrum(const Context& context);

@@ -21,6 +21,7 @@ struct Benchmark {
 
 const std::vector<Benchmark> kBenchmarks{
     {"raw_video", raw_video, false},
+    {"cameras", cameras, false},
     {"small_jobs", PENSTOCK_CUDA(small_jobs), true},
     {"preprocess", PENSTOCK_CUDA(preprocess), true},
     {"latency", latency, false},
@@ -89,6 +90,8 @@ int run(int argc, char** argv) {
   app.add_option("--repeats", context.repeats, "How many repeats each median is of")
       ->check(CLI::Range(1, 100))
       ->capture_default_str();
+  app.add_option("--cameras", context.cameras, "How many: 160 on a GPU, and 2 on the CPU")
+      ->check(CLI::Range(1, 1000));
   app.add_option("--npp", context.npp_peer,
                  "The NPP peer for preprocess, as scripts/gpu-bench builds it")
       ->check(CLI::ExistingFile);

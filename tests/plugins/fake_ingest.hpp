@@ -54,6 +54,7 @@ class FakeIngest final : public Ingest {
   void tap(const std::shared_ptr<const Packet>& packet) override {
     taps.push_back({packet, commits.size()});
   }
+  std::optional<int> gpu() const override { return cuda_index; }
   void restart() override { restarted_ = true; }
   void set_live() override { live = true; }
   void report(SourceState /*state*/, std::string /*detail*/) override {}
@@ -79,6 +80,7 @@ class FakeIngest final : public Ingest {
 
   std::size_t max_slot_bytes = std::numeric_limits<std::size_t>::max();
   std::uint32_t block_samples = 0;
+  std::optional<int> cuda_index;
   bool keep_slots = false;
   bool records_packets = false;
   /// Returns false to close the ring.

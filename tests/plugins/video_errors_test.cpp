@@ -102,7 +102,7 @@ TEST_F(Video, BadInputNamesItsCause) {
   }
   FakeIngest ingest;
   EXPECT_TRUE(begins(play({{"launch", frames(1)}, {"decode", "hardware"}}, ingest),
-                     "unsupported: this build has no hardware decoding"));
+                     R"(unsupported: decode is "hardware", but its pipeline runs on the CPU)"));
 }
 
 TEST_F(Video, ATruncatedFileGivesWhatItHasAndThenFails) {

@@ -15,6 +15,9 @@ namespace penstock::gst {
 /// leave the pipeline waiting for ever. For an element that is in its bin, and not yet running.
 void send_errors_to(GstElement* pipeline, GstElement* element);
 
+/// Most decoders only stop the flow when they fail, and the error is then posted further up.
+bool may_come_from_decoder(GstMessage* error);
+
 /// Reads the messages of one pipeline, and says in the user's terms why it failed.
 class BusErrors {
  public:

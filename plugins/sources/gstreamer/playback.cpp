@@ -248,7 +248,8 @@ void Playback::set_up_rtsp(GstElement* rtsp) {
 
 void Playback::set_up_element(GstElement* element) {
   const std::string_view factory = factory_of(element);
-  set_default(element, "force-sw-decoders", "true");
+  if (!choose_decoders_) set_default(element, "force-sw-decoders", "true");
+  if (choose_decoders_ && factory == "decodebin") choose_decoders_(element);
   if (factory == "uridecodebin") {
     connect<GstElement*>(element, "source-setup",
                          [this](GstElement* source) { set_up_source(source); });
@@ -304,7 +305,7 @@ void Playback::set_up_decoder(GstElement* decoder) {
   if (live_) set_default(decoder, "output-corrupt", "false");
   const unsigned threads = std::min(std::thread::hardware_concurrency(), kMaxDecoderThreads);
   set_default(decoder, "max-threads", std::to_string(threads));
-  if (on_decoder_) on_decoder_(decoder);
+  for (const ElementCallback& callback : on_decoder_) callback(decoder);
   if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
     // A video decoder keeps its pictures, to predict later ones from. Either it decodes in a slot
     // and GStreamer copies that, which the allocator counts, or it copies into the slot itself.
@@ -351,7 +352,10 @@ bool Playback::play() {
     if (!input_.path.empty()) check_not_truncated(input_.path);
     if (!input_.path.empty() && !progress_.has_consumed()) explain_if_wav(input_.path);
     // A camera may close before its first keyframe, which a decoder takes for an error.
-    if (error && !(live_ && decoder_saw_end_)) throw SourceError(*error);
+    if (error && !(live_ && decoder_saw_end_)) {
+      may_be_decoder_fault_ = may_come_from_decoder(message.get());
+      throw SourceError(*error);
+    }
     if (!progress_.has_consumed() && !live_) throw errors.nothing_found();
     return true;
   }

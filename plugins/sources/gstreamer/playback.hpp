@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/bus_errors.hpp"
@@ -35,10 +36,12 @@ struct Media {
 class Playback {
  public:
   using Probe = std::function<GstPadProbeReturn(GstPadProbeInfo*)>;
+  using ElementCallback = std::function<void(GstElement*)>;
 
   /// Starts GStreamer. The arguments outlive it.
   Playback(const Input& input, const Media& media, Ingest& ingest);
 
+  GstElement* pipeline() const { return pipeline_.get(); }
   /// Adds an element, which the pipeline owns.
   GstElement* add(const char* factory);
   /// After a probe has thrown, or once the playback is ending, what it would see is dropped.
@@ -47,8 +50,10 @@ class Playback {
   /// false to end the playback.
   void consume(GstPad* pad, std::function<bool(GstBuffer*)> callback);
 
-  /// `callback` gets each decoder of the media, before that sees any data.
-  void on_decoder(std::function<void(GstElement*)> callback) { on_decoder_ = std::move(callback); }
+  /// Each `callback`, in turn, gets each decoder of the media before that sees any data.
+  void on_decoder(ElementCallback callback) { on_decoder_.push_back(std::move(callback)); }
+  /// Without this, only software decodes. `choose` gets each `decodebin` before it starts.
+  void allow_hardware(ElementCallback choose) { choose_decoders_ = std::move(choose); }
 
   /// Unlike the others, `callback` runs on the thread of `run`, several times a second.
   void tick(std::function<void()> callback) { on_tick_ = std::move(callback); }
@@ -59,6 +64,9 @@ class Playback {
 
   /// Ends `run` with the exception being handled, from any thread. The first one counts.
   void fail() noexcept;
+
+  /// After `run` has thrown: whether another decoder might have gone on.
+  bool may_be_decoder_fault() const { return may_be_decoder_fault_; }
 
   /// Known before the first buffer.
   bool is_live() const { return live_; }
@@ -94,14 +102,18 @@ class Playback {
   std::optional<DescriptorShare> descriptors_;
   std::optional<Server> server_;
   OpenFile pipe_;
-  std::function<void(GstElement*)> on_decoder_;
+  std::vector<ElementCallback> on_decoder_;
+  ElementCallback choose_decoders_;
   std::function<void()> on_tick_;
 
   Progress progress_;
   std::atomic<bool> live_ = false;
   std::atomic<bool> lacks_track_ = false;
   std::atomic<bool> decoder_saw_end_ = false;
-  bool told_of_wait_ = false;  ///< Of the thread of `run`.
+  // Of the thread of `run`.
+  bool told_of_wait_ = false;
+  bool may_be_decoder_fault_ = false;
+
   std::stop_source ending_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

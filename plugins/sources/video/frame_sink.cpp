@@ -6,6 +6,7 @@
 #include "pipeline/api/clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
+#include "plugins/sources/video/nvdec.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -26,10 +27,12 @@ std::optional<std::uint64_t> RateLimit::take(const Timeline::Place& place) {
   return period - std::exchange(last_period_, period) - 1;
 }
 
-FrameSink::FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule)
+FrameSink::FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule,
+                     const CudaContext* gpu)
     : playback_(playback),
       ingest_(ingest),
       schedule_(schedule),
+      gpu_(gpu),
       allocator_(make_slot_allocator(ingest, playback)),
       convert_(playback.add("videoconvert")) {
   schedule.timeline.refuse_leaps();
@@ -38,6 +41,7 @@ FrameSink::FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule
   g_object_set(sink, "async", FALSE, "sync", FALSE, nullptr);
   gst_element_link(convert_, sink);
 
+  if (gpu) admit_cuda_frames(playback, pad_of(convert_, "sink").get());
   const Handle<GstPad> pad = pad_of(sink, "sink");
   playback.probe(pad_of(convert_, "sink").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
                  [this](GstPadProbeInfo* info) {
@@ -111,6 +115,8 @@ void FrameSink::offer_pool(GstQuery* query) {
 }
 
 bool FrameSink::take(GstBuffer* buffer) {
+  if (++frames_seen_ <= schedule_.frames_taken) return true;
+  schedule_.frames_taken = frames_seen_;
   const std::optional<Origin> origin = origin_of(buffer);
   PacketLedger* packets = origin ? &ledger(origin->ledger) : nullptr;
   std::optional<std::int64_t> stamp_ns = stamp_of(buffer, segment_);
@@ -172,7 +178,11 @@ void FrameSink::report_losses(std::uint64_t room) {
 
 bool FrameSink::commit(GstBuffer* buffer, const Timeline::Place& place) {
   Item item{.pts_ns = place.pts_ns, .time_ns = place.time_ns};
-  if (locate_planes(pinned_bytes(buffer), info_, gst_buffer_get_video_meta(buffer), item)) {
+  const GstVideoMeta* meta = gst_buffer_get_video_meta(buffer);
+  if (gpu_ && locate_planes(gpu_->device_bytes(buffer), info_, meta, item)) {
+    item.slot = gpu_->hold(buffer, gate_.held());
+    item.on_device = true;
+  } else if (locate_planes(pinned_bytes(buffer), info_, meta, item)) {
     item.slot = hold(buffer, gate_.held());
   } else {
     const Handle<GstBuffer> copy = copy_to_slot(buffer);

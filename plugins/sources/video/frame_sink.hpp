@@ -12,6 +12,7 @@
 #include "plugins/sources/gstreamer/playback.hpp"
 #include "plugins/sources/timeline.hpp"
 #include "plugins/sources/video/burst_gate.hpp"
+#include "plugins/sources/video/cuda_context.hpp"
 #include "plugins/sources/video/frame_format.hpp"
 #include "plugins/sources/video/packet_ledger.hpp"
 
@@ -36,6 +37,8 @@ struct FrameSchedule {
   Timeline timeline;
   RateLimit rate_limit;
   int rotate_degrees = 0;
+  /// Of the file's present pass. A playback that takes over from a failed one passes over as many.
+  std::uint64_t frames_taken = 0;
 };
 
 /// The end of a playback's pipeline: converts what needs it, lends slots to whichever element
@@ -43,7 +46,8 @@ struct FrameSchedule {
 /// decoder back. It must last until the playback's `run` has returned.
 class FrameSink {
  public:
-  FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule);
+  /// Frames in the memory of `gpu`, which may be null, are committed where they lie.
+  FrameSink(Playback& playback, Ingest& ingest, FrameSchedule& schedule, const CudaContext* gpu);
   FrameSink(const FrameSink&) = delete;
   FrameSink& operator=(const FrameSink&) = delete;
 
@@ -67,6 +71,7 @@ class FrameSink {
   Playback& playback_;
   Ingest& ingest_;
   FrameSchedule& schedule_;
+  const CudaContext* gpu_;
   Handle<GstAllocator> allocator_;
   GstElement* convert_;
   /// The input's, once known, which a conversion keeps to. Left to itself, `videoconvert` turns
@@ -77,6 +82,7 @@ class FrameSink {
   std::deque<PacketLedger> ledgers_;  ///< One for each decoder that the playback has had.
 
   // The streaming thread's.
+  std::uint64_t frames_seen_ = 0;
   GstSegment segment_{};
   GstVideoInfo info_{};
   FrameFormat format_;

@@ -2,7 +2,9 @@
 
 #include "pipeline/api/registry.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/video/decoder_choice.hpp"
 #include "plugins/sources/video/frame_sink.hpp"
+#include "plugins/sources/video/nvdec.hpp"
 
 namespace penstock {
 namespace {
@@ -22,33 +24,48 @@ class VideoSource final : public Source {
         schedule_{Timeline(params),
                   gst::RateLimit(params["max_fps"].is_set() ? params["max_fps"].real() : 0),
                   static_cast<int>(params["rotate"].integer())},
-        needs_hardware_(params["decode"].text() == "hardware") {}
+        decoders_(params["decode"].text()) {}
 
   void run(Ingest& ingest, std::stop_token stop) override {
-    if (needs_hardware_) {
-      throw SourceError(
-          SourceState::unsupported,
-          R"(this build has no hardware decoding; set decode to "auto" or "software")");
-    }
-    for (bool again = true; again;) {
-      gst::Playback playback(input_, kVideo, ingest);
-      gst::FrameSink sink(playback, ingest, schedule_);
-      schedule_.timeline.open();
-      again = playback.run(sink.first(), stop) && input_.loop && !playback.is_live();
+    schedule_.frames_taken = 0;
+    while (play(ingest, stop)) {
     }
   }
 
  private:
+  /// Returns whether another playback follows.
+  bool play(Ingest& ingest, const std::stop_token& stop) {
+    gst::Playback playback(input_, kVideo, ingest);
+    gst::FrameSink sink(playback, ingest, schedule_, decoders_.set_up(playback, ingest));
+    schedule_.timeline.open();
+    try {
+      const bool ended = playback.run(sink.first(), stop);
+      schedule_.frames_taken = 0;
+      return ended && input_.loop && !playback.is_live();
+    } catch (const SourceError& error) {
+      const bool can_go_on = playback.is_live() || input_.can_rewind();
+      if (!can_go_on || !decoders_.falls_back(playback, ingest, error)) throw;
+      if (playback.is_live()) schedule_.frames_taken = 0;
+      return true;
+    }
+  }
+
   gst::Input input_;
   gst::FrameSchedule schedule_;
-  bool needs_hardware_;
+  gst::DecoderChoice decoders_;
 };
+
+std::vector<Finding> diagnose() {
+  std::vector<Finding> findings = gst::diagnose();
+  if (findings.front().present) findings.push_back(gst::diagnose_nvdec());
+  return findings;
+}
 
 std::vector<Param> video_params() {
   std::vector<Param> params = gst::input_params();
   params.push_back(Param::choice("decode",
-                                 "Where to decode. auto decodes in software; hardware fails the "
-                                 "source, since this build has no hardware decoding.",
+                                 "Where to decode. auto uses the pipeline's GPU if that can, and "
+                                 "else software; hardware fails the source instead.",
                                  {"auto", "hardware", "software"})
                        .preset("auto"));
   params.push_back(
@@ -74,7 +91,7 @@ void add_video(Registry& registry) {
       .params = video_params(),
       .gives = Kind::video,
       .make = [](const Setting& params) { return std::make_unique<VideoSource>(params); },
-      .diagnose = gst::diagnose,
+      .diagnose = diagnose,
   });
 }
 

@@ -31,6 +31,8 @@ std::vector<std::uint8_t> draw(std::size_t frame) {
   return bytes;
 }
 
+}  // namespace
+
 bool has_box_on_block(const Record& record, std::size_t input) {
   // The block's place in the first frame is learnt as background, so nothing is owed there.
   if (input % kSceneFrames == 0) return record.data["width"].integer() == kSceneWidth;
@@ -42,8 +44,6 @@ bool has_box_on_block(const Record& record, std::size_t input) {
            edge(3) - edge(1) < 2 * std::int64_t{kBlockSide};
   });
 }
-
-}  // namespace
 
 Point block_centre(std::size_t input) {
   return {150 + 230 * static_cast<int>(input % kSceneFrames), kSceneHeight / 2};
@@ -68,11 +68,15 @@ LoadSpec scene_load(const Inputs& scene) {
       .planes = {.offset = {0, kSceneWidth * kSceneHeight}, .pitch = {kSceneWidth, kSceneWidth}}};
 }
 
+std::vector<test::StageEntry> motion_stages() {
+  return {{"preprocess",
+           {{"width", 640}, {"height", 360}, {"color", "gray"}, {"interpolation", "area"}}},
+          {"motion"}};
+}
+
 LoadSpec motion_load(const Inputs& scene, PipelineOptions options) {
   LoadSpec spec = scene_load(scene);
-  spec.stages = {{"preprocess",
-                  {{"width", 640}, {"height", 360}, {"color", "gray"}, {"interpolation", "area"}}},
-                 {"motion"}};
+  spec.stages = motion_stages();
   spec.options = std::move(options);
   spec.is_right = has_box_on_block;
   return spec;

@@ -30,7 +30,10 @@ Inputs make_scene(const Context& context, MemoryKind kind, std::uint32_t sources
 /// With no stages yet.
 LoadSpec scene_load(const Inputs& scene);
 
-/// `preprocess` by area to 640×360 grey, then `motion`, which must put a box on the block.
+/// `preprocess` by area to 640×360 grey, then `motion`.
+std::vector<test::StageEntry> motion_stages();
+/// What those stages must give for that input.
+bool has_box_on_block(const Record& record, std::size_t input);
 LoadSpec motion_load(const Inputs& scene, PipelineOptions options = {});
 
 }  // namespace penstock::bench

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Context {
   std::shared_ptr<Device> device;
   Registry registry;
   int repeats = 5;
+  std::optional<std::size_t> cameras;
   std::string npp_peer;
   // For `detect`. Each is chosen for the device unless it is set.
   std::string model;

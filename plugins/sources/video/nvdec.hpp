@@ -1,0 +1,32 @@
+#pragma once
+
+#include <gst/gst.h>
+
+#include <vector>
+
+#include "pipeline/api/registry.hpp"
+#include "plugins/sources/gstreamer/playback.hpp"
+
+// GStreamer's decoders for NVIDIA's hardware, and how they get into a pipeline.
+
+namespace penstock::gst {
+
+/// What to do if there are none.
+inline constexpr const char* kHowToGetNvdec =
+    "install gstreamer1.0-plugins-bad and the driver's libnvcuvid (in a container, ask for the "
+    "video capability), then delete GStreamer's cache";
+
+/// Of this GPU. They last as long as the process. GStreamer must have started.
+const std::vector<GstElementFactory*>& nvdec_decoders(int gpu);
+
+/// Makes the `decodebin` try this GPU's decoders before software ones, and no other hardware.
+void prefer_nvdec(GstElement* decodebin, int gpu);
+
+/// Lets frames in CUDA memory through `pad`, of an element that knows only host memory. If it
+/// passes them on untouched they stay on the GPU, and if it converts them, it downloads them.
+void admit_cuda_frames(Playback& playback, GstPad* pad);
+
+/// Of the first GPU.
+Finding diagnose_nvdec();
+
+}  // namespace penstock::gst

@@ -1,0 +1,86 @@
+#include "tests/bench/cameras/fleet.hpp"
+
+#include <cmath>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "tests/bench/cameras/clip.hpp"
+#include "tests/bench/harness/scene.hpp"
+#include "tests/plugins/make_plugin.hpp"
+
+namespace penstock::bench {
+
+class Fleet::CheckingSink final : public Sink {
+ public:
+  CheckingSink(Fleet& fleet, Take take) : fleet_(fleet), take_(std::move(take)) {}
+
+  std::size_t write(std::span<const Record> records) override {
+    for (const Record& record : records) {
+      const std::int64_t frame = std::llround(to_seconds(record.pts_ns) * kClipFps);
+      if (!has_box_on_block(record, frame)) ++fleet_.wrong_;
+      if (take_) take_(std::stoul(record.source->name), frame);
+    }
+    return records.size();
+  }
+
+ private:
+  Fleet& fleet_;
+  Take take_;
+};
+
+Fleet::Fleet(const Context& context, const std::vector<Setting::Table>& sources, Take take) {
+  runtime_.add_sink({.name = "bench", .inputs = {{"bench", "motion"}}},
+                    std::make_unique<CheckingSink>(*this, std::move(take)));
+  Pipeline& pipeline = runtime_.add_pipeline(
+      {.name = "bench"},
+      test::build_graph(context.registry, {.kind = Kind::video}, motion_stages()), context.device);
+  for (const Setting::Table& params : sources) {
+    attachments_.push_back(
+        pipeline.attach({.info = {.name = std::to_string(attachments_.size()), .type = "video"}}));
+    threads_.emplace_back([source = make_plugin(context.registry.sources().at("video"), params),
+                           &attachment = *attachments_.back()](const std::stop_token& stop) {
+      try {
+        source->run(attachment, stop);
+        attachment.detach(SourceState::ended, "it has ended");
+      } catch (const SourceError& error) {
+        attachment.detach(error.state, error.what());
+      }
+    });
+  }
+  wait_for_all(sources.size(), [this](std::size_t source) {
+    const SourceStats stats = attachments_[source]->stats();
+    return stats.processed > 0 || stats.state > SourceState::up;
+  });
+}
+
+Fleet::~Fleet() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+  threads_.clear();
+  runtime_.drain(std::chrono::seconds(10));
+}
+
+std::uint64_t Fleet::processed() const {
+  std::uint64_t sum = 0;
+  for (const auto& attachment : attachments_) sum += attachment->stats().processed;
+  return sum;
+}
+
+void Fleet::check() const {
+  for (const auto& attachment : attachments_) {
+    if (const SourceStats stats = attachment->stats(); stats.state != SourceState::up) {
+      throw std::runtime_error(concat("source ", attachment->info().name, ": ", stats.detail));
+    }
+  }
+  if (wrong_ > 0) throw std::runtime_error(concat(wrong_.load(), " records were wrong"));
+}
+
+void wait_for_all(std::size_t count, const std::function<bool(std::size_t)>& is_up) {
+  const std::int64_t deadline_ns = steady_ns() + 120 * kNsPerSecond;
+  for (std::size_t index = 0; index < count; ++index) {
+    for (; !is_up(index); sleep_s(0.01)) {
+      if (steady_ns() > deadline_ns) throw std::runtime_error(concat(index, " did not start"));
+    }
+  }
+}
+
+}  // namespace penstock::bench

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "pipeline/runtime/runtime.hpp"
+#include "tests/bench/harness/trials.hpp"
+
+namespace penstock::bench {
+
+/// Real `video` sources, named 0, 1 and so on, through the stages of `motion_load`.
+class Fleet {
+ public:
+  /// On the sink's thread, for each record, with the number of its frame by `pts`.
+  using Take = std::function<void(std::size_t source, std::int64_t frame)>;
+
+  /// Returns once every source has had a frame processed.
+  Fleet(const Context& context, const std::vector<Setting::Table>& sources, Take take);
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+  ~Fleet();
+
+  std::uint64_t processed() const;
+  /// Throws if a source has failed, or a record has had no box on the scene's block.
+  void check() const;
+
+ private:
+  class CheckingSink;
+
+  std::atomic<std::uint64_t> wrong_ = 0;
+  Runtime runtime_{{}};
+  std::vector<std::shared_ptr<Attachment>> attachments_;
+  std::vector<std::jthread> threads_;
+};
+
+/// Throws after two minutes.
+void wait_for_all(std::size_t count, const std::function<bool(std::size_t)>& is_up);
+
+}  // namespace penstock::bench
