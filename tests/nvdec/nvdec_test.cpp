@@ -89,9 +89,13 @@ TEST_F(Nvdec, FramesThatOutlastTheirDecoderAreFreedOnAnotherThread) {
 }
 
 TEST_F(Nvdec, DeepPicturesAreConvertedIntoSlots) {
-  const std::string file = record("a.mkv", h264(3, "I420_10LE") + " ! matroskamux");
-  ASSERT_EQ(play({{"uri", file}, {"decode", "hardware"}}, ingest_), "");
+  // GStreamer offers deep profiles of other codecs only, which the mock lacks.
+  const std::string launch =
+      concat("filesrc location=", record("a.mkv", h264(3, "I420_10LE") + " ! matroskamux"),
+             " ! matroskademux ! capssetter caps=video/x-h264,profile=high ! nvh264sldec");
+  ASSERT_EQ(play({{"launch", launch}}, ingest_), "");
   EXPECT_EQ(places(), "sss");
+  EXPECT_EQ(ingest_.copied_bytes, 0);
 }
 
 TEST_F(Nvdec, SoftwareLeavesTheGpuAlone) {
