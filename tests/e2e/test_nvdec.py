@@ -13,7 +13,8 @@ EXACT = [name for name in BY_HARDWARE if "vp" in name]
 
 
 def run(penstock, gpu, **keys):
-    result = penstock.run(sources(cam=keys), "--log-level", "debug", device=gpu).ok()
+    config = '[service]\nlog_level = "debug"\n' + sources(cam=keys)
+    result = penstock.run(config, device=gpu).ok()
     assert not [each for each in result.records if each["data"].get("event") == "gap"]
     return result
 
