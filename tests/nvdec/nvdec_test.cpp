@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "plugins/sources/video/nvdec.hpp"
 #include "tests/nvdec/mock.hpp"
 #include "tests/plugins/video_fixture.hpp"
 
@@ -13,7 +14,7 @@ class Nvdec : public Video {
   /// GStreamer's cache knows the plugin as it was without a driver. Loading it adds the decoders.
   static void SetUpTestSuite() {
     gst::start();
-    gst_object_unref(gst_plugin_load_by_name("nvcodec"));
+    gst::load_nvdec();
     // This one leaves parsing to the driver.
     const gst::Handle<GstElementFactory> unmocked(gst_element_factory_find("nvh264dec"));
     if (has_element("nvh264sldec"))
@@ -119,7 +120,7 @@ TEST_F(Nvdec, ASourceOnAnotherGpuDoesNotUseThisOnesDecoders) {
   ingest_.cuda_index = 1;
   ASSERT_EQ(play({{"launch", h264(2)}}, ingest_), "");
   EXPECT_EQ(places(), "ss");
-  EXPECT_NE(logged.find("GStreamer has no NVDEC; install"), std::string::npos);
+  EXPECT_NE(logged.find("decoding in software"), std::string::npos);
 }
 
 TEST_F(Nvdec, AGpuWithNoRoomForADecoderCostsNoFrame) {

@@ -249,7 +249,7 @@ void Playback::set_up_rtsp(GstElement* rtsp) {
 void Playback::set_up_element(GstElement* element) {
   const std::string_view factory = factory_of(element);
   if (!choose_decoders_) set_default(element, "force-sw-decoders", "true");
-  if (choose_decoders_ && factory == "decodebin") choose_decoders_(element);
+  if (choose_decoders_ && factory.ends_with("decodebin")) choose_decoders_(element);
   if (factory == "uridecodebin") {
     connect<GstElement*>(element, "source-setup",
                          [this](GstElement* source) { set_up_source(source); });

@@ -52,7 +52,7 @@ class Playback {
 
   /// Each `callback`, in turn, gets each decoder of the media before that sees any data.
   void on_decoder(ElementCallback callback) { on_decoder_.push_back(std::move(callback)); }
-  /// Without this, only software decodes. `choose` gets each `decodebin` before it starts.
+  /// Without this, only software decodes. `choose` gets each kind of `decodebin` as it is added.
   void allow_hardware(ElementCallback choose) { choose_decoders_ = std::move(choose); }
 
   /// Unlike the others, `callback` runs on the thread of `run`, several times a second.

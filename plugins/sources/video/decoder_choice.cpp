@@ -33,10 +33,13 @@ const CudaContext* DecoderChoice::set_up(Playback& playback, Ingest& ingest) {
 
   playback.on_decoder(
       [this, &playback, &ingest](GstElement* decoder) { watch(playback, ingest, decoder); });
-  if (nvdec_decoders(*gpu).empty()) return nullptr;
+  if (!has_nvdec()) return nullptr;
   const CudaContext& context = CudaContext::of(*gpu);
   context.share_with(playback.pipeline());
-  playback.allow_hardware([gpu](GstElement* decodebin) { prefer_nvdec(decodebin, *gpu); });
+  playback.allow_hardware([&playback, gpu](GstElement* bin) {
+    if (playback.is_live()) load_nvdec();  // Now, or that time would pass for a stall.
+    if (factory_of(bin) == "decodebin") prefer_nvdec(bin, *gpu);
+  });
   return &context;
 }
 
@@ -51,7 +54,7 @@ void DecoderChoice::watch(Playback& playback, const Ingest& ingest, GstElement* 
                  [this, &playback, &ingest, is_hardware, pad = input.get()](GstPadProbeInfo* info) {
                    uses_hardware_ = is_hardware;
                    if (!is_hardware) {
-                     do_without(ingest, nvdec_decoders(ingest.gpu().value_or(0)).empty()
+                     do_without(ingest, !has_nvdec()
                                             ? concat("GStreamer has no NVDEC; ", kHowToGetNvdec)
                                             : "NVDEC does not take " + stream_at(pad));
                    }

@@ -2,9 +2,9 @@
 
 #include <gst/video/video.h>
 
-#include <algorithm>
-#include <map>
-#include <mutex>
+#include <span>
+#include <string>
+#include <utility>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
@@ -12,9 +12,16 @@
 namespace penstock::gst {
 namespace {
 
+constexpr const char* kPlugin = "nvcodec";
 constexpr const char* kCudaMemory = "memory:CUDAMemory";
 
-using Factories = std::vector<GstElementFactory*>;
+/// JPEG stays in software, which takes the 4:2:2 of most cameras and writes straight into a slot.
+bool is_nvdec(GstElementFactory* factory) {
+  const gchar* plugin = gst_plugin_feature_get_plugin_name(GST_PLUGIN_FEATURE(factory));
+  return g_strcmp0(plugin, kPlugin) == 0 &&
+         gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_DECODER) &&
+         !std::string_view(GST_OBJECT_NAME(factory)).starts_with("nvjpeg");
+}
 
 /// A factory serves one GPU, which only an element can name. Making one opens nothing.
 bool serves(GstElementFactory* factory, int gpu) {
@@ -24,21 +31,15 @@ bool serves(GstElementFactory* factory, int gpu) {
   return std::cmp_equal(own, gpu);
 }
 
-/// JPEG stays in software, which takes the 4:2:2 of most cameras and writes straight into a slot.
-Factories find_decoders(int gpu) {
-  Factories found;
-  GList* all =
-      gst_element_factory_list_get_elements(GST_ELEMENT_FACTORY_TYPE_DECODER, GST_RANK_MARGINAL);
+std::string nvdec_names() {
+  std::string names;
+  GList* all = gst_registry_get_feature_list_by_plugin(gst_registry_get(), kPlugin);
   for (const GList* each = all; each; each = each->next) {
-    auto* factory = static_cast<GstElementFactory*>(each->data);
-    if (g_strcmp0(gst_plugin_feature_get_plugin_name(GST_PLUGIN_FEATURE(factory)), "nvcodec") ==
-            0 &&
-        !std::string_view(GST_OBJECT_NAME(factory)).starts_with("nvjpeg") && serves(factory, gpu)) {
-      found.push_back(factory);  // The registry keeps it.
-    }
+    if (!GST_IS_ELEMENT_FACTORY(each->data) || !is_nvdec(GST_ELEMENT_FACTORY(each->data))) continue;
+    names += concat(names.empty() ? "" : ", ", GST_OBJECT_NAME(each->data));
   }
   gst_plugin_feature_list_free(all);
-  return found;
+  return names;
 }
 
 G_GNUC_BEGIN_IGNORE_DEPRECATIONS  // The signal's own type is.
@@ -48,8 +49,8 @@ G_GNUC_BEGIN_IGNORE_DEPRECATIONS  // The signal's own type is.
     sorted(GstElement* /*decodebin*/, GstPad* /*pad*/, GstCaps* /*caps*/, GValueArray* candidates,
            gpointer data) {
   enum Turn : std::uint8_t { kNoDecoder, kOurs, kSoftware, kNever };
-  const auto turn_of = [&ours = *static_cast<const Factories*>(data)](GstElementFactory* factory) {
-    if (std::ranges::count(ours, factory) > 0) return kOurs;
+  const auto turn_of = [gpu = GPOINTER_TO_INT(data)](GstElementFactory* factory) {
+    if (is_nvdec(factory) && serves(factory, gpu)) return kOurs;
     if (gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) return kNever;
     return gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_DECODER) ? kSoftware
                                                                                        : kNoDecoder;
@@ -100,17 +101,16 @@ void add_cuda_caps(GstQuery* query) {
 
 }  // namespace
 
-const Factories& nvdec_decoders(int gpu) {
-  static std::mutex mutex;
-  static auto& by_gpu = *new std::map<int, Factories>;  // A source's thread may outlast `main`.
-  const std::scoped_lock lock(mutex);
-  if (!by_gpu.contains(gpu)) by_gpu[gpu] = find_decoders(gpu);
-  return by_gpu[gpu];
+bool has_nvdec() {
+  return !nvdec_names().empty();
+}
+
+void load_nvdec() {
+  if (GstPlugin* plugin = gst_plugin_load_by_name(kPlugin)) gst_object_unref(plugin);
 }
 
 void prefer_nvdec(GstElement* decodebin, int gpu) {
-  g_signal_connect(decodebin, "autoplug-sort", G_CALLBACK(sorted),
-                   const_cast<Factories*>(&nvdec_decoders(gpu)));
+  g_signal_connect(decodebin, "autoplug-sort", G_CALLBACK(sorted), GINT_TO_POINTER(gpu));
 }
 
 void admit_cuda_frames(Playback& playback, GstPad* pad) {
@@ -133,10 +133,7 @@ void admit_cuda_frames(Playback& playback, GstPad* pad) {
 }
 
 Finding diagnose_nvdec() {
-  std::string names;
-  for (GstElementFactory* each : nvdec_decoders(0)) {
-    names += concat(names.empty() ? "" : ", ", GST_OBJECT_NAME(each));
-  }
+  const std::string names = nvdec_names();
   if (names.empty()) return {"NVDEC", false, concat("with an NVIDIA GPU, ", kHowToGetNvdec)};
   return {"NVDEC", true, names};
 }

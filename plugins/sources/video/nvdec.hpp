@@ -2,8 +2,6 @@
 
 #include <gst/gst.h>
 
-#include <vector>
-
 #include "pipeline/api/registry.hpp"
 #include "plugins/sources/gstreamer/playback.hpp"
 
@@ -16,8 +14,12 @@ inline constexpr const char* kHowToGetNvdec =
     "install gstreamer1.0-plugins-bad and the driver's libnvcuvid (in a container, ask for the "
     "video capability), then delete GStreamer's cache";
 
-/// Of this GPU. They last as long as the process. GStreamer must have started.
-const std::vector<GstElementFactory*>& nvdec_decoders(int gpu);
+/// By GStreamer's cache, which costs nothing. GStreamer must have started.
+bool has_nvdec();
+
+/// The plugin asks the driver about every codec as it loads, which takes seconds. Otherwise it
+/// loads when a stream first needs it.
+void load_nvdec();
 
 /// Makes the `decodebin` try this GPU's decoders before software ones, and no other hardware.
 void prefer_nvdec(GstElement* decodebin, int gpu);
@@ -26,7 +28,6 @@ void prefer_nvdec(GstElement* decodebin, int gpu);
 /// passes them on untouched they stay on the GPU, and if it converts them, it downloads them.
 void admit_cuda_frames(Playback& playback, GstPad* pad);
 
-/// Of the first GPU.
 Finding diagnose_nvdec();
 
 }  // namespace penstock::gst
