@@ -51,6 +51,7 @@ def test_every_frame_is_that_of_software(result, name):
         records = select(result.records, source=f"{decode}-{name}", stage="image_stats")
         return np.array([[r["pts"], r["data"]["width"], *r["data"]["mean"]] for r in records])
 
+    assert len(frames("auto")) == FILES[name][0]
     assert frames("auto") == pytest.approx(frames("software"), abs=0.05)
 
 
