@@ -7,10 +7,11 @@ from cameras import gst_launch, picture, sources
 from harness import Penstock, select
 from test_formats import FILES, pictures
 
-# Every GPU from Turing on has the codecs of the rest.
-BY_HARDWARE = sorted(FILES.keys() - {"bbb_176x144_128kbps_15fps_h263.3gp", "sample_av1.mp4"})
+# No GPU has H.263, not all have AV1, and NVDEC takes VP9 from 128 rows up.
+LACKING = {"bbb_176x144_128kbps_15fps_h263.3gp", "sample_av1.mp4", "bear-vp9-odd-dimensions.webm"}
+BY_HARDWARE = sorted(FILES.keys() - LACKING)
 # A bundle's software decoders are exact for these too.
-EXACT = [name for name in BY_HARDWARE if "vp" in name]
+EXACT = [name for name in FILES if "vp" in name]
 pytestmark = pytest.mark.xdist_group("nvdec")
 
 

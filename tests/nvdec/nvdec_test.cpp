@@ -132,6 +132,14 @@ TEST_F(Nvdec, AGpuWithNoRoomForADecoderCostsNoFrame) {
   EXPECT_NE(play({{"uri", file}, {"decode", "hardware"}}, ingest_), "");
 }
 
+TEST_F(Nvdec, AGapBeforeTheFirstPictureCrashesNothing) {
+  std::string late = h264(3) + " ! mp4mux";
+  late.insert(late.find(' '), " timestamp-offset=10000000000");
+  const std::string launch =
+      concat("filesrc location=", record("a.mp4", late), " ! qtdemux ! h264parse ! nvh264dec");
+  EXPECT_NE(play({{"launch", launch}}, ingest_).find("No valid frames"), std::string::npos);
+}
+
 TEST_F(Nvdec, FollowsAChangeOfSize) {
   ASSERT_EQ(play({{"uri", joined(h264(4), h264(3, "I420", 640))}}, ingest_), "");
   EXPECT_EQ(places(), "ddddddd");

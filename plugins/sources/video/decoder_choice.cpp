@@ -2,8 +2,6 @@
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
-#include "plugins/sources/gstreamer/properties.hpp"
-#include "plugins/sources/gstreamer/stamps.hpp"
 #include "plugins/sources/video/nvdec.hpp"
 
 namespace penstock::gst {
@@ -38,31 +36,27 @@ const CudaContext* DecoderChoice::set_up(Playback& playback, Ingest& ingest) {
   context.share_with(playback.pipeline());
   playback.allow_hardware([&playback, gpu](GstElement* bin) {
     if (playback.is_live()) load_nvdec();  // Now, or that time would pass for a stall.
-    if (factory_of(bin) == "decodebin") prefer_nvdec(bin, *gpu);
+    if (factory_of(bin) == "decodebin") prefer_nvdec(playback, bin, *gpu);
   });
   return &context;
 }
 
 /// `decodebin` may try a decoder and take it out again, so only a packet shows which one it kept.
 void DecoderChoice::watch(Playback& playback, const Ingest& ingest, GstElement* decoder) {
-  // One that a `launch` names is the user's choice.
-  if (factory_of(GST_ELEMENT_PARENT(decoder)) != "decodebin") return;
   const bool is_hardware = is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE);
-  if (is_hardware && playback.is_live()) set_default(decoder, "max-display-delay", "0");
   const Handle<GstPad> input = pad_of(decoder, "sink");
-  playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER,
-                 [this, &playback, &ingest, is_hardware, pad = input.get()](GstPadProbeInfo* info) {
-                   uses_hardware_ = is_hardware;
-                   if (!is_hardware) {
-                     do_without(ingest, !has_nvdec()
-                                            ? concat("GStreamer has no NVDEC; ", kHowToGetNvdec)
-                                            : "NVDEC does not take " + stream_at(pad));
-                   }
-                   // NVDEC would make pictures of what a camera sends before its first keyframe.
-                   const bool waits = is_hardware && playback.is_live() &&
-                                      !is_keyframe(gst_pad_probe_info_get_buffer(info));
-                   return waits ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_REMOVE;
-                 });
+  const auto on_packet = [this, &ingest, is_hardware, pad = input.get()](GstPadProbeInfo*) {
+    uses_hardware_ = is_hardware;
+    if (is_hardware) return GST_PAD_PROBE_REMOVE;
+    do_without(ingest, has_nvdec() ? "NVDEC does not take " + stream_at(pad)
+                                   : concat("GStreamer has no NVDEC; ", kHowToGetNvdec));
+    return GST_PAD_PROBE_REMOVE;
+  };
+  // One that a `launch` names is the user's choice.
+  if (factory_of(GST_ELEMENT_PARENT(decoder)) == "decodebin") {
+    playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, on_packet);
+  }
+  if (is_hardware) set_up_nvdec(playback, decoder);
 }
 
 bool DecoderChoice::falls_back(const Playback& playback, const Ingest& ingest,

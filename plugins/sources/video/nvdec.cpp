@@ -2,11 +2,13 @@
 
 #include <gst/video/video.h>
 
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/properties.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
 
 namespace penstock::gst {
@@ -42,30 +44,58 @@ std::string nvdec_names() {
   return names;
 }
 
-G_GNUC_BEGIN_IGNORE_DEPRECATIONS  // The signal's own type is.
+/// When `decodebin` tries a factory. Parsers stay in front, and then give the form of stream that
+/// the first decoder asks for.
+enum class Turn : std::uint8_t { no_decoder, best, other_nvdec, software, never };
 
-    /// Parsers stay in front. They then give the form of stream that the first decoder asks for.
-    GValueArray*
-    sorted(GstElement* /*decodebin*/, GstPad* /*pad*/, GstCaps* /*caps*/, GValueArray* candidates,
-           gpointer data) {
-  enum Turn : std::uint8_t { kNoDecoder, kOurs, kSoftware, kNever };
-  const auto turn_of = [gpu = GPOINTER_TO_INT(data)](GstElementFactory* factory) {
-    if (is_nvdec(factory) && serves(factory, gpu)) return kOurs;
-    if (gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) return kNever;
-    return gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_DECODER) ? kSoftware
-                                                                                       : kNoDecoder;
-  };
-  GValueArray* result = g_value_array_new(candidates->n_values);
-  for (const Turn turn : {kNoDecoder, kOurs, kSoftware}) {
-    for (const GValue& candidate : std::span(candidates->values, candidates->n_values)) {
-      auto* factory = static_cast<GstElementFactory*>(g_value_get_object(&candidate));
-      if (turn_of(factory) == turn) g_value_array_append(result, &candidate);
-    }
+struct Wish {
+  const Playback& playback;
+  int gpu;
+};
+
+/// GStreamer 1.22 has two decoders for most codecs. The stateless one keeps every frame through a
+/// change of size and pairs fields rightly, but holds each H.264 frame back until the next has
+/// come.
+Turn turn_of(GstElementFactory* factory, const GstStructure* stream, const Wish& wish) {
+  if (!gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) {
+    const bool decodes =
+        gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_DECODER);
+    return decodes ? Turn::software : Turn::no_decoder;
   }
+  int width = 0;
+  int height = 0;
+  gst_structure_get_int(stream, "width", &width);
+  gst_structure_get_int(stream, "height", &height);
+  // The driver wants even sizes, which GStreamer does not see to.
+  if ((width | height) % 2 != 0 || !is_nvdec(factory) || !serves(factory, wish.gpu))
+    return Turn::never;
+  const gchar* interlacing = gst_structure_get_string(stream, "interlace-mode");
+  const bool is_urgent = wish.playback.is_live() &&
+                         gst_structure_has_name(stream, "video/x-h264") &&
+                         (!interlacing || g_str_equal(interlacing, "progressive"));
+  const bool is_stateless =
+      std::string_view(GST_OBJECT_NAME(factory)).find("slde") != std::string::npos;
+  return is_stateless != is_urgent ? Turn::best : Turn::other_nvdec;
+}
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // The signal's own type is.
+
+GValueArray* sorted(GstElement* /*decodebin*/, GstPad* /*pad*/, GstCaps* caps,
+                    GValueArray* candidates, gpointer wish) {
+  std::multimap<Turn, const GValue*> by_turn;
+  for (const GValue& each : std::span(candidates->values, candidates->n_values)) {
+    by_turn.emplace(turn_of(static_cast<GstElementFactory*>(g_value_get_object(&each)),
+                            gst_caps_get_structure(caps, 0), *static_cast<Wish*>(wish)),
+                    &each);
+  }
+  by_turn.erase(Turn::never);
+  GValueArray* result = g_value_array_new(candidates->n_values);
+  for (const auto& [turn, candidate] : by_turn) g_value_array_append(result, candidate);
   return result;
 }
 
-G_GNUC_END_IGNORE_DEPRECATIONS
+#pragma GCC diagnostic pop
 
 bool is_in_cuda_memory(const GstCaps* caps) {
   return caps && gst_caps_get_size(caps) > 0 &&
@@ -109,8 +139,26 @@ void load_nvdec() {
   if (GstPlugin* plugin = gst_plugin_load_by_name(kPlugin)) gst_object_unref(plugin);
 }
 
-void prefer_nvdec(GstElement* decodebin, int gpu) {
-  g_signal_connect(decodebin, "autoplug-sort", G_CALLBACK(sorted), GINT_TO_POINTER(gpu));
+void prefer_nvdec(const Playback& playback, GstElement* decodebin, int gpu) {
+  g_signal_connect_data(
+      decodebin, "autoplug-sort", G_CALLBACK(sorted), new Wish{playback, gpu},
+      [](gpointer wish, GClosure*) { delete static_cast<Wish*>(wish); }, GConnectFlags{});
+}
+
+void set_up_nvdec(Playback& playback, GstElement* decoder) {
+  const Handle<GstPad> input = pad_of(decoder, "sink");
+  // In 1.22, a gap before the first picture crashes the decoders that are not stateless.
+  playback.probe(input.get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, [](GstPadProbeInfo* info) {
+    const bool is_gap = GST_EVENT_TYPE(gst_pad_probe_info_get_event(info)) == GST_EVENT_GAP;
+    return is_gap ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
+  });
+  if (!playback.is_live()) return;
+  set_default(decoder, "max-display-delay", "0");
+  // It would make pictures of what a camera sends before its first keyframe.
+  playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, [](GstPadProbeInfo* info) {
+    return is_keyframe(gst_pad_probe_info_get_buffer(info)) ? GST_PAD_PROBE_REMOVE
+                                                            : GST_PAD_PROBE_DROP;
+  });
 }
 
 void admit_cuda_frames(Playback& playback, GstPad* pad) {

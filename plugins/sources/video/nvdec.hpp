@@ -22,7 +22,10 @@ bool has_nvdec();
 void load_nvdec();
 
 /// Makes the `decodebin` try this GPU's decoders before software ones, and no other hardware.
-void prefer_nvdec(GstElement* decodebin, int gpu);
+void prefer_nvdec(const Playback& playback, GstElement* decodebin, int gpu);
+
+/// Before the decoder sees any data.
+void set_up_nvdec(Playback& playback, GstElement* decoder);
 
 /// Lets frames in CUDA memory through `pad`, of an element that knows only host memory. If it
 /// passes them on untouched they stay on the GPU, and if it converts them, it downloads them.

@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "kernels/infer/gpu.hpp"
+#include "pipeline/api/log.hpp"
 #include "plugins/stages/infer/tensors.hpp"
 
 namespace penstock {
@@ -45,10 +47,9 @@ BoundModel::BoundModel(const FittedModel& fitted, std::size_t rows, const ModelB
       memory_(ort::make<ort::MemoryInfo>(ort::kCreateMemoryInfo, gpu ? "Cuda" : "Cpu",
                                          ort::kPlainAllocator, gpu ? gpu->index : 0,
                                          ort::kDefaultMemory)),
-      options_(ort::make<ort::RunOptions>(ort::kCreateRunOptions)),
       input_(tensor_at(buffers.input, *memory_, fitted.model().input().number,
-                       fitted.feed().dims(rows))) {
-  ort::kAddRunConfigEntry(options_.get(), "disable_synchronize_execution_providers", "1");
+                       fitted.feed().dims(rows))),
+      stream_(gpu ? gpu->stream : nullptr) {
   const std::vector<Model::Port>& ports = fitted.model().outputs();
   if (model_.outputs().size() != ports.size()) throw ort::Error("its file has changed");
   for (std::size_t index = 0; index < ports.size(); ++index) {
@@ -57,11 +58,21 @@ BoundModel::BoundModel(const FittedModel& fitted, std::size_t rows, const ModelB
   }
 }
 
-void BoundModel::run() const {
+void BoundModel::Wait::operator()([[maybe_unused]] CUstream_st* stream) const noexcept {
+#ifdef PENSTOCK_WITH_CUDA
+  try {
+    kernels::gpu::wait_for(stream);
+  } catch (const std::runtime_error& error) {
+    log(LogLevel::debug, "a model's stream has stopped: ", error.what());
+  }
+#endif
+}
+
+void BoundModel::run(const ort::RunOptions* options) const {
   std::vector<ort::Value*> outputs;
   outputs.reserve(outputs_.size());
   for (const auto& output : outputs_) outputs.push_back(output.get());
-  model_.run(*input_, outputs, options_.get());
+  model_.run(*input_, outputs, options);
 }
 
 }  // namespace penstock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -31,17 +32,25 @@ class BoundModel {
 
   std::size_t rows() const { return rows_; }
 
-  /// On a GPU it returns once the work is enqueued. The stream must have finished all that uses the
-  /// buffers: for an operator that is left to the CPU, the library copies them outside the stream.
-  void run() const;
+  /// On a GPU, the stream must have finished all that uses the buffers: for an operator that is
+  /// left to the CPU, the library copies them outside the stream.
+  ///
+  /// It waits for the model. `options` can turn that off, but the library then keeps the pinned
+  /// memory of each run until one that waits, and aborts the process if there is none.
+  void run(const ort::RunOptions* options = nullptr) const;
 
  private:
+  struct Wait {
+    void operator()(CUstream_st* stream) const noexcept;
+  };
+
   std::size_t rows_;
   Model model_;
   ort::Owned<ort::MemoryInfo> memory_;
-  ort::Owned<ort::RunOptions> options_;
   ort::Owned<ort::Value> input_;
   std::vector<ort::Owned<ort::Value>> outputs_;
+  /// A run leaves a callback on the stream, which must have ended before the session does.
+  std::unique_ptr<CUstream_st, Wait> stream_;
 };
 
 }  // namespace penstock

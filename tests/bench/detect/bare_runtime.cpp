@@ -6,7 +6,6 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/device/doorbell.hpp"
 #include "plugins/stages/infer/bound_model.hpp"
-#include "service/config/keys.hpp"
 #include "tests/bench/harness/inputs.hpp"
 
 namespace penstock::bench {
@@ -21,6 +20,7 @@ class BareRuntime::Session {
                    return memory_.emplace_back(allocate(context, MemoryKind::device, bytes)).data();
                  }),
         model_(fitted, rows, buffers_, target()) {
+    ort::kAddRunConfigEntry(without_waiting_.get(), "disable_synchronize_execution_providers", "1");
     // Such bytes make numbers between 0 and 1, as f16 and as f32.
     std::vector<std::byte> picture(fitted.feed().row_bytes());
     std::minstd_rand random(rows);
@@ -35,17 +35,15 @@ class BareRuntime::Session {
   std::size_t run_until(std::int64_t end_ns) {
     device_.enter();
     std::size_t rows = 0;
-    while (rows == 0 || steady_ns() < end_ns) {
-      model_.run();
-      rows += model_.rows();
-    }
+    for (; steady_ns() < end_ns; rows += model_.rows()) model_.run(without_waiting_.get());
+    model_.run();
     stream_->synchronize();
-    return rows;
+    return rows + model_.rows();
   }
 
  private:
   std::optional<GpuTarget> target() const {
-    const std::optional<int> index = parse_gpu_index(device_.id());
+    const std::optional<int> index = device_.cuda_index();
     if (!index) return std::nullopt;
     return GpuTarget{best_gpu_provider(), *index, stream_->native()};
   }
@@ -56,6 +54,7 @@ class BareRuntime::Session {
   std::vector<Block> memory_;
   ModelBuffers buffers_;
   BoundModel model_;
+  ort::Owned<ort::RunOptions> without_waiting_ = ort::make<ort::RunOptions>(ort::kCreateRunOptions);
 };
 
 BareRuntime::BareRuntime(const Context& context, const FittedModel& model, std::size_t sessions,
