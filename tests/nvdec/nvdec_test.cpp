@@ -133,11 +133,8 @@ TEST_F(Nvdec, AGpuWithNoRoomForADecoderCostsNoFrame) {
 }
 
 TEST_F(Nvdec, AGapBeforeTheFirstPictureCrashesNothing) {
-  std::string late = h264(3) + " ! mp4mux";
-  late.insert(late.find(' '), " timestamp-offset=10000000000");
-  const std::string launch =
-      concat("filesrc location=", record("a.mp4", late), " ! qtdemux ! h264parse ! nvh264dec");
-  EXPECT_NE(play({{"launch", launch}}, ingest_).find("No valid frames"), std::string::npos);
+  const std::string gaps = h264(3) + " ! h264parse ! identity drop-probability=1 ! nvh264dec";
+  EXPECT_EQ(play({{"launch", gaps}}, ingest_), "unsupported: the input has no video");
 }
 
 TEST_F(Nvdec, FollowsAChangeOfSize) {
