@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "pipeline/api/clock.hpp"
 
@@ -15,150 +16,195 @@
 namespace penstock {
 namespace {
 
-void append_text(std::string& out, std::string_view text) {
-  const auto is_plain = [](char letter) {
-    return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
-  };
-  if (std::ranges::all_of(text, is_plain)) {
-    out += '"';
-    out += text;
-    out += '"';
-  } else {
-    out += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
-}
+/// Which bytes stand for themselves between quotes.
+constexpr auto kIsPlain = [] {
+  std::array<bool, 256> table{};
+  for (std::size_t byte = ' '; byte <= '~'; ++byte) table.at(byte) = byte != '"' && byte != '\\';
+  return table;
+}();
 
-/// Padded with zeros to `width`.
-template <std::integral T>
-void append_integer(std::string& out, T value, std::size_t width = 0, int base = 10) {
-  std::array<char, 24> digits;
-  const std::string_view text(digits.data(),
-                              std::to_chars(digits.begin(), digits.end(), value, base).ptr);
-  if (text.size() < width) out.append(width - text.size(), '0');
-  out += text;
-}
+/// Gathers text, and appends it to a string a few KiB at a time. A record has hundreds of small
+/// pieces, and appending each by itself costs more than all its numbers do.
+class JsonText {
+ public:
+  explicit JsonText(std::string& out) : out_(out) {}
+  JsonText(const JsonText&) = delete;
+  JsonText& operator=(const JsonText&) = delete;
 
-/// The shortest text that reads back as `value`, and as a real: a field never changes its type.
-template <std::floating_point T>
-void append_real(std::string& out, T value) {
-  if (!std::isfinite(value)) {
-    out += "null";
-    return;
+  /// Must follow the last piece.
+  void flush() {
+    out_.append(buffer_.data(), static_cast<std::size_t>(end_ - buffer_.data()));
+    end_ = buffer_.data();
   }
-  std::array<char, 32> digits;
-  const std::string_view text(digits.data(),
-                              std::to_chars(digits.begin(), digits.end(), value).ptr);
-  out += text;
-  if (std::ranges::none_of(text, [](char letter) { return letter == '.' || letter == 'e'; })) {
-    out += ".0";
-  }
-}
 
-void append_time(std::string& out, std::int64_t time_ns) {
+  void put(char letter) {
+    char* at = room(1);
+    *at = letter;
+    end_ = at + 1;
+  }
+
+  template <std::size_t kSize>
+  void put(const char (&literal)[kSize]) {
+    end_ = std::copy_n(literal, kSize - 1, room(kSize));
+  }
+
+  void put_quoted(std::string_view text) {
+    if (text.size() + 2 > kBufferBytes) return put_escaped(text);
+    char* at = room(text.size() + 2);
+    *at++ = '"';
+    for (const char letter : text) {
+      if (!kIsPlain[static_cast<unsigned char>(letter)]) return put_escaped(text);
+      *at++ = letter;
+    }
+    *at = '"';
+    end_ = at + 1;
+  }
+
+  void put_integer(std::integral auto value) {
+    char* at = room(kNumberBytes);
+    end_ = std::to_chars(at, at + kNumberBytes, value).ptr;
+  }
+
+  /// The last `kWidth` digits, with leading zeros.
+  template <int kWidth, unsigned kBase = 10>
+  void put_digits(std::uint64_t value) {
+    char* at = room(kWidth);
+    for (int place = kWidth - 1; place >= 0; --place, value /= kBase) {
+      at[place] = "0123456789abcdef"[value % kBase];
+    }
+    end_ = at + kWidth;
+  }
+
+  /// The shortest text that reads back as `value`, and as a real: a field never changes its type.
+  void put_real(std::floating_point auto value) {
+    if (!std::isfinite(value)) return put("null");
+    char* at = room(kNumberBytes);
+    end_ = std::to_chars(at, at + kNumberBytes, value).ptr;
+    const auto marks_real = [](char letter) { return letter == '.' || letter == 'e'; };
+    if (value == std::trunc(value) && std::none_of(at, end_, marks_real)) put(".0");
+  }
+
+ private:
+  static constexpr std::size_t kBufferBytes = 4096;
+  static constexpr std::size_t kNumberBytes = 32;
+
+  char* room(std::size_t bytes) {
+    if (bytes > static_cast<std::size_t>(buffer_.end() - end_)) flush();
+    return end_;
+  }
+
+  [[gnu::cold]] void put_escaped(std::string_view text) {
+    flush();
+    out_ += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+
+  std::string& out_;
+  std::array<char, kBufferBytes> buffer_;
+  char* end_ = buffer_.data();
+};
+
+/// Nanoseconds in 64 bits reach from the year 1677 to 2262, so every field has a fixed width.
+void put_time(JsonText& json, std::int64_t time_ns) {
   namespace chrono = std::chrono;
   const auto time = chrono::floor<chrono::microseconds>(chrono::nanoseconds(time_ns));
   const auto days = chrono::floor<chrono::days>(time);
   const chrono::year_month_day date{chrono::sys_days(days)};
   const chrono::hh_mm_ss clock(time - days);
-  const auto field = [&](std::int64_t value, std::size_t width, char after) {
-    append_integer(out, value, width);
-    out += after;
-  };
-  field(static_cast<int>(date.year()), 4, '-');
-  field(static_cast<unsigned>(date.month()), 2, '-');
-  field(static_cast<unsigned>(date.day()), 2, 'T');
-  field(clock.hours().count(), 2, ':');
-  field(clock.minutes().count(), 2, ':');
-  field(clock.seconds().count(), 2, '.');
-  field(clock.subseconds().count(), 6, 'Z');
+  json.put_digits<4>(static_cast<int>(date.year()));
+  json.put('-');
+  json.put_digits<2>(static_cast<unsigned>(date.month()));
+  json.put('-');
+  json.put_digits<2>(static_cast<unsigned>(date.day()));
+  json.put('T');
+  json.put_digits<2>(clock.hours().count());
+  json.put(':');
+  json.put_digits<2>(clock.minutes().count());
+  json.put(':');
+  json.put_digits<2>(clock.seconds().count());
+  json.put('.');
+  json.put_digits<6>(clock.subseconds().count());
+  json.put('Z');
 }
 
-/// Starts a member of the list or table that `out` ends in.
-void separate(std::string& out) {
-  if (out.back() != '{' && out.back() != '[') out += ',';
+void put_id(JsonText& json, const Record& record) {
+  json.put_digits<16, 16>(record.source->instance);
+  json.put('-');
+  json.put_integer(record.number);
 }
 
-void append_key(std::string& out, std::string_view key) {
-  separate(out);
-  append_text(out, key);
-  out += ':';
-}
-
-void append_value(std::string& out, Value value) {
+void put_value(JsonText& json, Value value) {
   switch (value.type()) {
     case ValueType::none:
-      out += "null";
-      break;
+      return json.put("null");
     case ValueType::boolean:
-      out += value.boolean() ? "true" : "false";
-      break;
+      return value.boolean() ? json.put("true") : json.put("false");
     case ValueType::integer:
-      append_integer(out, value.integer());
-      break;
+      return json.put_integer(value.integer());
     case ValueType::real32:
-      append_real(out, static_cast<float>(value.number()));
-      break;
+      return json.put_real(static_cast<float>(value.number()));
     case ValueType::real64:
-      append_real(out, value.number());
-      break;
+      return json.put_real(value.number());
     case ValueType::text:
-      append_text(out, value.text());
-      break;
+      return json.put_quoted(value.text());
     case ValueType::list:
-      out += '[';
-      for (const Value element : value) {
-        separate(out);
-        append_value(out, element);
+      json.put('[');
+      for (bool is_first = true; const Value element : value) {
+        if (!std::exchange(is_first, false)) json.put(',');
+        put_value(json, element);
       }
-      out += ']';
-      break;
+      return json.put(']');
     case ValueType::table:
-      out += '{';
-      for (const Value member : value) {
-        append_key(out, member.key());
-        append_value(out, member);
+      json.put('{');
+      for (bool is_first = true; const Value member : value) {
+        if (!std::exchange(is_first, false)) json.put(',');
+        json.put_quoted(member.key());
+        json.put(':');
+        put_value(json, member);
       }
-      out += '}';
-      break;
+      return json.put('}');
   }
 }
 
 }  // namespace
 
 void append_id(std::string& out, const Record& record) {
-  append_integer(out, record.source->instance, 16, 16);
-  out += '-';
-  append_integer(out, record.number);
+  JsonText json(out);
+  put_id(json, record);
+  json.flush();
 }
 
 void append_json(std::string& out, const Record& record) {
   const SourceInfo& source = *record.source;
-  out += R"({"id":")";
-  append_id(out, record);
-  out += R"(","time":")";
-  append_time(out, record.time_ns);
-  out += R"(","pipeline":)";
-  append_text(out, source.pipeline);
-  out += R"(,"source":)";
-  append_text(out, source.name);
-  out += R"(,"stage":)";
-  append_text(out, record.stage);
-  out += R"(,"seq":)";
-  append_integer(out, record.seq);
-  out += R"(,"pts":)";
-  append_real(out, to_seconds(record.pts_ns));
-  out += R"(,"labels":{)";
-  for (const auto& [name, text] : source.labels) {
-    append_key(out, name);
-    append_text(out, text);
+  JsonText json(out);
+  json.put(R"({"id":")");
+  put_id(json, record);
+  json.put(R"(","time":")");
+  put_time(json, record.time_ns);
+  json.put(R"(","pipeline":)");
+  json.put_quoted(source.pipeline);
+  json.put(R"(,"source":)");
+  json.put_quoted(source.name);
+  json.put(R"(,"stage":)");
+  json.put_quoted(record.stage);
+  json.put(R"(,"seq":)");
+  json.put_integer(record.seq);
+  json.put(R"(,"pts":)");
+  json.put_real(to_seconds(record.pts_ns));
+  json.put(R"(,"labels":{)");
+  for (bool is_first = true; const auto& [name, text] : source.labels) {
+    if (!std::exchange(is_first, false)) json.put(',');
+    json.put_quoted(name);
+    json.put(':');
+    json.put_quoted(text);
   }
-  out += R"(},"data":)";
+  json.put(R"(},"data":)");
   if (record.data) {
-    append_value(out, record.data);
+    put_value(json, record.data);
   } else {
-    out += "{}";
+    json.put("{}");
   }
-  out += '}';
+  json.put('}');
+  json.flush();
 }
 
 }  // namespace penstock

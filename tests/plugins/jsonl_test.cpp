@@ -92,6 +92,27 @@ TEST(RecordJson, HasTheDocumentedForm) {
             "\n");
 }
 
+TEST(RecordJson, IsWholeAtAnyLength) {
+  const SourceInfo source;
+  DataWriter data;
+  for (std::size_t length = 3800; length < 4200; ++length) {
+    const std::string text(length, 'x');
+    data.clear();
+    data.open_list();
+    data.push(text);
+    data.push(-2.2250738585072014e-308);
+    data.push(16.0F);
+    data.push(text + '\n');
+    data.push(false);
+    data.close();
+    const Record record{.source = &source, .data = *data.begin()};
+    const std::string line = lines_of({&record, 1});
+    ASSERT_EQ(
+        line.substr(line.find('[')),
+        concat("[\"", text, R"(",-2.2250738585072014e-308,16.0,")", text, R"(\n",false]})", '\n'));
+  }
+}
+
 TEST(RecordJson, AnyValueGivesValidJson) {
   DataWriter data;
   data.open_table();

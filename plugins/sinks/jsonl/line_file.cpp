@@ -49,6 +49,15 @@ std::string_view lines_within(std::string_view lines, std::size_t bytes) {
   return lines.substr(0, lines.substr(0, bytes).rfind('\n') + 1);
 }
 
+/// By `find`, which takes many bytes at a step where `std::count` takes one.
+std::size_t count_lines(std::string_view lines) {
+  std::size_t count = 0;
+  for (auto at = lines.find('\n'); at != std::string_view::npos; at = lines.find('\n', at + 1)) {
+    ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 LineFile::LineFile(std::string path, Rotation rotation)
@@ -79,7 +88,7 @@ std::size_t LineFile::append(std::string_view lines) {
     unlock();
     if (done == 0) throw;  // Otherwise the next call meets the same error, and reports it.
   }
-  return static_cast<std::size_t>(std::ranges::count(lines.substr(0, done), '\n'));
+  return count_lines(lines.substr(0, done));
 }
 
 std::size_t LineFile::append_some(std::string_view lines) {
