@@ -109,6 +109,10 @@ PreprocessPlan plan_preprocess(const Encoding& encoding, const Placement& placem
       .components_read = encoding.model == ColorModel::gray || (is_yuv && is_grey) ? 1 : 3,
       .mix = {is_grey ? grey : red, green, blue}};
   if (picture.blue_first) std::swap(plan.mix[0], plan.mix[2]);
+  constexpr std::array<Component, 3> kNv12{{{0, 0, 1}, {1, 0, 2}, {1, 1, 2}}};
+  plan.is_linear_nv12 = plan.components == kNv12 && plan.components_read == 3 &&
+                        !placement.turn.transpose && plan.resampling[0].area_scale == 0 &&
+                        plan.resampling[1].area_scale == 0;
   return plan;
 }
 

@@ -20,8 +20,10 @@ struct Plane {
   std::uint32_t column_bytes;
   std::uint32_t row_bytes;
 
+  template <class Sample = std::uint8_t>
   __device__ int at(std::uint32_t column, std::uint32_t row) const {
-    return __ldg(origin + (row * row_bytes + column * column_bytes));
+    const std::uint32_t offset = row * row_bytes + column * column_bytes;
+    return __ldg(reinterpret_cast<const Sample*>(origin + offset));
   }
 };
 
@@ -38,28 +40,49 @@ __device__ Taps load_taps(const Tap* taps, const Picture& picture, int x, int y)
   return loaded;
 }
 
-/// OpenCV's fixed-point arithmetic, which goes along stored rows first.
-__device__ int blend(int a, int b, int c, int d, Tap along, Tap across) {
-  const int upper = (a * along.first_weight + b * along.last_weight) >> 4;
-  const int lower = (c * along.first_weight + d * along.last_weight) >> 4;
-  return ((upper * across.first_weight >> 16) + (lower * across.last_weight >> 16) + 2) >> 2;
+/// For each pixel: its first and last column in its first row, then in its last.
+struct Corners {
+  int of[kPixels][4];
+};
+
+/// A row that has no weight is not read.
+template <class Sample>
+__device__ Corners load_corners(const Plane& plane, const Taps& taps) {
+  Corners corners{};
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    corners.of[i][0] = plane.at<Sample>(taps.columns[i].first, taps.row.first);
+    corners.of[i][1] = plane.at<Sample>(taps.columns[i].last, taps.row.first);
+  }
+  if (taps.row.last_weight == 0) return corners;
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    corners.of[i][2] = plane.at<Sample>(taps.columns[i].first, taps.row.last);
+    corners.of[i][3] = plane.at<Sample>(taps.columns[i].last, taps.row.last);
+  }
+  return corners;
 }
 
-__device__ void interpolate(const Plane& plane, const Taps& taps, bool transposed, Values& values) {
+// OpenCV's fixed-point arithmetic, which goes along stored rows first, and then across them.
+
+__device__ int along(int first, int last, Tap tap) {
+  return first * tap.first_weight + last * tap.last_weight;
+}
+
+__device__ float across(int first, int last, Tap tap) {
+  const int sum = ((first >> 4) * tap.first_weight >> 16) + ((last >> 4) * tap.last_weight >> 16);
+  return static_cast<float>((sum + 2) >> 2);
+}
+
+__device__ void interpolate(const Corners& corners, const Taps& taps, bool transposed,
+                            Values& values) {
   const Tap row = taps.row;
-  int corners[kPixels][4];
 #pragma unroll
   for (int i = 0; i < kPixels; ++i) {
-    corners[i][0] = plane.at(taps.columns[i].first, row.first);
-    corners[i][1] = plane.at(taps.columns[i].last, row.first);
-    corners[i][2] = plane.at(taps.columns[i].first, row.last);
-    corners[i][3] = plane.at(taps.columns[i].last, row.last);
-  }
-#pragma unroll
-  for (int i = 0; i < kPixels; ++i) {
-    const auto [a, b, c, d] = corners[i];
-    values[i] = static_cast<float>(transposed ? blend(a, c, b, d, row, taps.columns[i])
-                                              : blend(a, b, c, d, taps.columns[i], row));
+    const auto [a, b, c, d] = corners.of[i];
+    const Tap column = taps.columns[i];
+    values[i] = transposed ? across(along(a, c, row), along(b, d, row), column)
+                           : across(along(a, b, column), along(c, d, column), row);
   }
 }
 
@@ -101,19 +124,61 @@ __device__ void average(const Plane& plane, const Taps& taps, float scale, Value
   }
 }
 
+__device__ Plane plane_of(const PreprocessEntry& entry, Component component, bool transposed) {
+  const std::uint32_t pitch = entry.pitch[component.plane];
+  return {reinterpret_cast<const std::uint8_t*>(entry.frame) + entry.offset[component.plane] +
+              component.offset,
+          transposed ? pitch : component.step, transposed ? component.step : pitch};
+}
+
 __device__ void resample(const PreprocessEntry& entry, const PreprocessPlan& plan, int index,
                          const Taps& taps, Values& values) {
-  const Component component = plan.components[index];
   const bool transposed = plan.placement.turn.transpose;
-  const std::uint32_t pitch = entry.pitch[component.plane];
-  const Plane plane{reinterpret_cast<const std::uint8_t*>(entry.frame) +
-                        entry.offset[component.plane] + component.offset,
-                    transposed ? pitch : component.step, transposed ? component.step : pitch};
+  const Plane plane = plane_of(entry, plan.components[index], transposed);
   const float area_scale = plan.resampling[index == 0 ? 0 : 1].area_scale;
   if (area_scale > 0) {
     average(plane, taps, area_scale, values);
   } else {
-    interpolate(plane, taps, transposed, values);
+    interpolate(load_corners<std::uint8_t>(plane, taps), taps, transposed, values);
+  }
+}
+
+__device__ void resample_all(const PreprocessEntry& entry, const PreprocessPlan& plan,
+                             const Picture& picture, int x, int y, Values (&components)[3]) {
+  resample(entry, plan, 0, load_taps(entry.taps, picture, x, y), components[0]);
+  if (plan.components_read == 1) return;
+  const Taps taps = load_taps(entry.taps + picture.width + picture.height, picture, x, y);
+  resample(entry, plan, 1, taps, components[1]);
+  resample(entry, plan, 2, taps, components[2]);
+}
+
+/// Whether `interpolate_nv12` applies. It reads U and V as one, which needs an even address.
+__device__ bool is_linear_nv12(const PreprocessEntry& entry, const PreprocessPlan& plan) {
+  const auto chroma = reinterpret_cast<std::uintptr_t>(entry.frame) + entry.offset[1];
+  return plan.is_linear_nv12 && (chroma | entry.pitch[1]) % 2 == 0;
+}
+
+/// What `resample_all` gives for a decoder's usual frame, with half the loads and one wait.
+__device__ void interpolate_nv12(const PreprocessEntry& entry, const Picture& picture, int x, int y,
+                                 Values (&components)[3]) {
+  const Taps luma_taps = load_taps(entry.taps, picture, x, y);
+  const Taps taps = load_taps(entry.taps + (picture.width + picture.height), picture, x, y);
+  const auto* frame = reinterpret_cast<const std::uint8_t*>(entry.frame);
+  const Plane chroma_plane{frame + entry.offset[1], 2, entry.pitch[1]};
+  const Plane luma_plane{frame + entry.offset[0], 1, entry.pitch[0]};
+  const Corners pairs = load_corners<std::uint16_t>(chroma_plane, taps);
+  interpolate(load_corners<std::uint8_t>(luma_plane, luma_taps), luma_taps, false, components[0]);
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    // With the bytes as U, U, V, V, `along` is one dot product for each.
+    constexpr unsigned kUuvv = 0x5140;
+    const unsigned upper = __byte_perm(pairs.of[i][0], pairs.of[i][1], kUuvv);
+    const unsigned lower = __byte_perm(pairs.of[i][2], pairs.of[i][3], kUuvv);
+    const unsigned weights = taps.columns[i].first_weight | taps.columns[i].last_weight << 16;
+    components[1][i] =
+        across(__dp2a_lo(weights, upper, 0U), __dp2a_lo(weights, lower, 0U), taps.row);
+    components[2][i] =
+        across(__dp2a_hi(weights, upper, 0U), __dp2a_hi(weights, lower, 0U), taps.row);
   }
 }
 
@@ -158,7 +223,8 @@ __device__ void store(const T (&pixels)[kChannels][kPixels], const Picture& pict
 }
 
 template <class T, int kChannels>
-__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, 3) preprocess(PreprocessArgs args) {
+__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, kChannels == 3 ? 4 : 3)
+    preprocess(PreprocessArgs args) {
   const Picture& picture = args.picture;
   const int x = (blockIdx.x * kBlockWidth + threadIdx.x) * kPixels;
   const int y = blockIdx.y * kBlockHeight + threadIdx.y;
@@ -167,26 +233,36 @@ __global__ void __launch_bounds__(kBlockWidth* kBlockHeight, 3) preprocess(Prepr
   const PreprocessPlan& plan = *entry.plan;
   const Rect target = plan.placement.target;
 
-  Values components[3] = {};
+  Values levels[kChannels];
   if (target.has_row(y) && x + kPixels > target.x && x < target.x + target.width) {
-    resample(entry, plan, 0, load_taps(entry.taps, picture, x, y), components[0]);
-    if (plan.components_read > 1) {
-      const Taps taps = load_taps(entry.taps + picture.width + picture.height, picture, x, y);
-      resample(entry, plan, 1, taps, components[1]);
-      resample(entry, plan, 2, taps, components[2]);
+    Values components[3] = {};
+    if (kChannels == 3 && is_linear_nv12(entry, plan)) {
+      interpolate_nv12(entry, picture, x, y, components);
+    } else {
+      resample_all(entry, plan, picture, x, y, components);
     }
+#pragma unroll
+    for (int channel = 0; channel < kChannels; ++channel) {
+      const std::array<float, 4> mix = plan.mix[channel];
+#pragma unroll
+      for (int i = 0; i < kPixels; ++i) {
+        const float mixed = whole_level(mix[3] + mix[0] * components[0][i] +
+                                        mix[1] * components[1][i] + mix[2] * components[2][i]);
+        levels[channel][i] = target.has_column(x + i) ? mixed : kPaddingLevel;
+      }
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kChannels * kPixels; ++i) levels[i / kPixels][i % kPixels] = kPaddingLevel;
   }
 
   T pixels[kChannels][kPixels];
 #pragma unroll
   for (int channel = 0; channel < kChannels; ++channel) {
-    const std::array<float, 4> mix = plan.mix[channel];
 #pragma unroll
     for (int i = 0; i < kPixels; ++i) {
-      const float mixed = whole_level(mix[3] + mix[0] * components[0][i] +
-                                      mix[1] * components[1][i] + mix[2] * components[2][i]);
-      const float level = target.has_row(y) && target.has_column(x + i) ? mixed : kPaddingLevel;
-      pixels[channel][i] = to_element<T>(level * args.gain[channel] + args.bias[channel]);
+      pixels[channel][i] =
+          to_element<T>(levels[channel][i] * args.gain[channel] + args.bias[channel]);
     }
   }
   store(pixels, picture, x, y, reinterpret_cast<T*>(entry.output));

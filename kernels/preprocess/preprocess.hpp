@@ -20,6 +20,8 @@ struct Component {
   std::uint8_t plane = 0;
   std::uint8_t offset = 0;  ///< Bytes into a pixel.
   std::uint8_t step = 1;    ///< Bytes from one pixel to the next.
+
+  bool operator==(const Component&) const = default;
 };
 
 enum class ColorModel : std::uint8_t { gray, rgb, yuv420 };
@@ -74,6 +76,8 @@ struct PreprocessPlan {
   int components_read = 1;  ///< 1 or 3.
   /// For each channel of the picture: a factor for each component, then an offset.
   std::array<std::array<float, 4>, 3> mix{};
+  /// All of an NV12 frame is read, with linear taps and no transposition. The GPU has a short way.
+  bool is_linear_nv12 = false;
 };
 
 PreprocessPlan plan_preprocess(const Encoding& encoding, const Placement& placement,
