@@ -19,8 +19,8 @@ std::uint32_t default_lanes(bool has_small_jobs, bool on_gpu) {
   return std::clamp(std::thread::hardware_concurrency(), 1U, 16U);
 }
 
-std::uint32_t default_batch(bool of_samples, bool on_gpu) {
-  if (on_gpu) return of_samples ? 256 : 16;
+std::uint32_t default_batch(bool of_samples, bool on_gpu, bool is_heavy) {
+  if (on_gpu) return of_samples ? 256 : is_heavy ? 32 : 16;
   // Batching saves a CPU little, and one job keeps only one core busy.
   return of_samples ? 16 : 2;
 }
@@ -43,9 +43,10 @@ Limits::Limits(const PipelineOptions& options, const StageGraph& graph, bool on_
                         });
   const bool of_samples = source.kind == Kind::samples;
   lanes = options.lanes > 0 ? options.lanes : default_lanes(of_samples && !is_heavy, on_gpu);
-  max_batch = options.max_batch > 0 ? options.max_batch : default_batch(of_samples, on_gpu);
+  max_batch =
+      options.max_batch > 0 ? options.max_batch : default_batch(of_samples, on_gpu, is_heavy);
   max_rows = max_batch;
-  max_job_bytes = is_heavy ? 2 * kMaxJobBytes : kMaxJobBytes;
+  max_job_bytes = is_heavy ? 4 * kMaxJobBytes : kMaxJobBytes;
   if (of_samples) {
     max_rows = std::min(std::max(max_batch, kMaxChannels), kMaxJobSamples / source.block);
     max_batch = std::min(max_batch, max_rows);

@@ -6,6 +6,7 @@
 #include "pipeline/api/stage.hpp"
 #include "plugins/stages/infer/providers.hpp"
 #include "plugins/stages/infer/runner.hpp"
+#include "plugins/stages/infer/turns.hpp"
 
 namespace penstock {
 
@@ -28,6 +29,8 @@ class GpuRunners {
     std::size_t max_rows = 0;
   };
 
+  /// Three runs at once fill a GPU. A fourth lane does better to wait with its frames uploaded.
+  Turns turns_{3};
   std::map<CUstream_st*, Made> by_stream_;
   /// Temporary. TensorRT builds for minutes, so the lanes after the first read what it built.
   std::filesystem::path engine_folder_;

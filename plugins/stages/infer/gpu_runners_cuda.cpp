@@ -33,8 +33,9 @@ std::vector<std::size_t> sizes_for(const FittedModel& model, std::size_t max_row
 /// It runs on the lane's launcher, so its waits hold up no other lane.
 class GpuRunner final : public Runner {
  public:
-  GpuRunner(const FittedModel& fitted, const GpuTarget& target, const Launch& launch)
+  GpuRunner(const FittedModel& fitted, const GpuTarget& target, const Launch& launch, Turns& turns)
       : Runner(fitted),
+        turns_(turns),
         stream_(target.stream),
         sizes_(sizes_for(fitted, launch.max_rows)),
         count_(gpu::allocate_pinned(sizeof(std::uint32_t))),
@@ -113,7 +114,10 @@ class GpuRunner final : public Runner {
     const BoundModel& bound = *std::find_if(models_.rbegin(), models_.rend(), holds_it);
     feed_cuda(model().feed().feeding(batch, buffers_.input, bound.rows()), stream_);
     gpu::wait_for(stream_);
-    bound.run();
+    {
+      const std::lock_guard turn(turns_);
+      bound.run();
+    }
     for (std::size_t index = 0; index < buffers_.outputs.size(); ++index) {
       collect_cuda(model().collecting(index, batch, buffers_.outputs[index]), stream_);
     }
@@ -121,6 +125,7 @@ class GpuRunner final : public Runner {
 
   void spoil(const kernels::SpoilArgs& args) override { spoil_cuda(args, stream_); }
 
+  Turns& turns_;
   CUstream_st* stream_;
   std::vector<std::size_t> sizes_;  ///< Largest first, as are `models_` and `costs_`.
   gpu::Memory count_;
@@ -154,7 +159,8 @@ std::shared_ptr<Runner> GpuRunners::open(const FittedModel& model, GpuProvider p
   if (is_first && provider == GpuProvider::tensorrt) engine_folder_ = make_temporary_folder();
   const std::int64_t start_ns = steady_ns();
   const auto runner = std::make_shared<GpuRunner>(
-      model, GpuTarget{provider, gpu::current(), launch.cuda_stream(), engine_folder_}, launch);
+      model, GpuTarget{provider, gpu::current(), launch.cuda_stream(), engine_folder_}, launch,
+      turns_);
   made = {runner, launch.max_rows};
   log(is_first ? LogLevel::info : LogLevel::debug, model.path(), ": loaded on a lane with ",
       name_of(provider), " in ", (steady_ns() - start_ns) / 1'000'000, " ms; batches of ",

@@ -119,7 +119,7 @@ std::unique_ptr<BareRuntime> best_bare_runtime(const Context& context, const Sub
                                                Figures& figures) {
   const FittedModel model(subject.path, 1, subject.picture);
   const std::size_t lanes = pipeline.lanes();
-  const std::size_t batch = pipeline.max_batch();
+  const std::size_t batch = context.device->is_gpu() ? 16 : 2;
   const std::vector<std::pair<std::size_t, std::size_t>> ways{
       {1, batch}, {1, 2 * batch}, {1, 4 * batch}, {lanes, batch}, {lanes, 2 * batch}};
   std::map<std::string, std::future<std::unique_ptr<BareRuntime>>> loads;
@@ -149,7 +149,7 @@ std::unique_ptr<BareRuntime> best_bare_runtime(const Context& context, const Sub
 Figures detect(const Context& context) {
   const bool on_gpu = context.device->is_gpu();
   const std::size_t sources = on_gpu ? 32 : kSourcesPerMover;
-  const double seconds = on_gpu ? 0.5 : 2;
+  const double seconds = on_gpu ? 1 : 2;
   const ScratchFolder folder;
   const Subject subject = choose_model(context, folder);
 
