@@ -1,4 +1,4 @@
-add_library(fuzz-targets STATIC configuration.cpp datagrams.cpp records.cpp)
+add_library(fuzz-targets STATIC configuration.cpp datagrams.cpp records.cpp sequence_header.cpp)
 target_link_libraries(fuzz-targets PUBLIC penstock_service penstock_plugins)
 
 add_executable(test-fuzz seeded_test.cpp)

@@ -35,10 +35,12 @@ Target configuration();
 Target datagrams();
 Target field_path();
 Target record_json();
+Target sequence_header();
 Target variables();
 
 inline std::vector<Target> targets() {
-  return {added_source(), configuration(), datagrams(), field_path(), record_json(), variables()};
+  return {added_source(), configuration(),   datagrams(), field_path(),
+          record_json(),  sequence_header(), variables()};
 }
 
 }  // namespace penstock::fuzz

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <bitset>
 #include <fstream>
 
 #include "plugins/sources/video/nvdec.hpp"
@@ -135,6 +136,29 @@ TEST_F(Nvdec, AGpuWithNoRoomForADecoderCostsNoFrame) {
 TEST_F(Nvdec, AGapBeforeTheFirstPictureCrashesNothing) {
   const std::string gaps = h264(3) + " ! h264parse ! identity drop-probability=1 ! nvh264dec";
   EXPECT_EQ(play({{"launch", gaps}}, ingest_), "unsupported: the input has no video");
+}
+
+TEST_F(Nvdec, KeepsAFullRangeThatIsAllAStreamSaysOfItsColours) {
+  const std::string file = joined(h264(10), h264(2, "I420", 640));
+  std::ifstream plain(file);
+  std::string bits;
+  for (char byte = 0; plain.get(byte);) bits += std::bitset<8>(byte).to_string();
+  // x264enc always names its colours: a bit for the range, one that says so, and a byte thrice.
+  const std::string_view named = "01000001100000011000000110";
+  bits.replace(bits.find(named), named.size(), "10");
+  std::ofstream edited(file);
+  for (std::size_t at = 0; at < bits.size(); at += 8) {
+    edited.put(static_cast<char>(std::bitset<8>(bits, at, 8).to_ulong()));
+  }
+  edited.close();
+
+  ASSERT_EQ(play({{"uri", file}}, ingest_), "");
+  EXPECT_EQ(places(), std::string(12, 'd'));
+  std::string ranges;
+  for (const auto& commit : ingest_.commits) {
+    ranges += std::get<FrameFormat>(commit.format).full_range ? 'f' : 'l';
+  }
+  EXPECT_EQ(ranges, "ffffffffffll");
 }
 
 TEST_F(Nvdec, FollowsAChangeOfSize) {

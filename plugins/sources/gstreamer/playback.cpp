@@ -7,6 +7,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/full_range.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
 #include "plugins/sources/gstreamer/playlists.hpp"
@@ -307,6 +308,7 @@ void Playback::set_up_decoder(GstElement* decoder) {
   set_default(decoder, "max-threads", std::to_string(threads));
   for (const ElementCallback& callback : on_decoder_) callback(decoder);
   if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO)) {
+    pass_on_full_range(*this, decoder);
     // A video decoder keeps its pictures, to predict later ones from. Either it decodes in a slot
     // and GStreamer copies that, which the allocator counts, or it copies into the slot itself.
     probe(pad_of(decoder, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {

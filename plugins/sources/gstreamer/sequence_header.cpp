@@ -1,0 +1,224 @@
+// The fields are those of H.264 and H.265, section 7.3.2 and annex E of each. All but one are read
+// only to get past them.
+
+#include "plugins/sources/gstreamer/sequence_header.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+namespace penstock::gst {
+namespace {
+
+/// Past the end it gives zeros, and is no longer `good`.
+class Bits {
+ public:
+  explicit Bits(std::string_view bytes) : bytes_(bytes) {}
+
+  bool good() const { return at_ <= 8 * bytes_.size(); }
+  void skip(std::uint64_t bits) { at_ += bits; }
+
+  bool flag() {
+    const std::uint64_t at = at_++;
+    return good() && (static_cast<std::uint8_t>(bytes_[at / 8]) >> (7 - at % 8) & 1) != 0;
+  }
+
+  std::uint32_t number(int bits) {
+    std::uint32_t value = 0;
+    while (bits-- > 0) value = 2 * value + (flag() ? 1 : 0);
+    return value;
+  }
+
+  /// An Exp-Golomb code.
+  std::uint32_t code() {
+    int zeros = 0;
+    while (zeros < 31 && !flag()) ++zeros;
+    return (1U << zeros) - 1 + number(zeros);
+  }
+
+  void skip_codes(std::uint64_t count) {
+    for (; count > 0 && good(); --count) code();
+  }
+
+  /// At the start of a byte.
+  std::string_view take_bytes(std::size_t count) {
+    const std::string_view rest = bytes_.substr(std::min<std::uint64_t>(at_ / 8, bytes_.size()));
+    skip(8 * count);
+    return rest.substr(0, count);
+  }
+
+ private:
+  std::string_view bytes_;
+  std::uint64_t at_ = 0;
+};
+
+void skip_h264_scaling_list(Bits& bits, int size) {
+  for (std::uint32_t scale = 8; size > 0 && scale % 256 != 0; --size) {
+    const std::uint32_t code = bits.code();
+    scale += code % 2 == 1 ? (code + 1) / 2 : -(code / 2);
+  }
+}
+
+void skip_to_h264_usability(Bits& bits) {
+  constexpr std::array kProfilesWithChroma{44U,  83U,  86U,  100U, 110U, 118U, 122U,
+                                           128U, 134U, 135U, 138U, 139U, 244U};
+  const std::uint32_t profile = bits.number(8);
+  bits.skip(16);
+  bits.code();
+  if (std::ranges::count(kProfilesWithChroma, profile) > 0) {
+    const bool is_444 = bits.code() == 3;
+    bits.skip(is_444 ? 1 : 0);
+    bits.skip_codes(2);  // Depths.
+    bits.skip(1);
+    const int lists = !bits.flag() ? 0 : is_444 ? 12 : 8;
+    for (int list = 0; list < lists; ++list) {
+      if (bits.flag()) skip_h264_scaling_list(bits, list < 6 ? 16 : 64);
+    }
+  }
+  bits.code();
+  const std::uint32_t order_type = bits.code();
+  if (order_type == 0) bits.code();
+  if (order_type == 1) {
+    bits.skip(1);
+    bits.skip_codes(2);
+    bits.skip_codes(bits.code());
+  }
+  bits.code();  // References.
+  bits.skip(1);
+  bits.skip_codes(2);              // The size.
+  if (!bits.flag()) bits.skip(1);  // Interlacing.
+  bits.skip(1);
+  if (bits.flag()) bits.skip_codes(4);  // Cropping.
+}
+
+void skip_h265_profiles(Bits& bits, std::uint32_t sub_layers) {
+  bits.skip(96);
+  std::uint64_t of_sub_layers = sub_layers > 0 ? 2 * (8 - sub_layers) : 0;
+  for (std::uint32_t layer = 0; layer < sub_layers; ++layer) {
+    if (bits.flag()) of_sub_layers += 88;
+    if (bits.flag()) of_sub_layers += 8;
+  }
+  bits.skip(of_sub_layers);
+}
+
+void skip_h265_scaling_lists(Bits& bits) {
+  for (int size = 0; size < 4; ++size) {
+    const int values = size == 0 ? 16 : size == 1 ? 64 : 65;
+    for (int list = 0; list < (size == 3 ? 2 : 6); ++list) {
+      bits.skip_codes(bits.flag() ? values : 1);
+    }
+  }
+}
+
+/// A set may be written as changes to the one before.
+void skip_h265_reference_sets(Bits& bits) {
+  const std::uint32_t sets = bits.code();
+  std::uint64_t pictures = 0;
+  for (std::uint32_t set = 0; set < sets && bits.good(); ++set) {
+    if (set > 0 && bits.flag()) {
+      bits.skip(1);
+      bits.code();
+      std::uint64_t left = pictures + 1;
+      for (pictures = 0; left > 0 && bits.good(); --left) {
+        const bool is_used = bits.flag();
+        if (is_used || bits.flag()) ++pictures;
+      }
+      continue;
+    }
+    pictures = bits.code();
+    pictures += bits.code();
+    for (std::uint64_t left = pictures; left > 0 && bits.good(); --left) {
+      bits.code();
+      bits.skip(1);
+    }
+  }
+}
+
+void skip_to_h265_usability(Bits& bits) {
+  bits.skip(4);
+  const std::uint32_t sub_layers = bits.number(3);
+  bits.skip(1);
+  skip_h265_profiles(bits, sub_layers);
+  bits.code();
+  if (bits.code() == 3) bits.skip(1);   // Chroma.
+  bits.skip_codes(2);                   // The size.
+  if (bits.flag()) bits.skip_codes(4);  // Cropping.
+  bits.skip_codes(2);                   // Depths.
+  const std::uint64_t order_bits = std::uint64_t{bits.code()} + 4;
+  bits.skip_codes(bits.flag() ? 3 * (sub_layers + 1) : 3);
+  bits.skip_codes(6);  // Sizes of blocks.
+  if (const bool scales = bits.flag(); scales && bits.flag()) skip_h265_scaling_lists(bits);
+  bits.skip(2);
+  if (bits.flag()) {  // Raw samples.
+    bits.skip(8);
+    bits.skip_codes(2);
+    bits.skip(1);
+  }
+  skip_h265_reference_sets(bits);
+  if (bits.flag()) {  // Long-term references.
+    for (std::uint32_t left = bits.code(); left > 0 && bits.good(); --left) {
+      bits.skip(order_bits + 1);
+    }
+  }
+  bits.skip(2);
+}
+
+/// The usability information begins alike in both.
+bool read_full_range(Bits& bits) {
+  if (!bits.flag()) return false;
+  if (bits.flag() && bits.number(8) == 255) bits.skip(32);  // The shape of a pixel.
+  if (bits.flag()) bits.skip(1);                            // Overscan.
+  if (!bits.flag()) return false;
+  bits.skip(3);
+  return bits.flag();
+}
+
+/// A 3 follows each two zeros that would otherwise look like a start code.
+std::string unescaped(std::string_view unit) {
+  std::string bytes;
+  int zeros = 0;
+  for (const char byte : unit) {
+    if (zeros < 2 || byte != 3) bytes += byte;
+    zeros = byte == 0 ? zeros + 1 : 0;
+  }
+  return bytes;
+}
+
+std::optional<bool> full_range_in_unit(Codec codec, std::string_view unit) {
+  const std::uint32_t first = Bits(unit).number(8);
+  if (codec == Codec::h264 ? first % 32 != 7 : first != 2 * 33) return std::nullopt;
+  const std::string bytes = unescaped(unit);
+  Bits bits(bytes);
+  bits.skip(codec == Codec::h264 ? 8 : 16);
+  (codec == Codec::h264 ? skip_to_h264_usability : skip_to_h265_usability)(bits);
+  const bool is_full = read_full_range(bits);
+  return bits.good() ? std::optional(is_full) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<bool> full_range_in_stream(Codec codec, std::string_view bytes) {
+  constexpr std::string_view kStart{"\0\0\1", 3};
+  for (std::size_t at = 0; (at = bytes.find(kStart)) != bytes.npos;) {
+    bytes.remove_prefix(at + kStart.size());
+    const auto found = full_range_in_unit(codec, bytes.substr(0, bytes.find(kStart)));
+    if (found) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<bool> full_range_in_codec_data(Codec codec, std::string_view bytes) {
+  Bits bits(bytes);
+  bits.take_bytes(codec == Codec::h264 ? 6 : 23);
+  if (codec == Codec::h264) return full_range_in_unit(codec, bits.take_bytes(bits.number(16)));
+  while (bits.good()) {  // A list for each type of unit.
+    bits.skip(8);
+    for (std::uint32_t left = bits.number(16); left > 0 && bits.good(); --left) {
+      const auto found = full_range_in_unit(codec, bits.take_bytes(bits.number(16)));
+      if (found) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace penstock::gst
