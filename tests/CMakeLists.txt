@@ -16,7 +16,7 @@ function(penstock_tests layer)
   endif()
 endfunction()
 
-penstock_tests(pipeline test-harness)
+penstock_tests(pipeline test-harness $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 if(PENSTOCK_RUNTIME_ONLY)
   return()
 endif()

@@ -1,6 +1,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <cstdlib>
+#include <exception>
 #include <mutex>
 #include <utility>
 
@@ -10,6 +11,8 @@
 
 namespace penstock {
 namespace {
+
+constexpr int kCaptureTries = 8;
 
 struct CudaEvent final : Event {
   OwnedEvent handle;
@@ -74,21 +77,10 @@ class CudaStream final : public Stream {
   }
 
   std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) override {
-    // Thread-local mode, because decoders' threads allocate meanwhile.
-    check_cuda(cudaStreamBeginCapture(native(), cudaStreamCaptureModeThreadLocal),
-               "starting a capture");
-    cudaGraph_t captured = nullptr;
-    try {
-      enqueue();
-      check_cuda(cudaGetLastError(), "capturing a launch");
-    } catch (...) {
-      if (cudaStreamEndCapture(native(), &captured) == cudaSuccess) cudaGraphDestroy(captured);
-      throw;
-    }
-    check_cuda(cudaStreamEndCapture(native(), &captured), "ending a capture");
-    const OwnedGraph owner(captured);
+    OwnedGraph captured;
+    for (int tries = 1; !captured; ++tries) captured = try_capture(enqueue, tries == kCaptureTries);
     cudaGraphExec_t executable = nullptr;
-    check_cuda(cudaGraphInstantiate(&executable, captured), "instantiating a graph");
+    check_cuda(cudaGraphInstantiate(&executable, captured.get()), "instantiating a graph");
     auto graph = std::make_unique<CudaGraph>();
     graph->handle.reset(executable);
     return graph;
@@ -111,6 +103,28 @@ class CudaStream final : public Stream {
   void synchronize() override { check_cuda(cudaStreamSynchronize(native()), "running a job"); }
 
  private:
+  /// Null if it was invalidated. Thread-local mode lets decoders allocate meanwhile, but in any
+  /// mode a thread that waits for the whole device ruins a capture, and a library may do that.
+  OwnedGraph try_capture(const std::function<void()>& enqueue, bool is_last_try) {
+    check_cuda(cudaStreamBeginCapture(native(), cudaStreamCaptureModeThreadLocal),
+               "starting a capture");
+    std::exception_ptr failure;
+    try {
+      enqueue();
+      check_cuda(cudaGetLastError(), "capturing a launch");
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    cudaGraph_t handle = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(native(), &handle);
+    OwnedGraph graph(handle);
+    cudaGetLastError();
+    if (status == cudaErrorStreamCaptureInvalidated && !is_last_try) return nullptr;
+    if (failure) std::rethrow_exception(failure);
+    check_cuda(status, "ending a capture");
+    return graph;
+  }
+
 #if CUDART_VERSION >= 13000
   void upload_together(std::span<const Copy> copies) {
     to_.clear();

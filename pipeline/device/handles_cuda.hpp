@@ -13,6 +13,7 @@ namespace penstock {
 
 inline void check_cuda(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
+  cudaGetLastError();  // Else this thread's next launch would be blamed for it too.
   throw DeviceError(concat("CUDA failed while ", doing, ": ", cudaGetErrorString(status), " (",
                            cudaGetErrorName(status), ")"));
 }
