@@ -87,15 +87,19 @@ std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
 }
 
 void Arena::free_unused_chunks() {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(chunks_, [this](const Ranges::value_type& chunk) {
+  Ranges unused;
+  std::unique_lock lock(mutex_);
+  std::erase_if(chunks_, [&](const Ranges::value_type& chunk) {
     const auto range = free_.find(chunk.first);
     if (range == free_.end() || range->second != chunk.second) return false;
-    free_.erase(range);
-    device_->free(kind_, chunk.first);
-    budget_->used_bytes -= chunk.second;
+    unused.insert(free_.extract(range));
     return true;
   });
+  lock.unlock();  // Freeing may wait for the whole device, which those who give back must not.
+  for (const auto& [chunk, bytes] : unused) {
+    device_->free(kind_, chunk);
+    budget_->used_bytes -= bytes;
+  }
 }
 
 void Arena::give_back(std::byte* memory, std::size_t bytes) {
