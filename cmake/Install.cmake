@@ -33,6 +33,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION video)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_PROJECT_CONFIG_FILE "${CMAKE_CURRENT_LIST_DIR}/Package.cmake")
 # These are loaded at run time, where dpkg-shlibdeps does not see them.
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates glib-networking gstreamer1.0-libav
        gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad

@@ -5,11 +5,13 @@
 
 ARG VARIANT=cuda
 ARG CUDA_BUILD_IMAGE=nvidia/cuda:13.0.2-devel-ubuntu24.04
-ARG CUDA_RUNTIME_IMAGE=nvidia/cuda:13.0.2-runtime-ubuntu24.04
+ARG CUDA_RUNTIME_IMAGE=nvidia/cuda:13.0.2-cudnn-runtime-ubuntu24.04
 ARG CPU_IMAGE=debian:12-slim
 
 FROM ${CUDA_BUILD_IMAGE} AS cuda-build
-ENV WITH_CUDA=ON
+# A builder has no GPU by which to choose ONNX Runtime's build.
+ARG ONNXRUNTIME=cuda13
+ENV WITH_CUDA=ON PENSTOCK_ONNXRUNTIME=${ONNXRUNTIME}
 
 FROM ${CPU_IMAGE} AS cpu-build
 ENV WITH_CUDA=OFF

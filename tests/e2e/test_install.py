@@ -113,6 +113,25 @@ stages = [
 
 
 @pytest.mark.skipif(not IS_BUILD, reason="the program is in no build tree")
+def test_a_package_does_not_need_the_libraries_of_a_gpu_provider(tmp_path):
+    folder = tmp_path / "runtime"
+    compile_library(tmp_path / "libabsent.so", "void absent() {}", "-Wl,-soname,libabsent.so.1")
+    needs_absent = ["-Wl,--no-as-needed", f"-L{tmp_path}", "-labsent"]
+    compile_library(folder / "libonnxruntime_providers_tensorrt.so", "", *needs_absent)
+    compile_library(folder / "libother.so", "void other() { throw 1; }")
+    only_these = [
+        "-D",
+        "CPACK_INSTALL_CMAKE_PROJECTS=",
+        "-D",
+        f"CPACK_INSTALLED_DIRECTORIES={folder};lib",
+    ]
+    call("cpack", "--config", BINARY.parent / "CPackConfig.cmake", "-B", tmp_path, *only_these)
+    [package] = tmp_path.glob("penstock_*.deb")
+    assert "libonnxruntime_providers_tensorrt.so" in call("dpkg-deb", "--contents", package)
+    assert "libstdc++6" in call("dpkg-deb", "--field", package, "Depends")
+
+
+@pytest.mark.skipif(not IS_BUILD, reason="the program is in no build tree")
 @pytest.mark.parametrize("install", [from_package, from_clone])
 def test_an_install_runs_and_a_plugin_builds_against_it(penstock, tmp_path, monkeypatch, install):
     prefix = tmp_path / "a prefix"
