@@ -1,12 +1,12 @@
 #include "plugins/sources/block_writer.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <set>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sample_encoding.hpp"
 
 namespace penstock {
 namespace {
@@ -36,8 +36,7 @@ std::vector<Param> channel_params() {
 }
 
 std::size_t sample_bytes(const BlockFormat& format) {
-  constexpr std::array<std::size_t, 10> kByFormat{1, 2, 2, 4, 4, 4, 4, 2, 4, 8};
-  return kByFormat.at(static_cast<std::size_t>(format.samples)) * format.channels;
+  return std::size_t{format.channels} * kernels::sample_bytes(encoding_of(format.samples));
 }
 
 std::int64_t quiet_ns(double delivery_s) {

@@ -5,15 +5,10 @@
 #include <stdexcept>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/sample_encoding.hpp"
 
 namespace penstock {
 namespace {
-
-kernels::Encoding encoding_of(SampleFormat format) {
-  using enum kernels::Encoding;
-  constexpr std::array kByFormat{u8, i16le, i16be, i32le, i32be, f32le, f32be, cu8, ci16le, cf32le};
-  return kByFormat.at(static_cast<std::size_t>(format));
-}
 
 void check_length(const char* list, std::size_t length, std::size_t channels) {
   if (length == channels) return;

@@ -25,7 +25,8 @@ std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
 
 /// Each connection has new threads, and so in time leaves free memory in every malloc arena.
 /// `malloc_trim` misses the end of an arena, which only a fixed threshold keeps short. Fixing that
-/// one fixes the other, which is set to the most that it would have grown to.
+/// one fixes the other, which is set to the most that it would have grown to. That costs page
+/// faults wherever large buffers come and go, so a run that never reconnects goes without.
 void return_free_memory() {
   static std::once_flag once;
   std::call_once(once, [] {
