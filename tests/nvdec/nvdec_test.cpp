@@ -161,6 +161,13 @@ TEST_F(Nvdec, KeepsAFullRangeThatIsAllAStreamSaysOfItsColours) {
   EXPECT_EQ(ranges, "ffffffffffll");
 }
 
+TEST_F(Nvdec, ACameraIsNotBlamedForItsDecoder) {
+  mock::refuses_decoders = true;
+  EXPECT_EQ(play({{"launch", h264(30)}, {"live", true}, {"decode", "hardware"}}, ingest_),
+            "failed: cannot decode the input: nvh264sldec does not take the stream, or the GPU has "
+            "no memory for it");
+}
+
 TEST_F(Nvdec, FollowsAChangeOfSize) {
   ASSERT_EQ(play({{"uri", joined(h264(4), h264(3, "I420", 640))}}, ingest_), "");
   EXPECT_EQ(places(), "ddddddd");

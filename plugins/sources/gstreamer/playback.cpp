@@ -293,6 +293,10 @@ void Playback::set_up_element(GstElement* element) {
 
 void Playback::set_up_decoder(GstElement* decoder) {
   ingest_.set_decoder(std::string(factory_of(decoder)));
+  if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) {
+    const std::scoped_lock lock(hardware_mutex_);
+    hardware_.reset(GST_ELEMENT(gst_object_ref(decoder)));
+  }
   probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo*) {
     progress_.note_packet();
     return GST_PAD_PROBE_OK;
@@ -355,13 +359,27 @@ bool Playback::play() {
     if (!input_.path.empty() && !progress_.has_consumed()) explain_if_wav(input_.path);
     // A camera may close before its first keyframe, which a decoder takes for an error.
     if (error && !(live_ && decoder_saw_end_)) {
-      may_be_decoder_fault_ = may_come_from_decoder(message.get());
-      throw SourceError(*error);
+      const std::optional<SourceError> own = hardware_failure();
+      may_be_decoder_fault_ =
+          own || (may_come_from_decoder(message.get()) && error->state != SourceState::unreachable);
+      throw own.value_or(*error);
     }
     if (!progress_.has_consumed() && !live_) throw errors.nothing_found();
     return true;
   }
   return false;
+}
+
+/// A hardware decoder may only refuse a packet, which the source then reports as it would a broken
+/// connection.
+std::optional<SourceError> Playback::hardware_failure() {
+  const std::scoped_lock lock(hardware_mutex_);
+  if (!hardware_) return std::nullopt;
+  const GstFlowReturn flow = gst_pad_get_last_flow_return(pad_of(hardware_.get(), "sink").get());
+  if (flow != GST_FLOW_ERROR && flow != GST_FLOW_NOT_NEGOTIATED) return std::nullopt;
+  return SourceError(SourceState::failed,
+                     concat("cannot decode the input: ", factory_of(hardware_.get()),
+                            " does not take the stream, or the GPU has no memory for it"));
 }
 
 void Playback::check_progress() {

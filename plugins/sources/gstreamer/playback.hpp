@@ -91,6 +91,7 @@ class Playback {
   void set_live();
   /// Returns true at the end of the input.
   bool play();
+  std::optional<SourceError> hardware_failure();
   void check_progress();
   /// Throws the failure, or its cause if a look at the server shows one.
   [[noreturn]] void explain_failure(const std::stop_token& stop);
@@ -113,6 +114,9 @@ class Playback {
   // Of the thread of `run`.
   bool told_of_wait_ = false;
   bool may_be_decoder_fault_ = false;
+
+  std::mutex hardware_mutex_;
+  Handle<GstElement> hardware_;  ///< The hardware decoder that was added last.
 
   std::stop_source ending_;
   std::mutex failure_mutex_;
