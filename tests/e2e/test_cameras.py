@@ -88,13 +88,14 @@ def test_tls_trusts_only_what_it_is_told_to(penstock, own, scheme):
     pair = folder / "pair.pem"
     pair.write_text((folder / "ca.pem").read_text() + (folder / "key.pem").read_text())
     (folder / "text.pem").write_text("no certificate")
-    camera = own((RtspCamera if scheme == "rtsps" else MjpegCamera)(certificate=str(pair))).start()
-    uri = camera.uri(scheme=scheme)
+    kind = RtspCamera if scheme == "rtsps" else MjpegCamera
+    # GIO may resume the session that another source has with a server, and then checks nothing.
+    uri, other = (own(kind(certificate=str(pair))).start().uri(scheme=scheme) for _ in range(2))
     service = penstock.start(
         sources(
             trusted={"uri": uri, "ca_file": "ca.pem"},
             unchecked={"uri": uri, "verify_tls": False},
-            unknown={"uri": uri},
+            unknown={"uri": other},
             misnamed={"uri": uri.replace("127.0.0.1", "localhost"), "ca_file": "ca.pem"},
             unreadable={"uri": uri, "ca_file": "text.pem"},
         )
