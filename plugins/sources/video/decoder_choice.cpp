@@ -29,16 +29,22 @@ const CudaContext* DecoderChoice::set_up(Playback& playback, Ingest& ingest) {
   if (needs_hardware_ && !gpu) do_without(ingest, "its pipeline runs on the CPU");
   if (!wants_hardware_ || !gpu || std::exchange(hardware_failed_, false)) return nullptr;
 
+  const CudaContext* context = nullptr;
+  try {
+    if (has_nvdec()) context = &CudaContext::of(*gpu);
+  } catch (const SourceError& error) {
+    do_without(ingest, error.what());
+    return nullptr;
+  }
   playback.on_decoder(
       [this, &playback, &ingest](GstElement* decoder) { watch(playback, ingest, decoder); });
-  if (!has_nvdec()) return nullptr;
-  const CudaContext& context = CudaContext::of(*gpu);
-  context.share_with(playback.pipeline());
+  if (!context) return nullptr;
+  context->share_with(playback.pipeline());
   playback.allow_hardware([&playback, gpu](GstElement* bin) {
     if (playback.is_live()) load_nvdec();  // Now, or that time would pass for a stall.
     if (factory_of(bin) == "decodebin") prefer_nvdec(playback, bin, *gpu);
   });
-  return &context;
+  return context;
 }
 
 /// `decodebin` may try a decoder and take it out again, so only a packet shows which one it kept.
