@@ -168,6 +168,15 @@ TEST_F(Nvdec, ACameraIsNotBlamedForItsDecoder) {
             "no memory for it");
 }
 
+TEST_F(Nvdec, ACameraThatIsJoinedBetweenKeyframesBeginsAtTheNext) {
+  const std::string joined_late =
+      h264(10) +
+      " key-int-max=6 tune=zerolatency ! video/x-h264,stream-format=avc"
+      " ! identity drop-buffer-flags=discont ! h264parse ! video/x-h264,stream-format=byte-stream";
+  ASSERT_EQ(play({{"launch", joined_late}, {"live", true}}, ingest_), "");
+  EXPECT_EQ(places(), "dddd");
+}
+
 TEST_F(Nvdec, FollowsAChangeOfSize) {
   ASSERT_EQ(play({{"uri", joined(h264(4), h264(3, "I420", 640))}}, ingest_), "");
   EXPECT_EQ(places(), "ddddddd");

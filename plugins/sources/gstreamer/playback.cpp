@@ -10,6 +10,7 @@
 #include "plugins/sources/gstreamer/full_range.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
+#include "plugins/sources/gstreamer/parsers.hpp"
 #include "plugins/sources/gstreamer/playlists.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
 #include "plugins/sources/gstreamer/rtp_clock.hpp"
@@ -46,11 +47,6 @@ GstPadProbeReturn refuse_pull_mode(GstPadProbeInfo* info) {
   if (GST_QUERY_TYPE(query) != GST_QUERY_SCHEDULING) return GST_PAD_PROBE_OK;
   gst_query_add_scheduling_mode(query, GST_PAD_MODE_PUSH);
   return GST_PAD_PROBE_HANDLED;
-}
-
-/// Each keyframe then brings them, so that a recording can begin with it.
-void repeat_parameter_sets(GstElement* parser) {
-  set_default(parser, "config-interval", "-1");
 }
 
 /// The elements of a bin that is not running, at any depth.
@@ -275,19 +271,7 @@ void Playback::set_up_element(GstElement* element) {
     // When it may seek, it finds no audio in a file whose data has an odd number of bytes.
     probe(pad_of(element, "sink").get(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, refuse_pull_mode);
   }
-  if (factory == "h264parse") repeat_parameter_sets(element);
-  if (factory == "h265parse") {
-    probe(pad_of(element, "src").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
-          [element](GstPadProbeInfo* info) {
-            // Not if the caps hold them. With x265's SEI in there, it would ruin the first frame.
-            GstEvent* event = gst_pad_probe_info_get_event(info);
-            if (GST_EVENT_TYPE(event) == GST_EVENT_CAPS &&
-                !gst_structure_has_field(gst_caps_get_structure(caps_of(event), 0), "codec_data")) {
-              repeat_parameter_sets(element);
-            }
-            return GST_PAD_PROBE_OK;
-          });
-  }
+  if (factory == "h264parse" || factory == "h265parse") set_up_video_parser(*this, element);
   if (is_a(element, media_.decoders) && !GST_IS_BIN(element)) set_up_decoder(element);
 }
 
@@ -383,7 +367,7 @@ std::optional<SourceError> Playback::hardware_failure() {
 }
 
 void Playback::check_progress() {
-  if (!live_ && !input_.is_remote()) return;
+  if (!can_stall()) return;
   if (progress_.silent_s() > input_.stall_timeout_s) {
     throw SourceError(SourceState::stalled, concat("no data for ", input_.stall_timeout_s, " s"));
   }

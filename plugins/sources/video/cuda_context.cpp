@@ -45,10 +45,13 @@ void check(int status, const char* action) {
 /// device. That must not happen on a thread that serves other sources.
 void let_go(GstBuffer* buffer) {
   if (buffer->pool && !GST_BUFFER_POOL_IS_FLUSHING(buffer->pool)) return gst_buffer_unref(buffer);
-  static GThreadPool* const aside = g_thread_pool_new(
-      [](gpointer frame, gpointer) { gst_buffer_unref(static_cast<GstBuffer*>(frame)); }, nullptr,
-      1, TRUE, nullptr);
-  g_thread_pool_push(aside, buffer, nullptr);
+  // It is made after the driver has started, so at exit it finishes before the driver ends.
+  static const std::unique_ptr<GThreadPool, void (*)(GThreadPool*)> aside(
+      g_thread_pool_new(
+          [](gpointer frame, gpointer) { gst_buffer_unref(static_cast<GstBuffer*>(frame)); },
+          nullptr, 1, TRUE, nullptr),
+      [](GThreadPool* pool) { g_thread_pool_free(pool, FALSE, TRUE); });
+  g_thread_pool_push(aside.get(), buffer, nullptr);
 }
 
 }  // namespace

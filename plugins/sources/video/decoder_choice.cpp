@@ -41,7 +41,7 @@ const CudaContext* DecoderChoice::set_up(Playback& playback, Ingest& ingest) {
   if (!context) return nullptr;
   context->share_with(playback.pipeline());
   playback.allow_hardware([&playback, gpu](GstElement* bin) {
-    if (playback.is_live()) load_nvdec();  // Now, or that time would pass for a stall.
+    if (playback.can_stall()) load_nvdec();  // Now, or that time would pass for a stall.
     if (factory_of(bin) == "decodebin") prefer_nvdec(playback, bin, *gpu);
   });
   return context;

@@ -3,6 +3,8 @@
 #include <gst/video/video.h>
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -154,11 +156,21 @@ void set_up_nvdec(Playback& playback, GstElement* decoder) {
   });
   if (!playback.is_live()) return;
   set_default(decoder, "max-display-delay", "0");
-  // It would make pictures of what a camera sends before its first keyframe.
-  playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, [](GstPadProbeInfo* info) {
-    return is_keyframe(gst_pad_probe_info_get_buffer(info)) ? GST_PAD_PROBE_REMOVE
-                                                            : GST_PAD_PROBE_DROP;
+  // It makes grey pictures of what a camera sends before its first keyframe. It must see that all
+  // the same, since the parameter sets may come only there.
+  const auto key_pts =
+      std::make_shared<std::optional<GstClockTime>>();  // One thread feeds and decodes.
+  playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, [key_pts](GstPadProbeInfo* info) {
+    const GstBuffer* packet = gst_pad_probe_info_get_buffer(info);
+    if (!is_keyframe(packet)) return GST_PAD_PROBE_OK;
+    *key_pts = GST_BUFFER_PTS_IS_VALID(packet) ? packet->pts : 0;
+    return GST_PAD_PROBE_REMOVE;
   });
+  playback.probe(
+      pad_of(decoder, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [key_pts](GstPadProbeInfo* info) {
+        const bool has_begun = *key_pts && gst_pad_probe_info_get_buffer(info)->pts >= **key_pts;
+        return has_begun ? GST_PAD_PROBE_REMOVE : GST_PAD_PROBE_DROP;
+      });
 }
 
 void admit_cuda_frames(Playback& playback, GstPad* pad) {
