@@ -121,6 +121,7 @@ Load::Load(const Context& context, Runtime& runtime, LoadSpec spec)
   for (const std::string& stage : spec_.also_checks) sink.inputs.emplace(spec_.options.name, stage);
   records_per_item_ = sink.inputs.size();
   runtime.add_sink(sink, std::make_unique<CheckingSink>(*this));
+  sink.name += "-also";  // One of the same name would replace it.
   if (spec_.also_to) runtime.add_sink(sink, spec_.also_to());
   pipeline_ = &runtime.add_pipeline(spec_.options, std::move(graph), context.device);
   feeds_.reserve(spec_.sources);
