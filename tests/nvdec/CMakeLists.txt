@@ -4,6 +4,7 @@ foreach(name cuda nvcuvid)
   add_library(mock-${name} SHARED ${name}_mock.cpp)
   set_target_properties(mock-${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1)
 endforeach()
+target_link_libraries(mock-nvcuvid PRIVATE mock-cuda)
 
 add_executable(mock-nvdec-test nvdec_test.cpp)
 target_link_options(mock-nvdec-test PRIVATE LINKER:--no-as-needed)

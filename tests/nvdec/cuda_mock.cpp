@@ -9,6 +9,7 @@ namespace penstock::mock {
 
 std::atomic<int> contexts_made;
 std::atomic<int> frames_allocated;
+std::atomic<int> busy_ms;
 std::atomic<std::thread::id> last_to_free;
 
 namespace {
@@ -70,6 +71,10 @@ int cuCtxCreate_v2(void** made, unsigned /*flags*/, int /*device*/) {
   ++contexts_made;
   return give<void*>(made, &context);
 }
+int cuStreamCreate() {
+  std::this_thread::sleep_for(std::chrono::milliseconds(busy_ms));
+  return 0;
+}
 int cuMemAllocPitch_v2(void** memory, std::size_t* pitch, std::size_t row_bytes, std::size_t rows) {
   ++frames_allocated;
   *pitch = (row_bytes + 511) / 512 * 512;
@@ -110,10 +115,10 @@ int cuInit() {
     cuCtxEnablePeerAccess(), cuCtxDisablePeerAccess(), cuGraphicsMapResources(),
     cuGraphicsUnmapResources(), cuGraphicsResourceSetMapFlags_v2(),
     cuGraphicsSubResourceGetMappedArray(), cuGraphicsResourceGetMappedPointer_v2(),
-    cuGraphicsUnregisterResource(), cuMemAlloc_v2(), cuStreamCreate(), cuStreamDestroy(),
-    cuStreamSynchronize(), cuDriverGetVersion(), cuModuleLoadData(), cuModuleUnload(),
-    cuModuleGetFunction(), cuTexObjectCreate(), cuTexObjectDestroy(), cuLaunchKernel(),
-    cuGraphicsGLRegisterImage(), cuGraphicsGLRegisterBuffer(), cuGLGetDevices_v2();
+    cuGraphicsUnregisterResource(), cuMemAlloc_v2(), cuStreamDestroy(), cuStreamSynchronize(),
+    cuDriverGetVersion(), cuModuleLoadData(), cuModuleUnload(), cuModuleGetFunction(),
+    cuTexObjectCreate(), cuTexObjectDestroy(), cuLaunchKernel(), cuGraphicsGLRegisterImage(),
+    cuGraphicsGLRegisterBuffer(), cuGLGetDevices_v2();
 }
 // NOLINTEND(readability-identifier-naming, cppcoreguidelines-no-malloc)
 

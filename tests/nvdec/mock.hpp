@@ -15,5 +15,7 @@ extern std::atomic<int> contexts_made;
 extern std::atomic<int> frames_allocated;  ///< And not yet freed.
 extern std::atomic<std::thread::id> last_to_free;
 extern std::atomic<bool> refuses_decoders;
+/// Making a stream or a decoder waits so long, as it does behind many others.
+extern std::atomic<int> busy_ms;
 
 }  // namespace penstock::mock

@@ -42,6 +42,7 @@ int cuvidGetDecoderCaps(Abilities* asked) {
 }
 int cuvidCreateDecoder(Decoder** made, const Size* size) {
   constexpr int kOutOfMemory = 2;
+  std::this_thread::sleep_for(std::chrono::milliseconds(busy_ms));
   if (refuses_decoders) return kOutOfMemory;
   const std::size_t pitch = 2 * size->width;
   *made = new Decoder{static_cast<unsigned>(pitch),

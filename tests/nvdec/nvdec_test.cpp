@@ -27,6 +27,7 @@ class Nvdec : public Video {
     ingest_.cuda_index = 0;
     mock::contexts_made = 0;
     mock::refuses_decoders = false;
+    mock::busy_ms = 0;
     logged.clear();
   }
 
@@ -175,6 +176,15 @@ TEST_F(Nvdec, ACameraThatIsJoinedBetweenKeyframesBeginsAtTheNext) {
       " ! identity drop-buffer-flags=discont ! h264parse ! video/x-h264,stream-format=byte-stream";
   ASSERT_EQ(play({{"launch", joined_late}, {"live", true}}, ingest_), "");
   EXPECT_EQ(places(), "dddd");
+}
+
+TEST_F(Nvdec, AWaitForTheDriverIsNoStallOfTheCamera) {
+  std::string camera = h264(-1) + " tune=zerolatency ! video/x-h264,stream-format=byte-stream";
+  camera.insert(camera.find(' '), " is-live=true");
+  mock::busy_ms = 2000;
+  ingest_.on_commit = [](const auto&) { return false; };
+  EXPECT_EQ(play({{"launch", camera}, {"stall_timeout_s", 1.5}}, ingest_), "");
+  EXPECT_EQ(places(), "d");
 }
 
 TEST_F(Nvdec, FollowsAChangeOfSize) {

@@ -278,6 +278,7 @@ void Playback::set_up_element(GstElement* element) {
 void Playback::set_up_decoder(GstElement* decoder) {
   ingest_.set_decoder(std::string(factory_of(decoder)));
   if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) {
+    progress_.excuse_opening();
     const std::scoped_lock lock(hardware_mutex_);
     hardware_.reset(GST_ELEMENT(gst_object_ref(decoder)));
   }

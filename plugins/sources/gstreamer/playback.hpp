@@ -72,6 +72,8 @@ class Playback {
   bool is_live() const { return live_; }
   /// Whether `stall_timeout_s` applies.
   bool can_stall() const { return live_ || input_.is_remote(); }
+  /// For a packet that waits in front of the decoder: the input is alive, however slow that is.
+  void note_packet() { progress_.note_packet(); }
   std::int64_t own_time_ns() const { return progress_.own_time_ns(); }
   /// Requested when `run` is about to return, for whatever reason.
   std::stop_token ending() const { return ending_.get_token(); }

@@ -26,6 +26,11 @@ void Progress::note_packet() {
   note_life();
 }
 
+void Progress::excuse_opening() {
+  const std::scoped_lock lock(mutex_);
+  excused_until_ns_ = now_ns() + 60 * kNsPerSecond;
+}
+
 void Progress::begin_consuming() {
   has_consumed_ = true;
   const std::scoped_lock lock(mutex_);
@@ -42,6 +47,7 @@ void Progress::end_consuming() {
 
 double Progress::silent_s() const {
   const std::scoped_lock lock(mutex_);
+  if (!has_consumed_ && now_ns() < excused_until_ns_) return 0;
   return to_seconds(now_ns() - last_life_ns_);
 }
 

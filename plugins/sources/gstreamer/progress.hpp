@@ -21,6 +21,9 @@ class Progress {
   /// signs of life: sound may go on while the picture has stopped.
   void note_data();
   void note_packet();
+  /// A hardware decoder is being opened, which may hold the input up. The driver does that for one
+  /// source at a time, so until the first frame, a minute of silence is not held against it.
+  void excuse_opening();
   void begin_consuming();
   void end_consuming();
 
@@ -44,6 +47,7 @@ class Progress {
   std::int64_t consumed_ns_ = 0;
   bool is_decoding_ = false;
   std::int64_t last_life_ns_ = 0;
+  std::int64_t excused_until_ns_ = 0;
   std::optional<std::int64_t> fruitless_since_ns_;
 };
 

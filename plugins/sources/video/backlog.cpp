@@ -25,6 +25,7 @@ Backlog::Backlog(Playback& playback, GstPad* decoder_input, GstBuffer* first)
                "max-size-time", guint64{0}, "silent", TRUE, nullptr);
   const Handle<GstPad> entrance = pad_of(queue.get(), "sink");
   playback.probe(entrance.get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {
+    playback_.note_packet();
     const std::scoped_lock lock(mutex_);
     arrivals_.push_back({playback_.own_time_ns(), is_keyframe(GST_PAD_PROBE_INFO_BUFFER(info))});
     keyframes_ += arrivals_.back().is_keyframe ? 1 : 0;

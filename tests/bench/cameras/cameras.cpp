@@ -57,6 +57,7 @@ Figures paced(const Context& context, const std::vector<CodedFrame>& clip, std::
   const Fleet fleet(context, sources, take);
   Figures figures{{"sources", static_cast<double>(count)},
                   {"all_up_s", to_seconds(steady_ns() - start_ns)}};
+  fleet.check();
   // The last to start have been sending while their decoders were made.
   sleep_s(3);
 
