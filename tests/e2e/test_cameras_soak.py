@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median_low
 
 import numpy as np
 from cameras import RtspCamera, health, sources, stream, written
@@ -149,6 +150,8 @@ def test_connecting_again_and_again_leaks_nothing_and_costs_the_others_no_frame(
             readings.append(service.holdings())
             time.sleep(0.05)
         least = {key: min(reading[key] for reading in readings) for key in readings[0]}
+        # A steady source has one less for a moment between two waits.
+        least["descriptors"] = median_low(reading["descriptors"] for reading in readings)
         return least | (gpu_holdings(service) if on_gpu else {})
 
     cycle(cycles // 5)
