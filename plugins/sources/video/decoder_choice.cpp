@@ -2,6 +2,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/video/frame_format.hpp"
 #include "plugins/sources/video/nvdec.hpp"
 
 namespace penstock::gst {
@@ -13,10 +14,7 @@ std::string stream_at(GstPad* pad) {
   if (!caps) return "this stream";
   const GstStructure* fields = gst_caps_get_structure(caps.get(), 0);
   const char* profile = gst_structure_get_string(fields, "profile");
-  int width = 0;
-  int height = 0;
-  gst_structure_get_int(fields, "width", &width);
-  gst_structure_get_int(fields, "height", &height);
+  const auto [width, height] = size_of(fields);
   return concat(gst_structure_get_name(fields), profile ? concat(", profile ", profile) : "",
                 width > 0 ? concat(", ", width, "×", height) : "");
 }

@@ -62,12 +62,15 @@ Handle<GstCaps> accepted_caps(int families) {
   return Handle<GstCaps>(gst_video_make_raw_caps(formats.data(), count));
 }
 
+StatedSize size_of(const GstStructure* fields) {
+  StatedSize size;
+  gst_structure_get_int(fields, "width", &size.width);
+  gst_structure_get_int(fields, "height", &size.height);
+  return size;
+}
+
 void check_size(const GstCaps* caps) {
-  const GstStructure* fields = gst_caps_get_structure(caps, 0);
-  int width = 0;
-  int height = 0;
-  gst_structure_get_int(fields, "width", &width);
-  gst_structure_get_int(fields, "height", &height);
+  const auto [width, height] = size_of(gst_caps_get_structure(caps, 0));
   if (std::max(width, height) > static_cast<int>(kMaxFrameSide)) {
     throw SourceError(
         SourceState::unsupported,

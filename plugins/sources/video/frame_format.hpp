@@ -16,6 +16,14 @@ inline constexpr int kAllFamilies =
 /// The formats of `families` that need no conversion.
 Handle<GstCaps> accepted_caps(int families);
 
+/// A side that the caps do not state is 0.
+struct StatedSize {
+  int width = 0;
+  int height = 0;
+};
+
+StatedSize size_of(const GstStructure* fields);
+
 /// Throws `SourceError` if `caps`, raw or compressed, give a size past the limit.
 void check_size(const GstCaps* caps);
 

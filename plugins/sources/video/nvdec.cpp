@@ -12,6 +12,7 @@
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
+#include "plugins/sources/video/frame_format.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -64,10 +65,7 @@ Turn turn_of(GstElementFactory* factory, const GstStructure* stream, const Wish&
         gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_DECODER);
     return decodes ? Turn::software : Turn::no_decoder;
   }
-  int width = 0;
-  int height = 0;
-  gst_structure_get_int(stream, "width", &width);
-  gst_structure_get_int(stream, "height", &height);
+  const auto [width, height] = size_of(stream);
   // The driver wants even sizes, which GStreamer does not see to.
   if ((width | height) % 2 != 0 || !is_nvdec(factory) || !serves(factory, wish.gpu))
     return Turn::never;
