@@ -9,7 +9,6 @@ import re
 import signal
 import socket
 import socketserver
-import ssl
 import subprocess
 import sys
 import threading
@@ -170,9 +169,9 @@ class ThreadedServer(Port):
 
     handler = socketserver.StreamRequestHandler
 
-    def __init__(self, certificate=None):
+    def __init__(self, tls=None):
         super().__init__()
-        self._certificate = certificate
+        self._tls = tls
         self._server = None
         self._stopped = threading.Event()
 
@@ -186,10 +185,8 @@ class ThreadedServer(Port):
         self._stopped = threading.Event()
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", self.port), handler)
         self._server.handle_error = lambda *_: None
-        if self._certificate:
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            tls.load_cert_chain(self._certificate)
-            self._server.socket = tls.wrap_socket(
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(
                 self._server.socket, server_side=True, do_handshake_on_connect=False
             )
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
@@ -209,14 +206,16 @@ class MjpegCamera(ThreadedServer):
     handler = http.server.BaseHTTPRequestHandler
     scheme = "http"
 
-    def __init__(self, pictures=None, login=None, fps=25, certificate=None):
-        super().__init__(certificate)
+    def __init__(self, pictures=None, login=None, fps=25, tls=None):
+        super().__init__(tls)
+        self.requests = 0
         self._fps = fps
         self._pictures = pictures or [gst_launch(f"{picture(1, live=False)} ! jpegenc ! fdsink")]
         self._login = login and "Basic " + base64.b64encode(":".join(login).encode()).decode()
 
     def serve(self, handler):
         stopped = self._stopped
+        self.requests += 1
         admitted = handler.headers["Authorization"] == self._login
         handler.send_response(200 if admitted else 401)
         handler.send_header("WWW-Authenticate", 'Basic realm="camera"')

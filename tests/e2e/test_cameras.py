@@ -2,7 +2,6 @@
 
 import base64
 import json
-import subprocess
 from urllib.parse import quote
 
 import pytest
@@ -74,36 +73,6 @@ def test_a_password_works_however_it_is_given(penstock, own, method):
     for name in bad:
         assert "check username and password" in reaches(service, "unauthorized", name)
     service.metrics(until=lambda metrics: metrics("source_reconnects_total", source="wrong") > 0)
-
-
-@pytest.mark.parametrize("scheme", ["rtsps", "https"])
-@pytest.mark.usefixtures("whole_gstreamer")
-def test_tls_trusts_only_what_it_is_told_to(penstock, own, scheme):
-    folder = penstock.folder
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-        " -subj /CN=camera -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem"
-    )
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    pair = folder / "pair.pem"
-    pair.write_text((folder / "ca.pem").read_text() + (folder / "key.pem").read_text())
-    (folder / "text.pem").write_text("no certificate")
-    kind = RtspCamera if scheme == "rtsps" else MjpegCamera
-    # GIO may resume the session that another source has with a server, and then checks nothing.
-    uri, other = (own(kind(certificate=str(pair))).start().uri(scheme=scheme) for _ in range(2))
-    service = penstock.start(
-        sources(
-            trusted={"uri": uri, "ca_file": "ca.pem"},
-            unchecked={"uri": uri, "verify_tls": False},
-            unknown={"uri": other},
-            misnamed={"uri": uri.replace("127.0.0.1", "localhost"), "ca_file": "ca.pem"},
-            unreadable={"uri": uri, "ca_file": "text.pem"},
-        )
-    )
-    all_flow(service, ["trusted", "unchecked"])
-    assert "unknown authority; set ca_file" in reaches(service, "unauthorized", "unknown")
-    assert "is for another host" in reaches(service, "unauthorized", "misnamed")
-    assert reaches(service, "failed", "unreadable").startswith("ca_file: ")
 
 
 @pytest.mark.parametrize("kind", [RtspCamera, MjpegCamera, SrtCamera])

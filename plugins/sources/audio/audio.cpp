@@ -51,6 +51,7 @@ std::vector<Param> audio_params() {
 }  // namespace
 
 void add_audio(Registry& registry) {
+  gst::forbid_tls_resumption();
   registry.add(SourceType{
       .name = "audio",
       .help = "Samples from a file, a stream or a GStreamer description, at their own rate and "

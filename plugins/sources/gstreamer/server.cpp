@@ -1,5 +1,7 @@
 #include "plugins/sources/gstreamer/server.hpp"
 
+#include <mutex>
+
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
@@ -63,6 +65,16 @@ std::optional<SourceError> tls_fault(GIOStream* socket, GSocketConnectable* addr
 }
 
 }  // namespace
+
+void forbid_tls_resumption() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    constexpr const char* kVariable = "G_TLS_GNUTLS_PRIORITY";
+    const gchar* users = g_getenv(kVariable);
+    const char* priorities = users && *users ? users : "NORMAL:%COMPAT";  // GIO's own default.
+    g_setenv(kVariable, concat(priorities, ":%NO_TICKETS").c_str(), TRUE);
+  });
+}
 
 Server::Server(const Input& input, Secrets& secrets)
     : input_(input),

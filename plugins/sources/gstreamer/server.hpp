@@ -14,6 +14,11 @@
 
 namespace penstock::gst {
 
+/// GIO keeps the TLS sessions of the whole process by server, and checks no certificate when it
+/// resumes one. A source would thus trust whatever another has trusted, and `Server::fault` trusts
+/// anything. This changes the environment, so it must come before there are other threads.
+void forbid_tls_resumption();
+
 /// The other end of one connection: how to log in to it, whether to trust it, and why it cannot be
 /// reached. For input that has no server, it does nothing.
 class Server {

@@ -85,6 +85,7 @@ std::vector<Param> video_params() {
 }  // namespace
 
 void add_video(Registry& registry) {
+  gst::forbid_tls_resumption();
   registry.add(SourceType{
       .name = "video",
       .help = "Frames from a file, a camera or a GStreamer description.",
