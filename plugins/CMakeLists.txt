@@ -24,7 +24,7 @@ pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL
 penstock_sources(shared_by_sources sources/gstreamer)
 target_sources(penstock_plugins PRIVATE
                ${shared_by_sources} sources/block_writer.cpp sources/descriptor.cpp
-               sources/input_file.cpp sources/timeline.cpp)
+               sources/input_file.cpp sources/polled_file.cpp sources/timeline.cpp)
 penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/records nlohmann_json::nlohmann_json)
 penstock_plugin(sources/samples)

@@ -1,6 +1,5 @@
 #include "plugins/sources/descriptor.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -11,7 +10,6 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
-#include "plugins/sources/input_file.hpp"
 
 namespace penstock {
 
@@ -26,14 +24,6 @@ Descriptor::Descriptor(int fd, std::string_view action) : fd_(fd) {
 
 Descriptor::~Descriptor() {
   ::close(fd_);
-}
-
-Descriptor open_for_polling(const std::string& name, bool is_standard_input) {
-  const std::string action = "read " + name;
-  if (is_standard_input) return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), action};
-  check_input_file(name);
-  // Without O_NONBLOCK, opening a FIFO waits for its writer, and nothing could stop that.
-  return {::open(name.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), action};
 }
 
 Waiter::Waiter(const std::stop_token& stop)

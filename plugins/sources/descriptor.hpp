@@ -28,9 +28,6 @@ class Descriptor {
   int fd_;
 };
 
-/// Opens a file, a named pipe or standard input, and does not wait. Throws `SourceError`.
-Descriptor open_for_polling(const std::string& name, bool is_standard_input);
-
 /// Sleeps until there is something to read. A stop request wakes it.
 class Waiter {
  public:
