@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
 #include <tuple>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/field_path.hpp"
+#include "plugins/stages/names.hpp"
 
 namespace penstock {
 namespace {
@@ -200,15 +200,6 @@ std::string check_rule(const Setting& rule) {
   return clear_at.real() < below.real() ? "clear_at must not be less than below" : "";
 }
 
-std::string check_rule_names(const Setting& rules) {
-  std::set<std::string> seen;
-  for (const Setting& rule : rules.list()) {
-    const std::string& name = rule["name"].text();
-    if (!seen.insert(name).second) return concat("two rules are named \"", name, '"');
-  }
-  return "";
-}
-
 Param rule_param() {
   return Param::table(
              "", "",
@@ -239,7 +230,7 @@ void add_trigger(Registry& registry) {
                      .range(0, 256)
                      .required()
                      .per_source()
-                     .check(check_rule_names)},
+                     .check([](const Setting& rules) { return check_names(rules, "rule"); })},
       .takes = {Kind::values, Kind::objects},
       .max_inputs = kMaxStageInputs,
       .gives = Kind::values,

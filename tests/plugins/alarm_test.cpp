@@ -199,6 +199,7 @@ TEST(Trigger, RefusesRulesThatCannotWork) {
       {rule({{"above", 1}}, "channels.*.r*"), "* only for a whole step"},
       {rule({{"above", 1}}, "data.fraction"), "leave that out"},
       {{twice, twice}, "two rules are named \"loud\""},
+      {{Table{{"name", ""}, {"field", "rms"}, {"above", 1}}}, "a rule's name is empty"},
   };
   for (const auto& [rules, complaint] : cases) {
     std::vector<Problem> problems;

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <set>
 
 #include "pipeline/api/clock.hpp"
-#include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/stages/count/counter.hpp"
+#include "plugins/stages/names.hpp"
 #include "plugins/stages/track/objects.hpp"
 
 namespace penstock {
@@ -48,16 +47,6 @@ class Count final : public HostStage {
   }
 };
 
-std::string check_names(const Setting& list) {
-  std::set<std::string> seen;
-  for (const Setting& each : list.list()) {
-    const std::string& name = each["name"].text();
-    if (name.empty()) return "a name must not be empty";
-    if (!seen.insert(name).second) return concat("two are named \"", name, '"');
-  }
-  return "";
-}
-
 std::string check_line(const Setting& line) {
   return line["from"] == line["to"] ? "from and to must differ" : "";
 }
@@ -99,11 +88,11 @@ std::vector<Param> count_params() {
       Param::list("lines", "Each gives an event when an object crosses it.", line)
           .range(0, 64)
           .per_source()
-          .check(check_names),
+          .check([](const Setting& lines) { return check_names(lines, "line"); }),
       Param::list("zones", "Each gives an event when an object enters or leaves it.", zone)
           .range(0, 64)
           .per_source()
-          .check(check_names),
+          .check([](const Setting& zones) { return check_names(zones, "zone"); }),
       Param::choice("anchor", "The point of a box that counts: its middle, or that of its base.",
                     {"center", "bottom"})
           .preset("center")

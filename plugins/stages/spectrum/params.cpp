@@ -5,6 +5,7 @@
 #include <iomanip>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/stages/names.hpp"
 #include "plugins/stages/sample_input.hpp"
 
 namespace penstock {
@@ -62,18 +63,12 @@ void check_peak_range(const Setting& params) {
   }
 }
 
-std::string complaint_about_bands(const Setting& bands) {
-  std::vector<std::string> names;
+std::string check_bands(const Setting& bands) {
   for (const Setting& band : bands.list()) {
-    const std::string& name = band["name"].text();
-    if (name.empty()) return "a band's name is empty";
-    if (std::ranges::count(names, name) > 0) return concat("two bands are named \"", name, '"');
-    if (band["high_hz"].real() <= band["low_hz"].real()) {
-      return concat("high_hz of band \"", name, "\" is not above its low_hz");
-    }
-    names.push_back(name);
+    if (band["high_hz"].real() > band["low_hz"].real()) continue;
+    return concat("high_hz of band \"", band["name"].text(), "\" is not above its low_hz");
   }
-  return "";
+  return check_names(bands, "band");
 }
 
 /// The bins whose centres are from `low_hz` up to `high_hz`. That edge belongs to the next band,
@@ -127,7 +122,7 @@ std::vector<Param> spectrum_params() {
       Param::real("max_hz", "No peak above this is reported.").per_source(),
       Param::list("bands", "Ranges of frequency whose RMS is reported.", band)
           .range(0, kernels::kMaxBands)
-          .check(complaint_about_bands)
+          .check(check_bands)
           .per_source(),
       Param::boolean("psd", "Reports the power spectral density of every bin, in units²/Hz.")
           .preset(false),
