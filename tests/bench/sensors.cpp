@@ -16,6 +16,7 @@
 #include "pipeline/api/log.hpp"
 #include "tests/bench/benchmarks.hpp"
 #include "tests/bench/harness/load.hpp"
+#include "tests/plugins/make_plugin.hpp"
 
 namespace penstock::bench {
 namespace {
@@ -75,14 +76,6 @@ LoadSpec spectrum_load(const Inputs& tones) {
           .is_right = describes_tone};
 }
 
-template <class Type>
-auto make(const Type& type, const Setting::Table& params) {
-  std::vector<Problem> problems;
-  const Setting checked = ParamChecker("/", problems).check(type.params, params, type.name);
-  if (!problems.empty()) throw std::runtime_error(problems[0].key + ": " + problems[0].message);
-  return type.make(checked);
-}
-
 /// Sends counted datagrams to a port on loopback that was free when it was made.
 class Sender {
  public:
@@ -138,7 +131,7 @@ class Sender {
 double send_without_loss(const Context& context, Pipeline& pipeline, std::size_t payload_bytes,
                          double packets_per_s) {
   Sender sender(payload_bytes);
-  const auto source = make(
+  const auto source = make_plugin(
       context.registry.sources().at("samples"),
       {{"uri", concat("udp://127.0.0.1:", sender.port)},
        {"format", "f32le"},
@@ -155,7 +148,7 @@ double send_without_loss(const Context& context, Pipeline& pipeline, std::size_t
   stop.request_stop();
   running.get();
   ingest->detach(SourceState::ended, "");
-  for (int waits = 0; !ingest->is_retired() && waits < 1000; ++waits) sleep_s(0.01);
+  wait_until([&] { return ingest->is_retired(); }, "the UDP source did not drain");
   const SourceStats stats = ingest->stats();
   const bool is_whole = stats.missing == 0 &&
                         stats.processed == sender.sent * payload_bytes / (kBlock * sizeof(float));
@@ -170,7 +163,7 @@ Figures spectrum(const Context& context) {
   Solo counted(context, spectrum_load(tones));
   LoadSpec with_json = spectrum_load(tones);
   with_json.also_to = [&] {
-    return make(context.registry.sinks().at("jsonl"), {{"path", "/dev/null"}});
+    return make_plugin(context.registry.sinks().at("jsonl"), {{"path", "/dev/null"}});
   };
   Solo written(context, with_json);
 

@@ -47,10 +47,13 @@ Fleet::Fleet(const Context& context, const std::vector<Setting::Table>& sources,
       }
     });
   }
-  wait_for_all(sources.size(), [this](std::size_t source) {
-    const SourceStats stats = attachments_[source]->stats();
-    return stats.processed > 0 || stats.state > SourceState::up;
-  });
+  for (const auto& attachment : attachments_) {
+    const auto has_started = [&] {
+      const SourceStats stats = attachment->stats();
+      return stats.processed > 0 || stats.state > SourceState::up;
+    };
+    wait_until(has_started, concat("source ", attachment->info().name, " did not start"));
+  }
 }
 
 Fleet::~Fleet() {
@@ -72,15 +75,6 @@ void Fleet::check() const {
     }
   }
   if (wrong_ > 0) throw std::runtime_error(concat(wrong_.load(), " records were wrong"));
-}
-
-void wait_for_all(std::size_t count, const std::function<bool(std::size_t)>& is_up) {
-  const std::int64_t deadline_ns = steady_ns() + 120 * kNsPerSecond;
-  for (std::size_t index = 0; index < count; ++index) {
-    for (; !is_up(index); sleep_s(0.01)) {
-      if (steady_ns() > deadline_ns) throw std::runtime_error(concat(index, " did not start"));
-    }
-  }
 }
 
 }  // namespace penstock::bench

@@ -35,7 +35,4 @@ class Fleet {
   std::vector<std::jthread> threads_;
 };
 
-/// Throws after two minutes.
-void wait_for_all(std::size_t count, const std::function<bool(std::size_t)>& is_up);
-
 }  // namespace penstock::bench

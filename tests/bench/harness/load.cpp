@@ -24,14 +24,6 @@ class alignas(64) PrefilledSlot final : public Slot {
   void recycle() noexcept override { is_out.store(false, std::memory_order_release); }
 };
 
-void wait_until(const std::function<bool()>& condition) {
-  const std::int64_t deadline_ns = steady_ns() + 30 * kNsPerSecond;
-  while (!condition()) {
-    if (steady_ns() > deadline_ns) throw std::runtime_error("the pipeline did not drain");
-    std::this_thread::sleep_for(200us);
-  }
-}
-
 std::uint64_t observations(const HistogramStats& histogram) {
   return std::accumulate(histogram.counts.begin(), histogram.counts.end(), std::uint64_t{0});
 }
@@ -188,13 +180,13 @@ void Load::stop() {
   feeders_.clear();
   std::uint64_t committed = 0;
   for (const Feed& feed : feeds_) committed += feed.committed;
-  wait_until([&] {
+  const auto has_drained = [&] {
     if (const std::string trouble = runtime_.trouble(); !trouble.empty()) {
       throw std::runtime_error(trouble);
     }
-    return processed() == committed;
-  });
-  wait_until([&] { return runtime_.sinks_idle(); });
+    return processed() == committed && runtime_.sinks_idle();
+  };
+  wait_until(has_drained, "the pipeline did not drain");
   if (wrong_ > 0 || records_ != committed * records_per_item_) {
     throw std::runtime_error(concat("of ", committed * records_per_item_, " records, ", records_,
                                     " came, and ", wrong_, " were wrong"));

@@ -37,6 +37,9 @@ double quantile(std::vector<double> values, double share);
 
 void sleep_s(double seconds);
 
+/// Throws `complaint` if the condition does not come true within two minutes.
+void wait_until(const std::function<bool()>& condition, const std::string& complaint);
+
 /// The time that all this process's threads have run.
 double process_cpu_s();
 
