@@ -5,9 +5,9 @@ import signal
 
 import pytest
 from cameras import RtspCamera, h264, reaches, written
-from clips import START, STATS, alarms, clips, sinks, stored
+from clips import FLASH, START, STATS, alarms, clips, sinks, stored
 from footage import film, hashes, needs_ffmpeg
-from harness import ROOT, select, source, wait_for
+from harness import ROOT, ball, select, source, wait_for
 
 pytestmark = needs_ffmpeg
 
@@ -64,6 +64,19 @@ def test_a_reload_finishes_the_clip_and_starts_the_next(penstock):
     announced = clips(service.stop().ok().records)
     assert len(announced) >= 2
     assert all(hashes(clip["path"]) for clip in announced)
+
+
+def test_a_file_that_takes_the_name_of_another_has_its_own_video_in_its_clip(penstock):
+    first = film(penstock.folder / "a.mp4", flashes=[19.5])
+    second = film(penstock.folder / "b.mp4", 25, [0.5], "libx264 -bf 0 -sc_threshold 0 -crf 35")
+    rest = source("idle", launch=ball(live=True, fps=1)) + FLASH + sinks(before_s=5)
+    service = penstock.start(source("cam", uri="a.mp4", start_time=START) + rest)
+    wait_for(lambda: clips(written(service)))
+    penstock.write(source("cam", uri="b.mp4", start_time=START) + rest)
+    service.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: len(clips(written(service))) == 2)
+    found = [hashes(clip["path"]) for clip in clips(service.stop().ok().records)]
+    assert found == [hashes(first)[140:], hashes(second)[:16]]
 
 
 def test_a_stuck_disk_holds_up_no_camera_and_no_other_sink(penstock):

@@ -26,10 +26,10 @@ void Backlog::add(const SourceInfo& source, const std::shared_ptr<const Packet>&
   if (begins_run) {
     if (!packet->is_keyframe) return;
     caps_ = packet->caps;
-    latest_time_ns_ = packet->time_ns;
+    state_.latest_time_ns = packet->time_ns;
     recent_pts_ns_.clear();
   }
-  latest_time_ns_ = std::max(latest_time_ns_, packet->time_ns);
+  state_.latest_time_ns = std::max(state_.latest_time_ns, packet->time_ns);
   learn_cadence(*packet);
   if (packet->is_keyframe) keyframes_.push_back(next_index_);
   entries_.push_back({packet, next_index_++, state_.arrival_ns, begins_run});
@@ -58,7 +58,7 @@ void Backlog::drop_oldest() {
 
 void Backlog::end(const SourceInfo& source) {
   const std::lock_guard lock(mutex_);
-  if (!state_.source || state_.source->info().instance == source.instance) state_.has_ended = true;
+  if (!state_.source || state_.is_of(source)) state_.has_ended = true;
 }
 
 Backlog::State Backlog::state() const {
@@ -82,7 +82,7 @@ std::optional<Backlog::Entry> Backlog::keyframe_from(std::uint64_t index) const 
 std::optional<Backlog::Entry> Backlog::keyframe_for(std::int64_t time_ns) const {
   const std::lock_guard lock(mutex_);
   std::optional<Entry> found;
-  if (latest_time_ns_ < time_ns) return found;
+  if (state_.latest_time_ns < time_ns) return found;
   for (const std::uint64_t index : std::views::reverse(keyframes_)) {
     found = at(index);
     if (found->packet->time_ns <= time_ns) break;

@@ -29,8 +29,13 @@ class Backlog {
   };
 
   struct State {
+    bool is_of(const SourceInfo& other) const {
+      return source && source->info().instance == other.instance;
+    }
+
     std::shared_ptr<SourceHandle> source;  ///< Of the last packet; null if there has been none.
     std::int64_t arrival_ns = 0;           ///< Likewise.
+    std::int64_t latest_time_ns = 0;       ///< Of this run.
     std::size_t bytes = 0;
     Cadence cadence;
     bool has_ended = false;
@@ -65,7 +70,6 @@ class Backlog {
   std::deque<std::uint64_t> keyframes_;  ///< Their indexes.
   std::uint64_t next_index_ = 0;
   std::shared_ptr<const std::string> caps_;
-  std::int64_t latest_time_ns_ = 0;  ///< Of this run.
   std::deque<std::int64_t> recent_pts_ns_;
   State state_;
 };

@@ -39,7 +39,7 @@ class ClipsSink final : public Sink {
   bool wants_packets() const override { return true; }
 
   void take_packet(const SourceInfo& source, const std::shared_ptr<const Packet>& packet) override {
-    recorder_of(source.name)->backlog().add(source, packet);
+    recorder_for(source, *packet)->backlog().add(source, packet);
   }
 
   std::size_t write(std::span<const Record> records) override {
@@ -47,8 +47,10 @@ class ClipsSink final : public Sink {
       if (record.stage == kHealthStage && record.data["event"].text() == "clip") continue;
       const SourceInfo& source = *record.source;
       const auto& origin = progress_of(source.handle.lock());
-      if (source.cameras.empty()) recorder_of(source.name)->add_event(record, origin);
-      for (const auto& camera : source.cameras) recorder_of(camera)->add_event(record, origin);
+      if (source.cameras.empty()) recorder_of(source.name, source)->add_event(record, origin);
+      for (const auto& camera : source.cameras) {
+        recorder_of(camera, source)->add_event(record, origin);
+      }
     }
     return records.size();
   }
@@ -86,13 +88,35 @@ class ClipsSink final : public Sink {
   }
 
  private:
-  using Recorders = std::map<std::string, std::shared_ptr<Recorder>>;
+  using Recorders = std::multimap<std::string, std::shared_ptr<Recorder>>;
 
-  std::shared_ptr<Recorder> recorder_of(const std::string& camera) {
+  /// Events and packets meet by `time`, so a source that takes a camera's name and goes back in
+  /// time, as the next of two files does, must not share that camera's recorder.
+  std::shared_ptr<Recorder> recorder_for(const SourceInfo& source, const Packet& packet) {
+    auto recorder = recorder_of(source.name, source);
+    const Backlog::State stream = recorder->backlog().state();
+    if (!stream.source || stream.is_of(source) || packet.time_ns > stream.latest_time_ns) {
+      return recorder;
+    }
     const std::lock_guard lock(mutex_);
-    auto& recorder = recorders_[camera];
-    if (!recorder) recorder = std::make_shared<Recorder>(camera, options_, store_, *host_);
-    return recorder;
+    return add_recorder(source.name);
+  }
+
+  /// The one that has the packets of `origin` itself, or else the camera's newest.
+  std::shared_ptr<Recorder> recorder_of(const std::string& camera, const SourceInfo& origin) {
+    const std::lock_guard lock(mutex_);
+    const auto [first, end] = recorders_.equal_range(camera);
+    if (first == end) return add_recorder(camera);
+    const auto is_own = [&](const auto& entry) {
+      return entry.second->backlog().state().is_of(origin);
+    };
+    return std::find_if(first, std::prev(end), is_own)->second;
+  }
+
+  /// With the lock held.
+  std::shared_ptr<Recorder> add_recorder(const std::string& camera) {
+    return recorders_.emplace(camera, std::make_shared<Recorder>(camera, options_, store_, *host_))
+        ->second;
   }
 
   /// A copy, so that no camera waits for the lock while a file is written.
@@ -108,23 +132,23 @@ class ClipsSink final : public Sink {
   }
 
   void release_ended() {
-    std::multimap<std::int64_t, std::pair<std::string, std::size_t>, std::greater<>> latest_first;
-    for (const auto& [name, recorder] : recorders()) {
+    const Recorders all = recorders();  // So that packets are freed after the lock is.
+    std::multimap<std::int64_t, Recorder*, std::greater<>> latest_first;
+    for (const auto& [name, recorder] : all) {
       const Backlog::State stream = recorder->backlog().state();
       if (!stream.has_ended || recorder->has_work()) continue;
-      latest_first.emplace(stream.arrival_ns, std::pair(name, stream.bytes));
+      latest_first.emplace(stream.arrival_ns, recorder.get());
     }
     std::size_t cameras = 0;
     std::size_t total_bytes = 0;
-    for (const auto& [name, bytes] : std::views::values(latest_first)) {
-      total_bytes += bytes;
+    for (Recorder* recorder : std::views::values(latest_first)) {
+      total_bytes += recorder->backlog().state().bytes;
       if (++cameras <= kMaxEndedCameras &&
           total_bytes <= kBuffersForEndedCameras * options_.buffer_bytes) {
         continue;
       }
-      Recorders::node_type released;  // Its packets are freed after the lock is.
       const std::lock_guard lock(mutex_);
-      released = recorders_.extract(name);
+      std::erase_if(recorders_, [&](const auto& entry) { return entry.second.get() == recorder; });
     }
   }
 
@@ -133,7 +157,7 @@ class ClipsSink final : public Sink {
   SinkHost* host_ = nullptr;
   std::map<std::uint64_t, std::shared_ptr<Progress>> progress_;  ///< By `SourceInfo::instance`.
   std::mutex mutex_;
-  Recorders recorders_;  ///< By camera.
+  Recorders recorders_;  ///< By camera, and the newest of each last.
 };
 
 }  // namespace
