@@ -1,7 +1,9 @@
 """The `video` sink."""
 
 import os
+import re
 import signal
+import socket
 
 import numpy as np
 import pytest
@@ -166,6 +168,26 @@ def test_a_launch_that_names_no_source_shows_one(penstock):
     assert service.stop().ok().log.count("leaves out pictures") == 1
 
 
+@pytest.mark.parametrize(
+    "far_end",
+    [
+        "jpegenc ! souphttpclientsink location=http://{}/up/hunter2 user-id=me user-pw=hunter3",
+        "jpegenc ! curlhttpsink location=http://{}/ file-name=a user=me passwd=hunter2",
+        "x264enc ! flvmux ! rtmp2sink location=rtmp://{}/live/hunter2-{{source}} password=hunter3",
+    ],
+    ids=["soup", "curl", "rtmp"],
+)
+@pytest.mark.usefixtures("whole_gstreamer")
+def test_the_secrets_of_a_far_end_reach_no_log(penstock, far_end):
+    penstock.env |= {"GST_DEBUG": "6", "no_proxy": "127.0.0.1"}
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        launch = far_end.format(f"127.0.0.1:{closed.getsockname()[1]}")
+        log = penstock.run(source("cam", launch=ball(2)) + motion() + sink(launch=launch)).log
+    assert re.search(r"GStreamer: .*<(souphttpclient|curlhttp|rtmp2)sink", log)
+    assert [line for line in log.split("\n") if "hunter" in line] == []
+
+
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL], ids=["stop", "kill"])
 @pytest.mark.parametrize("name", ["o.mp4", "o.mkv"])
 def test_the_file_plays_however_the_service_ends(penstock, name, sent):
@@ -194,6 +216,7 @@ def test_a_full_disk_fails_the_run(penstock, frames):
         ({"launch": "nosuchsink"}, 1, "nosuchsink"),
         ({"launch": "x264enc"}, 1, "launch has no sink element"),
         ({"launch": "fakesink sync=hunter2"}, 1, "launch is not a valid description"),
+        ({"launch": "jpegenc ! filesink"}, 1, "launch has a filesink with no location"),
     ],
 )
 def test_refusals(penstock, keys, status, complaint):

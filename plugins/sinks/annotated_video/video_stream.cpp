@@ -39,15 +39,10 @@ std::string made_plain(std::string_view name) {
 
 /// After parsing, so that nothing in a name is read as a part of the description.
 void fill_in_source(GstElement* element, std::string_view source) {
-  guint count = 0;
-  const std::unique_ptr<GParamSpec*, void (*)(void*)> all(
-      g_object_class_list_properties(G_OBJECT_GET_CLASS(element), &count), g_free);
-  for (const GParamSpec* property : std::span(all.get(), count)) {
-    const bool is_settable = (property->flags & G_PARAM_READWRITE) == G_PARAM_READWRITE;
-    if (property->value_type != G_TYPE_STRING || !is_settable) continue;
-    const std::string text = gst::text_of(element, property->name);
+  const gst::Hush hush;
+  for (const auto& [name, text] : gst::text_properties(element)) {
     if (text.find(kSourceField) == std::string::npos) continue;
-    g_object_set(element, property->name, with_source(text, source).c_str(), nullptr);
+    g_object_set(element, name.c_str(), with_source(text, source).c_str(), nullptr);
   }
 }
 
@@ -69,6 +64,7 @@ VideoStream::VideoStream(const std::string& sink, const Destination& destination
     }
     fill_in_source(element.get(), source);
     const std::string wanted = gst::text_of(element.get(), "location");
+    if (wanted.empty()) throw std::runtime_error("launch has a filesink with no location");
     const std::string path = files_.emplace_back(wanted).path();
     g_object_set(element.get(), "location", path.c_str(), nullptr);
     if (path != wanted) {

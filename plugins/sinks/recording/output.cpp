@@ -2,12 +2,15 @@
 
 #include <gst/app/gstappsrc.h>
 
+#include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <thread>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/credentials.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/gstreamer/properties.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -16,7 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr const char* kSourceName = "penstock_input";
 
-[[noreturn]] void throw_error(GstMessage* message) {
+[[noreturn]] void throw_error(GstMessage* message, const Secrets& secrets) {
   GError* raw_error = nullptr;
   gchar* raw_debug = nullptr;
   gst_message_parse_error(message, &raw_error, &raw_debug);
@@ -28,7 +31,20 @@ constexpr const char* kSourceName = "penstock_input";
   std::string text = error->message;
   if (line_break != std::string_view::npos)
     text += concat(" (", detail.substr(line_break + 1), ')');
-  throw std::runtime_error(redact(text, ""));
+  throw std::runtime_error(secrets.hidden_in(text));
+}
+
+/// Each element has names of its own for these, such as `user-pw`, `passwd` and `secure-token`.
+void add_secrets(GstElement* element, Secrets& secrets) {
+  constexpr std::array kTellingParts{"pw", "pass", "token", "secret", "key", "stream"};
+  const Hush hush;
+  for (const auto& property : text_properties(element)) {
+    const auto tells = [&](const char* part) {
+      return property.first.find(part) != std::string::npos;
+    };
+    if (std::ranges::any_of(kTellingParts, tells)) secrets.add(property.second);
+    secrets.add_url(property.second);
+  }
 }
 
 void add_children(GstElement* bin, std::vector<Handle<GstElement>>& found) {
@@ -44,6 +60,7 @@ Output::Output(const std::string& description) {
   gst::start();
   const std::string whole = concat("appsrc name=", kSourceName, " format=time ! ", description);
   const Handle<GstParseContext> context(gst_parse_context_new());
+  const Hush hush;
   GError* raw_error = nullptr;
   pipeline_ =
       adopt(gst_parse_launch_full(whole.c_str(), context.get(), GST_PARSE_FLAG_NONE, &raw_error));
@@ -80,6 +97,7 @@ std::vector<Handle<GstElement>> Output::elements() const {
 }
 
 void Output::start(const GstCaps* caps, std::size_t room_bytes) {
+  for (const auto& each : elements()) add_secrets(each.get(), *secrets_);
   room_bytes_ = room_bytes;
   gst_app_src_set_caps(GST_APP_SRC(source_.get()), caps);
   std::promise<void> stopped;
@@ -87,7 +105,8 @@ void Output::start(const GstCaps* caps, std::size_t room_bytes) {
   // Either change of state can wait for ever, as for a pipe that nobody reads. This thread owns all
   // that it uses, so that it can be left behind.
   std::thread([pipeline = Handle<GstElement>(GST_ELEMENT(gst_object_ref(pipeline_.get()))),
-               stop = stop_.get_future(), stopped = std::move(stopped)]() mutable {
+               secrets = secrets_, stop = stop_.get_future(),
+               stopped = std::move(stopped)]() mutable {
     if (gst_element_set_state(pipeline.get(), GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE) {
       // An element's own report, if it made one, is read first.
       GST_ELEMENT_ERROR(pipeline.get(), CORE, STATE_CHANGE, ("it cannot start"), (nullptr));
@@ -125,8 +144,23 @@ bool Output::read_bus(std::chrono::milliseconds limit) {
   const Handle<GstMessage> message(
       gst_bus_timed_pop_filtered(bus_.get(), std::chrono::nanoseconds(limit).count(),
                                  static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS)));
-  if (message && GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_ERROR) throw_error(message.get());
+  if (message && GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_ERROR) {
+    throw_error(message.get(), *secrets_);
+  }
   return message != nullptr;
+}
+
+std::map<std::string, std::string> text_properties(GstElement* element) {
+  guint count = 0;
+  const std::unique_ptr<GParamSpec*, void (*)(void*)> all(
+      g_object_class_list_properties(G_OBJECT_GET_CLASS(element), &count), g_free);
+  std::map<std::string, std::string> texts;
+  for (const GParamSpec* property : std::span(all.get(), count)) {
+    const bool is_settable = (property->flags & G_PARAM_READWRITE) == G_PARAM_READWRITE;
+    if (property->value_type != G_TYPE_STRING || !is_settable) continue;
+    texts[property->name] = text_of(element, property->name);
+  }
+  return texts;
 }
 
 std::string fragmenting(const char* muxer) {

@@ -4,12 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <future>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "plugins/sources/gstreamer/handles.hpp"
+#include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
 
@@ -31,7 +34,8 @@ class Output {
   /// Those of the description, without the parts that they have themselves. Call it before `start`.
   std::vector<Handle<GstElement>> elements() const;
 
-  /// `room_bytes` may wait to go in.
+  /// `room_bytes` may wait to go in. From here on, errors and logs hide the elements' URLs and
+  /// passwords; whoever sets one before needs a `Hush`.
   void start(const GstCaps* caps, std::size_t room_bytes);
   bool wait_for_room(std::chrono::milliseconds limit);
   void push(Handle<GstBuffer> buffer);
@@ -44,6 +48,8 @@ class Output {
   /// Returns whether the end was reported.
   bool read_bus(std::chrono::milliseconds limit);
 
+  /// Shared with the thread that stops the pipeline, which may outlive this.
+  std::shared_ptr<Secrets> secrets_ = std::make_shared<Secrets>();
   Handle<GstElement> pipeline_;
   Handle<GstElement> source_;
   Handle<GstBus> bus_;
@@ -51,6 +57,9 @@ class Output {
   std::promise<void> stop_;
   std::future<void> stopped_;
 };
+
+/// By name, the element's strings that can be read and set.
+std::map<std::string, std::string> text_properties(GstElement* element);
 
 /// A buffer over `bytes`, which `owner` keeps alive.
 template <class Owner>
