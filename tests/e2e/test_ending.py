@@ -1,5 +1,6 @@
 """Signals, and sinks that are slow, stuck or broken."""
 
+import os
 import signal
 import subprocess
 import time
@@ -63,6 +64,28 @@ def test_a_slow_reader_loses_nothing(penstock):
     time.sleep(5)  # Longer than any time limit of a shutdown.
     assert seqs(parse_records(service.process.stdout.read().decode())) == list(range(200))
     service.wait().ok()
+
+
+def test_a_named_pipe_waits_for_its_reader_and_loses_nothing(penstock):
+    os.mkfifo(pipe := penstock.folder / "pipe")
+    sink = '[sinks.out]\ntype = "jsonl"\npath = "pipe"'
+    service = penstock.start(source("a", launch=ball(20)) + motion() + sink)
+    service.metrics(until=has_processed(20))
+    service.wait_for_log("pipe: waiting for a reader")
+    assert seqs(parse_records(pipe.read_text())) == list(range(20))
+    service.wait().ok()
+
+
+def test_a_named_pipe_that_nobody_reads_holds_up_no_reload(penstock):
+    os.mkfifo(penstock.folder / "pipe")
+    config = source("a", launch=ball(live=True)) + motion() + '[sinks.out]\ntype = "jsonl"\n'
+    service = penstock.start(config)
+    service.metrics()
+    for count, more in enumerate(['[sinks.more]\ntype = "jsonl"\npath = "pipe"', ""], 1):
+        penstock.write(config + more)
+        service.process.send_signal(signal.SIGHUP)
+        service.metrics(until=lambda now, count=count: now("reloads_total") >= count)
+    assert states(service.stop(timeout_s=STUCK_LIMIT_S).ok().records, "a")[-1] == "ended"
 
 
 def test_a_closed_pipe_ends_the_run(penstock):

@@ -39,6 +39,10 @@ class JsonlSink final : public Sink {
     }
   }
 
+  void begin() override {
+    if (!per_source_) file_of({}).wait_for_reader();
+  }
+
   std::size_t write(std::span<const Record> records) override {
     std::size_t written = 0;
     try {

@@ -34,7 +34,7 @@ Written write_all(int descriptor, std::string_view text) {
     const ssize_t step = ::write(descriptor, text.data() + done, text.size() - done);
     if (step >= 0) {
       done += static_cast<std::size_t>(step);
-    } else if (errno == EAGAIN) {  // Whoever started us may have left the pipe non-blocking.
+    } else if (errno == EAGAIN) {  // A pipe may be non-blocking, by us or by whoever started us.
       pollfd room{.fd = descriptor, .events = POLLOUT};
       ::poll(&room, 1, -1);
     } else if (errno != EINTR) {
@@ -62,7 +62,8 @@ std::size_t count_lines(std::string_view lines) {
 
 LineFile::LineFile(std::string path, Rotation rotation)
     : path_(std::move(path)), rotation_(rotation) {
-  open();
+  std::error_code absent;
+  open(fs::is_fifo(path_, absent) ? O_NONBLOCK : 0);
   // Whoever has the lock has mended it already, and a reload must not wait for them.
   if (is_regular() && path_ != kStandardOutput && ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) {
     if (refresh()) mend_last_line();
@@ -72,6 +73,12 @@ LineFile::LineFile(std::string path, Rotation rotation)
 
 LineFile::~LineFile() {
   close();
+}
+
+void LineFile::wait_for_reader() {
+  if (descriptor_ >= 0) return;
+  log(LogLevel::info, path_, ": waiting for a reader");
+  open();
 }
 
 std::size_t LineFile::append(std::string_view lines) {
@@ -116,14 +123,15 @@ std::size_t LineFile::append_some(std::string_view lines) {
   return whole;
 }
 
-void LineFile::open() {
+void LineFile::open(int flags) {
   if (path_ == kStandardOutput) {
     descriptor_ = STDOUT_FILENO;
   } else {
     std::error_code error;
     fs::create_directories(fs::path(path_).parent_path(), error);
     if (error) fail("make the folder of", error.value());
-    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | flags, 0666);
+    if (descriptor_ < 0 && errno == ENXIO && (flags & O_NONBLOCK) != 0) return;
   }
   if (descriptor_ < 0 || ::fstat(descriptor_, &status_) != 0) fail("open", errno);
   if (is_regular() && path_ != kStandardOutput && contents_of(path_) == Contents::binary) {

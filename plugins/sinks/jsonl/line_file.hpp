@@ -33,18 +33,23 @@ struct Rotation {
 /// and first looks at what the others have left.
 class LineFile {
  public:
-  /// Makes missing folders, opens for appending, and mends the last line.
+  /// Makes missing folders, opens for appending, and mends the last line. A named pipe that has no
+  /// reader yet is left for later, so this waits for nobody.
   LineFile(std::string path, Rotation rotation);
   LineFile(const LineFile&) = delete;
   LineFile& operator=(const LineFile&) = delete;
   ~LineFile();
+
+  /// Opens such a pipe, which takes until it has a reader. So does `append`.
+  void wait_for_reader();
 
   /// Returns how many of `lines` were written, and throws if none was: `SinkClosed` if the reader
   /// of a pipe has gone.
   std::size_t append(std::string_view lines);
 
  private:
-  void open();
+  /// `flags` are added to the usual ones.
+  void open(int flags = 0);
   void close();
   /// Waits for the lock of the file that has the path now.
   void lock();
