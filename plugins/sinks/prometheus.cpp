@@ -1,7 +1,10 @@
+#include <glib.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <tuple>
@@ -43,12 +46,21 @@ void warn_of_limit(Ledger& ledger, const SourceInfo& source) {
       kMaxSeries);
 }
 
-void count_event(Ledger& ledger, const Record& record, std::string_view event) {
-  const auto text = [&](const char* key) { return std::string(record.data[key].text()); };
+/// Prometheus refuses a whole scrape for one byte that is not UTF-8, and a model's labels may have
+/// such. They become U+FFFD, as in JSON.
+std::string as_utf8(const std::string& text) {
+  const std::unique_ptr<gchar, decltype(&g_free)> valid(
+      g_utf8_make_valid(text.c_str(), std::ssize(text)), g_free);
+  return valid.get();
+}
+
+void count_event(Ledger& ledger, const Record& record) {
+  const auto text = [&](const char* key) { return as_utf8(std::string(record.data[key].text())); };
+  const std::string event = text("event");
   const std::string stage(record.stage);
   const std::string rule = text("rule");
   const std::string name = record.data["rule"] ? rule : text("line") + text("zone");
-  const Ledger::Event key{stage, name, std::string(event), text("direction"), text("label")};
+  const Ledger::Event key{stage, name, event, text("direction"), text("label")};
   if (ledger.events.size() < kMaxSeries || ledger.events.contains(key)) {
     ++ledger.events[key];
   } else {
@@ -76,7 +88,7 @@ class PrometheusSink final : public Sink {
     const std::scoped_lock lock(mutex_);
     for (const Record& record : records) {
       Ledger& ledger = ledger_of(*record.source);
-      if (const Value event = record.data["event"]) count_event(ledger, record, event.text());
+      if (record.data["event"]) count_event(ledger, record);
       if (const Value state = record.data["state"];
           record.stage == kHealthStage && state && state.text() != "up") {
         forget_values(ledger);
@@ -91,6 +103,13 @@ class PrometheusSink final : public Sink {
       latest->second.assign(bytes.begin(), bytes.end());
     }
     return records.size();
+  }
+
+  /// Its counts stay, but values are shown only while a source is up, and a record may be large.
+  void end_source(const SourceInfo& source) override {
+    const std::scoped_lock lock(mutex_);
+    const auto ended = ledgers_.find(source.instance);
+    if (ended != ledgers_.end()) ended->second.latest.clear();
   }
 
   void measure(const SourceInfo& source, std::vector<Measure>& measures) override {

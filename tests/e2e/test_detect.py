@@ -4,10 +4,11 @@ from math import e, inf, nan
 
 import numpy as np
 import pytest
-from harness import ROOT, select
+from harness import ROOT, ball, select
 from model_runs import (
     analyse,
     clip,
+    config,
     infer,
     needs_onnx_runtime,  # noqa: F401
     on_each_device,
@@ -168,6 +169,20 @@ def test_labels_from_a_file_beside_the_configuration(penstock, text):
 def test_labels_from_the_model(penstock, names, first, second):
     data = detect(penstock, {"out": YOLOV8}, names=names)
     assert [each["label"] for each in data["objects"]] == [first, second, second]
+
+
+def test_a_label_that_is_not_utf8_spoils_no_scrape(penstock):
+    names = "{0: 'chat', 1: '?ne'}"
+    chain = stages(penstock, {"out": YOLOV8}, names=names)
+    model = penstock.folder / "model.onnx"
+    model.write_bytes(model.read_bytes().replace(b"?ne", b"\xe2ne"))
+    zone = {"name": "all", "polygon": [[0, 0], [1, 0], [1, 1], [0, 1]]}
+    chain += [{"type": "track"}, {"type": "count", "zones": [zone]}]
+    camera = {"type": "video", "launch": ball(live=True, fps=10)}
+    service = penstock.start(config({"a": camera}, chain) + '\nsinks.graphs.type = "prometheus"')
+    metrics = service.metrics(until=lambda now: 'label="chat"' in now.text)
+    entries = [each for each in metrics.labels("events_total") if each["event"] == "enter"]
+    assert {each["label"] for each in entries} == {"chat", "\ufffdne"}
 
 
 def test_masks_after_the_named_classes_are_not_scores(penstock):

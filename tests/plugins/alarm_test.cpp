@@ -246,6 +246,8 @@ TEST(PrometheusSink, ShowsNoValueFromBeforeAnOutage) {
   values_after(kHealthStage, "state", "stalled");
   EXPECT_EQ(values_after(kHealthStage, "state", "up"), Lines{"count"});
   EXPECT_EQ(values_after("spectrum", "note", ""), (Lines{"count", "spectrum"}));
+  sink->end_source(source);
+  EXPECT_EQ(values_after(kHealthStage, "note", ""), Lines{});
 }
 
 TEST(PrometheusSink, BoundsItsSeries) {
