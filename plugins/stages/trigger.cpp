@@ -25,6 +25,14 @@ struct Level {
   bool is_narrow = false;
 };
 
+/// Everything leaves its zones when a source ends or goes away. Such a record's `occupancy` and
+/// `dwell_s` are less than the scene's.
+bool is_cut_short(Value record) {
+  const std::string_view reason = record["reason"].text();
+  return record["event"].text() == "leave" && reason != "left" && reason != "lost" &&
+         reason != "restarted";
+}
+
 /// One rule, for one source.
 class Rule {
  public:
@@ -42,6 +50,7 @@ class Rule {
     ++records_;
     const std::string_view zone = record["zone"].text();
     if (!zone_.empty() && zone != zone_) return;
+    if (sign_ < 0 && !zone.empty() && is_cut_short(record)) return;
     const auto visit = [&](const Field& field) { update(zone, field, pts_ns, emit); };
     const bool lacks = finder.find(record, field_, std::cref(visit));
     // Objects and peaks come and go, but a channel that is never there is mistyped.

@@ -179,6 +179,24 @@ def test_trigger_keeps_an_alarm_for_each_zone(penstock):
     assert 'rule "typo" finds no number at occupancy in the zone "shad"' in result.log
 
 
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ((400, 400), [("long", "start", "above"), ("long", "end", "ended")]),
+        ((900, 100), [("empty", "start", "below"), ("long", "start", "above")]),
+    ],
+    ids=["stays", "leaves"],
+)
+def test_the_end_of_a_source_is_no_empty_zone(penstock, last, expected):
+    rules = [
+        {"name": "empty", "field": "occupancy", "below": 1},
+        {"name": "long", "field": "dwell_s", "above": 0.2},
+    ]
+    stages = {"count": {"zones": [YARD]}, "trigger": {"rules": rules}}
+    result = replay(penstock, frames(path(*[(400, 400)] * 5, last)), stages)
+    assert events(result, "rule", "event", "reason", stage="trigger")[:2] == expected
+
+
 def test_events_and_occupancy_reach_prometheus(penstock):
     scene, stages = busy_yard()
     scene[-1]["data"]["objects"].append(thing(900, 900, track=5))
