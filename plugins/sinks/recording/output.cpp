@@ -3,7 +3,6 @@
 #include <gst/app/gstappsrc.h>
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 #include <thread>
 
@@ -32,19 +31,6 @@ constexpr const char* kSourceName = "penstock_input";
   if (line_break != std::string_view::npos)
     text += concat(" (", detail.substr(line_break + 1), ')');
   throw std::runtime_error(secrets.hidden_in(text));
-}
-
-/// Each element has names of its own for these, such as `user-pw`, `passwd` and `secure-token`.
-void add_secrets(GstElement* element, Secrets& secrets) {
-  constexpr std::array kTellingParts{"pw", "pass", "token", "secret", "key", "stream"};
-  const Hush hush;
-  for (const auto& property : text_properties(element)) {
-    const auto tells = [&](const char* part) {
-      return property.first.find(part) != std::string::npos;
-    };
-    if (std::ranges::any_of(kTellingParts, tells)) secrets.add(property.second);
-    secrets.add_url(property.second);
-  }
 }
 
 void add_children(GstElement* bin, std::vector<Handle<GstElement>>& found) {
@@ -97,7 +83,7 @@ std::vector<Handle<GstElement>> Output::elements() const {
 }
 
 void Output::start(const GstCaps* caps, std::size_t room_bytes) {
-  for (const auto& each : elements()) add_secrets(each.get(), *secrets_);
+  for (const auto& each : elements()) secrets_->add_properties(each.get());
   room_bytes_ = room_bytes;
   gst_app_src_set_caps(GST_APP_SRC(source_.get()), caps);
   std::promise<void> stopped;
@@ -148,19 +134,6 @@ bool Output::read_bus(std::chrono::milliseconds limit) {
     throw_error(message.get(), *secrets_);
   }
   return message != nullptr;
-}
-
-std::map<std::string, std::string> text_properties(GstElement* element) {
-  guint count = 0;
-  const std::unique_ptr<GParamSpec*, void (*)(void*)> all(
-      g_object_class_list_properties(G_OBJECT_GET_CLASS(element), &count), g_free);
-  std::map<std::string, std::string> texts;
-  for (const GParamSpec* property : std::span(all.get(), count)) {
-    const bool is_settable = (property->flags & G_PARAM_READWRITE) == G_PARAM_READWRITE;
-    if (property->value_type != G_TYPE_STRING || !is_settable) continue;
-    texts[property->name] = text_of(element, property->name);
-  }
-  return texts;
 }
 
 std::string fragmenting(const char* muxer) {

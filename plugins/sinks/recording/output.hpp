@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <future>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -57,9 +56,6 @@ class Output {
   std::promise<void> stop_;
   std::future<void> stopped_;
 };
-
-/// By name, the element's strings that can be read and set.
-std::map<std::string, std::string> text_properties(GstElement* element);
 
 /// A buffer over `bytes`, which `owner` keeps alive.
 template <class Owner>

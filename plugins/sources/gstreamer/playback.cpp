@@ -179,6 +179,7 @@ void Playback::add_uri(GstElement* first) {
 void Playback::add_launch(GstElement* first) {
   const Launched launched = launch(input_.launch);
   for_each_in(launched.bin.get(), [this](GstElement* element) {
+    secrets_.add_properties(element);
     if (GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SOURCE)) set_up_source(element);
   });
   gst_bin_add(GST_BIN(pipeline_.get()), launched.bin.get());
@@ -248,8 +249,10 @@ void Playback::set_up_element(GstElement* element) {
   if (!choose_decoders_) set_default(element, "force-sw-decoders", "true");
   if (choose_decoders_ && factory.ends_with("decodebin")) choose_decoders_(element);
   if (factory == "uridecodebin") {
-    connect<GstElement*>(element, "source-setup",
-                         [this](GstElement* source) { set_up_source(source); });
+    connect<GstElement*>(element, "source-setup", [this](GstElement* source) {
+      secrets_.add_properties(source);
+      set_up_source(source);
+    });
   }
   if (is_a(element, GST_ELEMENT_FACTORY_TYPE_DEMUXER | GST_ELEMENT_FACTORY_TYPE_PARSER)) {
     send_errors_to(pipeline_.get(), element);

@@ -1,5 +1,7 @@
 #include "plugins/sources/gstreamer/properties.hpp"
 
+#include <span>
+
 #include "plugins/sources/gstreamer/handles.hpp"
 
 namespace penstock::gst {
@@ -23,6 +25,19 @@ std::string text_of(GstElement* element, const char* name) {
   gchar* text = nullptr;
   g_object_get(element, name, &text, nullptr);
   return text ? Handle<gchar>(text).get() : "";
+}
+
+std::map<std::string, std::string> text_properties(GstElement* element) {
+  guint count = 0;
+  const std::unique_ptr<GParamSpec*, void (*)(void*)> all(
+      g_object_class_list_properties(G_OBJECT_GET_CLASS(element), &count), g_free);
+  std::map<std::string, std::string> texts;
+  for (const GParamSpec* property : std::span(all.get(), count)) {
+    const bool is_settable = (property->flags & G_PARAM_READWRITE) == G_PARAM_READWRITE;
+    if (property->value_type != G_TYPE_STRING || !is_settable) continue;
+    texts[property->name] = text_of(element, property->name);
+  }
+  return texts;
 }
 
 void set_default(GstElement* element, const char* name, const std::string& text) {

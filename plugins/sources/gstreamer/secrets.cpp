@@ -1,6 +1,7 @@
 #include "plugins/sources/gstreamer/secrets.hpp"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <set>
 #include <shared_mutex>
@@ -9,6 +10,7 @@
 #include "plugins/sources/gstreamer/credentials.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
+#include "plugins/sources/gstreamer/properties.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -102,6 +104,19 @@ void Secrets::add_url(std::string_view url) {
     if (std::string_view(*part).size() < kShortestToken) continue;
     add(*part);
     if (unescaped(*part) != *part) add(unescaped(*part));
+  }
+}
+
+void Secrets::add_properties(GstElement* element) {
+  // Each element has names of its own, such as `user-pw`, `passwd` and `secure-token`.
+  constexpr std::array kTellingParts{"pw", "pass", "token", "secret", "key", "stream"};
+  const Hush hush;
+  for (const auto& property : text_properties(element)) {
+    const auto tells = [&](const char* part) {
+      return property.first.find(part) != std::string::npos;
+    };
+    if (std::ranges::any_of(kTellingParts, tells)) add(property.second);
+    add_url(property.second);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gst/gst.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +20,8 @@ class Secrets {
   void add(std::string secret);
   /// Its password, and whatever else in it could be a token.
   void add_url(std::string_view url);
+  /// The URLs among them, and those that are named like a secret.
+  void add_properties(GstElement* element);
 
   /// For text that a library or a server wrote. It is also redacted.
   std::string hidden_in(std::string text) const;

@@ -78,7 +78,6 @@ void forbid_tls_resumption() {
 
 Server::Server(const Input& input, Secrets& secrets)
     : input_(input),
-      secrets_(secrets),
       username_(input.credentials.username()),
       password_(input.credentials.password()),
       authorities_(read_authorities(input.ca_file)) {
@@ -91,9 +90,6 @@ Server::Server(const Input& input, Secrets& secrets)
 }
 
 void Server::set_up(GstElement* source) const {
-  for (const char* name : {"location", "uri", "proxy"}) secrets_.add_url(text_of(source, name));
-  for (const char* name : {"user-pw", "proxy-pw", "streamid"}) secrets_.add(text_of(source, name));
-
   if (!username_.empty() && has_property(source, "user-pw")) {
     g_object_set(source, "user-id", username_.c_str(), "user-pw", password_.c_str(), nullptr);
   }

@@ -23,7 +23,8 @@ void forbid_tls_resumption();
 /// reached. For input that has no server, it does nothing.
 class Server {
  public:
-  /// Reads `password_file` and `ca_file` anew. The arguments outlive it. Throws `SourceError`.
+  /// Reads `password_file` and `ca_file` anew, and tells `secrets` of the login. `input` outlives
+  /// it. Throws `SourceError`.
   Server(const Input& input, Secrets& secrets);
 
   /// For each source element, before it starts.
@@ -35,7 +36,6 @@ class Server {
 
  private:
   const Input& input_;
-  Secrets& secrets_;
   std::string username_;
   std::string password_;
   std::shared_ptr<GTlsDatabase> authorities_;  ///< Null for the system's.
