@@ -4,6 +4,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+# In host code, nvcc 12.0 silently drops the designated initialisers that follow a skipped member.
+set(oldest_cuda 12.1)
 set(PENSTOCK_CUDA AUTO CACHE STRING "Build the CUDA device: ON, OFF, or AUTO if nvcc is found")
 if(PENSTOCK_CUDA STREQUAL "AUTO")
   include("${CMAKE_CURRENT_LIST_DIR}/ProbeNvcc.cmake")
@@ -42,7 +44,7 @@ if(PENSTOCK_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES "75-virtual;90" CACHE STRING "GPUs to compile for")
   endif()
   enable_language(CUDA)
-  find_package(CUDAToolkit 12 REQUIRED)
+  find_package(CUDAToolkit ${oldest_cuda} REQUIRED)
   set(CMAKE_CUDA_STANDARD 20)
   if(CMAKE_VERSION VERSION_LESS 3.25.2) # Debian 12 has 3.25.1, which does not know the flag.
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

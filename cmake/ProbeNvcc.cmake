@@ -18,9 +18,9 @@ function(penstock_probe_nvcc usable)
   if(NOT banner MATCHES "release ([0-9.]+)")
     message(WARNING "${nvcc} does not run as nvcc, so this build is for the CPU only.")
     return()
-  elseif(CMAKE_MATCH_1 VERSION_LESS 12)
-    message(WARNING "${nvcc} is CUDA ${CMAKE_MATCH_1} and Penstock needs 12 or later, so this build "
-                    "is for the CPU only. CUDACXX names another nvcc.")
+  elseif(CMAKE_MATCH_1 VERSION_LESS oldest_cuda)
+    message(WARNING "${nvcc} is CUDA ${CMAKE_MATCH_1} and Penstock needs ${oldest_cuda} or later, so "
+                    "this build is for the CPU only. CUDACXX names another nvcc.")
     return()
   endif()
 

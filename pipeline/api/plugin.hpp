@@ -5,6 +5,10 @@
 
 #include "pipeline/api/registry.hpp"
 
+#if defined(__NVCC__) && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0
+#error "nvcc 12.0 silently drops designated initialisers, which declare a type; use 12.1 or later"
+#endif
+
 namespace penstock {
 
 /// What a shared library and the service must agree on before one calls the other.

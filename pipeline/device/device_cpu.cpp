@@ -214,7 +214,8 @@ std::shared_ptr<Device> open_cpu_device() {
 
 #ifndef PENSTOCK_WITH_CUDA
 GpuSurvey survey_gpus() {
-  return {.why_none = "this build has no CUDA; install the CUDA Toolkit, 12 or later, and rebuild"};
+  return {.why_none =
+              "this build has no CUDA; install the CUDA Toolkit, 12.1 or later, and rebuild"};
 }
 
 std::shared_ptr<Device> open_cuda_device(int index) {

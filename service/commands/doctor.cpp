@@ -11,7 +11,7 @@ std::vector<Finding> diagnose_gpus() {
   std::vector<Finding> findings;
   if (survey.toolkit.empty()) {
     findings.push_back({"CUDA build", false,
-                        "install the CUDA Toolkit (12 or later), put nvcc on the PATH, delete "
+                        "install the CUDA Toolkit (12.1 or later), put nvcc on the PATH, delete "
                         "build/ and run scripts/build"});
   } else {
     findings.push_back({"CUDA build", true, "CUDA " + survey.toolkit});
