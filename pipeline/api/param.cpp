@@ -102,6 +102,11 @@ Param&& Param::or_file() && {
   return std::move(*this);
 }
 
+Param&& Param::appended() && {
+  is_appended = true;
+  return std::move(*this);
+}
+
 Param&& Param::check(std::function<std::string(const Setting&)> test) && {
   further_test = std::move(test);
   return std::move(*this);

@@ -57,6 +57,9 @@ struct Param {
   Param&& or_single() &&;
   /// Text in place of a list is the path of a file, which the plugin reads.
   Param&& or_file() &&;
+  /// A sink adds to the file at this path, so it must not be one that a source reads. `{source}`
+  /// in it stands for each source's name.
+  Param&& appended() &&;
   /// A further test of a value that has the right type: it returns the complaint, or "".
   Param&& check(std::function<std::string(const Setting&)> test) &&;
 
@@ -74,6 +77,7 @@ struct Param {
   bool is_secret = false;
   bool takes_single = false;
   bool takes_file = false;
+  bool is_appended = false;
 };
 
 /// Something wrong in a configuration.

@@ -16,13 +16,14 @@ void insert(Registry::ByName<Type>& types, Type type) {
 
 }  // namespace
 
-std::vector<Param> gate_params() {
-  return {
-      Param::text("when", "Run only for the items in which this earlier stage found something."),
+std::vector<Param> with_gate(std::vector<Param> params) {
+  params.push_back(
+      Param::text("when", "Run only for the items in which this earlier stage found something."));
+  params.push_back(
       Param::real("at_least_every_s", "With `when`: run this often regardless, by `pts`.")
           .range(0, 1e6)
-          .per_source(),
-  };
+          .per_source());
+  return params;
 }
 
 void Registry::add(SourceType type) {

@@ -46,6 +46,8 @@ struct StageType {
   Kind gives = Kind::values;
   /// The fields of `data` in its records, for the reference.
   std::string data;
+  /// Whether it has the parameters `lines` and `zones` of `count`, for the status page to edit.
+  bool has_lines_and_zones = false;
   std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
 };
@@ -68,8 +70,8 @@ struct SinkType {
 using JpegEncoder = std::function<std::string(const Snapshot& snapshot, const SourceInfo& source,
                                               std::uint32_t max_width, bool annotated)>;
 
-/// `when` and `at_least_every_s`. A device stage that declares them can be gated.
-std::vector<Param> gate_params();
+/// Adds `when` and `at_least_every_s`. A device stage that declares them can be gated.
+std::vector<Param> with_gate(std::vector<Param> params);
 
 /// Filled at start-up and only read afterwards. It outlives all that is made from it.
 class Registry {

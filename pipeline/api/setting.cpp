@@ -52,4 +52,8 @@ bool Setting::operator==(const Setting& other) const {
   return value_ == other.value_;
 }
 
+std::string text_or_empty(const Setting& setting) {
+  return setting.is<std::string>() ? setting.text() : "";
+}
+
 }  // namespace penstock

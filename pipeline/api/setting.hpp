@@ -70,6 +70,9 @@ class Setting {
   std::variant<std::monostate, bool, std::int64_t, double, std::string, List, Table> value_;
 };
 
+/// For an optional text. Empty if `setting` is not set, or is something else.
+std::string text_or_empty(const Setting& setting);
+
 /// Thrown by a plugin whose parameters are each in range but do not work together.
 class SettingError : public std::runtime_error {
  public:

@@ -57,6 +57,10 @@ class Stage {
 
   virtual Shape output() const = 0;
 
+  /// Any thread: a table of what a reader of its records must know, which `/v1/status` adds to
+  /// the stage's entry.
+  virtual Setting facts() const { return {}; }
+
   /// Delivery thread, after the last item that used `local`: gives the records still owed.
   virtual void finish(SourceLocal* /*local*/, Emitter& /*emit*/) const {}
 

@@ -131,10 +131,8 @@ class Builder {
   }
 
   bool make_stage(const StageSpec& spec, StageGraph::Node& node) {
-    std::vector<Shape> shapes;
-    for (const int input : node.inputs) shapes.push_back(graph_.shape_of(input));
     try {
-      node.stage = spec.type->make(spec.params, shapes);
+      node.stage = graph_.make_stage(node, node.params);
     } catch (const SettingError& error) {
       refuse(spec, error.key, error.what());
       return false;
@@ -222,6 +220,16 @@ std::optional<StageGraph> StageGraph::build(const Shape& source,
                                             const std::vector<StageSpec>& specs,
                                             std::vector<Problem>& problems) {
   return Builder(source, specs, problems).build();
+}
+
+std::unique_ptr<Stage> StageGraph::make_stage(const Node& node, const Setting& params) const {
+  if (params["at_least_every_s"].is_set() && !params["when"].is_set()) {
+    throw SettingError("at_least_every_s", "needs \"when\" on the same stage");
+  }
+  std::vector<Shape> shapes;
+  shapes.reserve(node.inputs.size());
+  for (const int input : node.inputs) shapes.push_back(shape_of(input));
+  return node.type->make(params, shapes);
 }
 
 }  // namespace penstock

@@ -58,6 +58,10 @@ struct StageGraph {
   static std::optional<StageGraph> build(const Shape& source, const std::vector<StageSpec>& specs,
                                          std::vector<Problem>& problems);
 
+  /// A stage of `node`'s type on its inputs. Throws `SettingError` if `params` do not work
+  /// together.
+  std::unique_ptr<Stage> make_stage(const Node& node, const Setting& params) const;
+
   const Shape& shape_of(int input) const { return input == kSource ? source : node(input).output; }
   const Node& node(int index) const { return nodes[static_cast<std::size_t>(index)]; }
 

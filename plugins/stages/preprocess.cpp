@@ -5,7 +5,6 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
-#include "plugins/stages/gate.hpp"
 #include "plugins/stages/views.hpp"
 
 namespace penstock {
@@ -273,7 +272,6 @@ void add_preprocess(Registry& registry) {
       .takes = {Kind::video},
       .gives = Kind::picture,
       .make = [](const Setting& params, std::span<const Shape> /*inputs*/) {
-        check_gate(params);
         return std::make_unique<Preprocess>(params);
       }});
 }

@@ -39,13 +39,18 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
 /// It would add to the input, and rotation could delete that.
 void check_spares_inputs(Reading& reading, const SinkConfig& sink,
                          std::span<const SourceConfig> sources) {
-  const std::string path = text_or_empty(sink.params["path"]);
-  if (sink.type != "jsonl" || path == "-") return;
-  for (const SourceConfig& source : sources) {
-    std::error_code ignored;
-    if (!std::filesystem::equivalent(path, text_or_empty(source.params["uri"]), ignored)) continue;
-    reading.refuse(sink.params["path"], "sinks." + sink.name + ".path",
-                   "is the file that sources." + source.name + " reads");
+  const auto type = reading.registry.sinks().find(sink.type);
+  if (type == reading.registry.sinks().end()) return;
+  for (const Param& param : type->second.params) {
+    const std::string path = text_or_empty(sink.params[param.name]);
+    if (!param.is_appended || path == "-") continue;
+    for (const SourceConfig& source : sources) {
+      std::error_code ignored;
+      if (!std::filesystem::equivalent(path, text_or_empty(source.params["uri"]), ignored))
+        continue;
+      reading.refuse(sink.params[param.name], concat("sinks.", sink.name, '.', param.name),
+                     "is the file that sources." + source.name + " reads");
+    }
   }
 }
 

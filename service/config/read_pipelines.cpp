@@ -67,10 +67,7 @@ void try_overrides(Reading& reading, const StageGraph& graph, const std::string&
   const auto node = std::ranges::find(graph.nodes, stage, &StageGraph::Node::name);
   Setting params = node->params;
   for (const auto& [name, value] : own.table()) params.set(name, value);
-  std::vector<Shape> inputs;
-  inputs.reserve(node->inputs.size());
-  for (const int input : node->inputs) inputs.push_back(graph.shape_of(input));
-  reading.try_make(own, key, [&] { node->type->make(params, inputs); });
+  reading.try_make(own, key, [&] { graph.make_stage(*node, params); });
 }
 
 std::string why_cpu_only(const StageGraph& graph) {

@@ -83,10 +83,6 @@ class Reading {
   static Setting members_named(std::span<const Param> params, const Setting& table);
 };
 
-inline std::string text_or_empty(const Setting& value) {
-  return value.is<std::string>() ? value.text() : "";
-}
-
 inline std::uint32_t count_or_zero(const Setting& value) {
   return value.is_set() ? static_cast<std::uint32_t>(value.integer()) : 0;
 }

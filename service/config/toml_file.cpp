@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "pipeline/api/small_file.hpp"
 #include "service/config/config.hpp"
 #include "service/config/variables.hpp"
-#include "service/small_file.hpp"
 
 namespace penstock {
 namespace {

@@ -46,11 +46,8 @@ Json json_of(const StageGraph& graph, const StageGraph::Node& node, const StageS
              {"runs_on", node.on_device ? "device" : "host"},
              {"seconds", json_of(stats.seconds)},
              {"errors", stats.errors}};
-  // By it a reader tells a two-sided `psd` from a one-sided one.
-  if (node.type->name == "spectrum") {
-    const Setting& size = node.params["fft_size"];
-    stage["fft_size"] = size.is_set() ? size.integer() : graph.shape_of(node.inputs.front()).block;
-  }
+  const Setting facts = node.stage->facts();
+  for (const auto& [key, value] : facts.table()) stage.emplace(key, json_of(value));
   return stage;
 }
 
@@ -77,7 +74,7 @@ Json json_of(const Pipeline& pipeline) {
           {"stages", std::move(stages)}};
 }
 
-Json json_of(const WatchedSource& source) {
+Json json_of(const WatchedSource& source, const Registry& registry) {
   const SourceInfo& info = source.attachment->info();
   const SourceStats stats = source.attachment->stats();
   Json dropped = Json::object();
@@ -86,7 +83,7 @@ Json json_of(const WatchedSource& source) {
   }
   Json counting = Json::array();
   for (const StageInfo& stage : info.stages) {
-    if (stage.type != "count") continue;
+    if (!registry.stages().at(stage.type).has_lines_and_zones) continue;
     counting.push_back({{"stage", stage.name},
                         {"lines", json_of(stage.params["lines"])},
                         {"zones", json_of(stage.params["zones"])}});
@@ -112,10 +109,10 @@ Json json_of(const SinkStats& sink) {
       {"name", sink.name}, {"up", sink.up}, {"records", sink.written}, {"dropped", sink.dropped}};
 }
 
-template <class Range>
-Json list_of(const Range& range) {
+template <class Range, class... Context>
+Json list_of(const Range& range, const Context&... context) {
   Json list = Json::array();
-  for (const auto& each : range) list.push_back(json_of(each));
+  for (const auto& each : range) list.push_back(json_of(each, context...));
   return list;
 }
 
@@ -138,7 +135,7 @@ std::string status_json(const Control& control) {
       {"trouble", control.runtime.trouble()},
       {"memory_bytes", {{"pinned", memory.pinned_bytes}, {"device", memory.device_bytes}}},
       {"pipelines", std::move(pipelines)},
-      {"sources", list_of(sources)},
+      {"sources", list_of(sources, control.registry)},
       {"sinks", list_of(control.runtime.sink_stats())}};
   return status.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "pipeline/api/log.hpp"
-#include "service/small_file.hpp"
+#include "pipeline/api/small_file.hpp"
 
 namespace penstock {
 namespace {

@@ -1,7 +1,7 @@
 #include "service/run/settings.hpp"
 
+#include "pipeline/api/small_file.hpp"
 #include "service/config/keys.hpp"
-#include "service/small_file.hpp"
 
 namespace penstock {
 
@@ -31,13 +31,11 @@ std::vector<Problem> fixed_key_changes(const ServiceConfig& running, const Servi
   return problems;
 }
 
-// An editor's byte order mark and line ending are no part of a token.
+// An editor's line ending is no part of a token.
 std::string read_token_file(const std::string& path) {
   constexpr std::size_t kMaxTokenBytes = 4096;
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   try {
     std::string token = read_small_file(path, kMaxTokenBytes);
-    if (token.starts_with(kByteOrderMark)) token.erase(0, kByteOrderMark.size());
     token.erase(token.find_last_not_of(" \t\r\n") + 1);
     if (const std::string complaint = check_token(token); !complaint.empty()) {
       throw std::runtime_error(complaint);

@@ -133,7 +133,7 @@ class Tally final : public HostStage {
 };
 
 StageType toy_type(std::string name, Kind gives) {
-  std::vector<Param> params = gate_params();
+  std::vector<Param> params = with_gate({});
   for (const char* flag : {"state", "refuses", "enqueue_throws", "enqueue_waits", "owes"}) {
     params.push_back(Param::boolean(flag, "").preset(false));
   }

@@ -134,7 +134,8 @@ void add_jsonl(Registry& registry) {
               Param::path("path",
                           "The file to append to, or - for standard output. With {source} in it, "
                           "each source has its own.")
-                  .preset("-"),
+                  .preset("-")
+                  .appended(),
               Param::real("rotate_mb",
                           "Starts a new file rather than grow past this many MiB. The old ones "
                           "are PATH.1 (the newest), PATH.2 and so on.")

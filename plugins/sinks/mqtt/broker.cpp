@@ -12,10 +12,6 @@
 namespace penstock::mqtt {
 namespace {
 
-std::string text_or_empty(const Setting& setting) {
-  return setting.is_set() ? setting.text() : "";
-}
-
 std::string check_client_id(const Setting& id) {
   if (id.text().empty()) return "must not be empty";
   return is_mqtt_text(id.text()) ? "" : kTextRule;

@@ -7,13 +7,6 @@
 #include "plugins/sources/input_file.hpp"
 
 namespace penstock {
-namespace {
-
-std::string text_or_empty(const Setting& setting) {
-  return setting.is_set() ? setting.text() : "";
-}
-
-}  // namespace
 
 std::vector<Param> credential_params() {
   return {

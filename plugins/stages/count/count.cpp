@@ -122,6 +122,7 @@ void add_count(Registry& registry) {
       .gives = Kind::values,
       .data = "`event` (`cross`, `enter` or `leave`), `track`, `label`; for a line `line`, "
               "`direction`; for a zone `zone`, `dwell_s`, `occupancy`, and on leaving `reason`",
+      .has_lines_and_zones = true,
       .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
         if (!inputs.front().is_tracked) {
           throw SettingError("inputs", "count takes tracked objects; put a track stage before it");

@@ -1,6 +1,5 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
-#include "plugins/stages/gate.hpp"
 #include "plugins/stages/infer/gpu_runners.hpp"
 #include "plugins/stages/infer/labels.hpp"
 #include "plugins/stages/infer/model_cache.hpp"
@@ -101,7 +100,6 @@ class Infer final : public DeviceStage {
 
 std::unique_ptr<Stage> make_infer(ModelCache& models, const Setting& params, const Shape& input) {
   const std::string& provider = params["provider"].text();
-  check_gate(params);
   const std::string& path = params["model"].text();
   const auto threads = static_cast<int>(params["threads"].integer());
   try {

@@ -1,12 +1,11 @@
 #include "plugins/stages/infer/labels.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <optional>
-#include <system_error>
+#include <stdexcept>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/small_file.hpp"
 
 namespace penstock {
 namespace {
@@ -14,24 +13,16 @@ namespace {
 constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
 
 std::string read_file(const std::string& path) {
-  const auto refusal = [&](const std::string& reason) {
-    return SettingError("labels", concat(path, ' ', reason));
-  };
-  std::string text(kMaxFileBytes + 1, '\0');
-  std::ifstream file(path, std::ios::binary);
-  if (file.read(text.data(), std::ssize(text))) {
-    throw refusal(concat("is larger than the limit of ", kMaxFileBytes >> 20, " MiB"));
+  try {
+    std::string text = read_small_file(path, kMaxFileBytes);
+    if (text.find('\0') != std::string::npos) throw std::runtime_error("is not UTF-8 text");
+    return text;
+  } catch (const std::runtime_error& error) {
+    throw SettingError("labels", concat(path, ' ', error.what()));
   }
-  if (!file.eof()) throw refusal("cannot be read: " + std::generic_category().message(errno));
-  text.resize(file.gcount());
-  if (text.find('\0') != std::string::npos) throw refusal("is not UTF-8 text");
-  return text;
 }
 
 Labels split_lines(std::string_view text) {
-  if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) {
-    text.remove_prefix(kMark.size());
-  }
   Labels lines;
   for (std::size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != text.npos;) {
     const std::string_view line = text.substr(at, text.find_first_of("\r\n", at) - at);

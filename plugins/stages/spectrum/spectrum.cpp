@@ -30,6 +30,9 @@ class Spectrum final : public DeviceStage {
 
   Shape output() const override { return {.kind = Kind::values}; }
 
+  /// By its size a reader tells a two-sided `psd` from a one-sided one.
+  Setting facts() const override { return Setting::Table{{"fft_size", shape_.size}}; }
+
   Needs needs() const override {
     return {.entry_bytes = sizeof(kernels::StreamEntry),
             .scratch_bytes = shape_.scratch_bytes(),

@@ -1,4 +1,4 @@
-#include "service/small_file.hpp"
+#include "pipeline/api/small_file.hpp"
 
 #include <cerrno>
 #include <fstream>
@@ -17,7 +17,9 @@ std::string read_small_file(const std::string& path, std::size_t max_bytes) {
     throw std::runtime_error(concat("is larger than the limit of ", max_bytes, " bytes"));
   }
   if (!file.eof()) throw std::system_error(errno, std::generic_category(), "cannot be read");
-  return {text.get(), static_cast<std::size_t>(file.gcount())};
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  const std::string_view all(text.get(), static_cast<std::size_t>(file.gcount()));
+  return std::string(all.substr(all.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
 }
 
 }  // namespace penstock

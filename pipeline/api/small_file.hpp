@@ -5,7 +5,8 @@
 
 namespace penstock {
 
-/// Works on pipes too. Throws `std::runtime_error`, whose message leaves the path to the caller.
+/// All the text of a file or a pipe, less a byte order mark. Throws `std::runtime_error`, whose
+/// message, such as `cannot be read: …`, leaves the path to the caller.
 std::string read_small_file(const std::string& path, std::size_t max_bytes);
 
 }  // namespace penstock
