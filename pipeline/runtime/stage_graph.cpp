@@ -93,7 +93,7 @@ class Builder {
       inputs.push_back(index == 0 ? StageGraph::kSource : follow(spec, "inputs", index - 1));
     }
     StageGraph::Node node{.name = spec.name, .type = spec.type, .params = spec.params};
-    if (const Setting& when = spec.params["when"]; spec.type && when.is_set()) {
+    if (const Setting& when = spec.params["when"]; spec.type && when.is<std::string>()) {
       node.when = resolve(spec, "when", when.text());
       if (!node.when) return std::nullopt;
     }
@@ -135,6 +135,9 @@ class Builder {
       node.stage = graph_.make_stage(node, node.params);
     } catch (const SettingError& error) {
       refuse(spec, error.key, error.what());
+      return false;
+    } catch (const std::exception& error) {
+      refuse(spec, "", error.what());
       return false;
     }
     node.output = node.stage->output();
@@ -198,7 +201,8 @@ class Builder {
   }
 
   std::nullopt_t refuse(const StageSpec& spec, const std::string& key, std::string message) {
-    const std::uint32_t line = key == "inputs" ? spec.inputs_line : spec.params[key].line;
+    const Setting& value = spec.params[key.substr(0, key.find_first_of(".["))];
+    const std::uint32_t line = key == "inputs" ? spec.inputs_line : value.line;
     problems_.push_back({line > 0 ? line : spec.params.line,
                          key.empty() ? spec.key : spec.key + "." + key, std::move(message)});
     refused_ = true;

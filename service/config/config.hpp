@@ -57,12 +57,15 @@ struct SourceConfig {
   Setting overrides;  ///< By stage name.
   bool enabled = true;
 
+  // What the service acts on among `params`. A type that declares one of these names as another
+  // kind of value keeps it to itself.
+  std::string location;  ///< `uri`.
+  bool loops = false;
+  std::vector<std::string> channel_names;
+  std::vector<double> scale;
+
   bool operator==(const SourceConfig&) const = default;
 };
-
-inline bool loops(const SourceConfig& source) {
-  return source.params["loop"] == Setting(true);
-}
 
 struct StageConfig {
   std::string name;

@@ -30,6 +30,25 @@ std::string pipeline_of(Reading& reading, const Setting& table, const std::strin
   return "";
 }
 
+void note_known_params(const SourceType& type, SourceConfig& source) {
+  for (const Param& param : type.params) {
+    const Setting& value = source.params[param.name];
+    const auto is_list_of = [&](ParamType element) {
+      return value.is<Setting::List>() && param.type == ParamType::list &&
+             param.members.front().type == element;
+    };
+    if (param.name == "uri" && param.type == ParamType::location) {
+      source.location = text_or_empty(value);
+    } else if (param.name == "loop") {
+      source.loops = value == Setting(true);
+    } else if (param.name == "channel_names" && is_list_of(ParamType::text)) {
+      for (const Setting& name : value.list()) source.channel_names.push_back(name.text());
+    } else if (param.name == "scale" && is_list_of(ParamType::real)) {
+      for (const Setting& scale : value.list()) source.scale.push_back(scale.real());
+    }
+  }
+}
+
 bool may_be_glob(const SourceDraft& source) {
   const std::string uri = text_or_empty(source.table["uri"]);
   return has_wildcard(uri) && !is_uri(uri);
@@ -174,6 +193,7 @@ SourceDraft read_source(Reading& reading, const std::string& name, const Setting
   if (common["overflow"].is_set()) {
     source.overflow = choice_of<Overflow>(source_keys(), common, "overflow");
   }
+  if (checked.type) note_known_params(*checked.type, source);
   return {std::move(source), checked.type, table};
 }
 

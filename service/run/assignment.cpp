@@ -15,17 +15,17 @@ void keep_own(Assignment& assignment, const Shard& shard) {
 /// Throws if it is a glob that cannot be read.
 void list_files(Assignment& assignment, const Shard& shard) {
   const SourceConfig& config = assignment.recipe.config;
-  const Setting& uri = config.params["uri"];
-  const auto glob = uri.is<std::string>() ? expand_glob(uri.text()) : std::nullopt;
+  const auto glob = expand_glob(config.location);
   if (!glob) return;
-  if (glob->files.empty()) throw std::runtime_error("no file matches " + printable(uri.text()));
+  if (glob->files.empty())
+    throw std::runtime_error("no file matches " + printable(config.location));
   for (const std::string& file : glob->files) {
     const std::string name = config.name + "/" + printable(file);
     if (assignment.inputs.emplace(name, glob->folder + "/" + file).second) continue;
     throw std::runtime_error("two files would both be called " + in_quotes(name));
   }
   keep_own(assignment, shard);
-  if (loops(config) && assignment.inputs.size() > config.max_open) {
+  if (config.loops && assignment.inputs.size() > config.max_open) {
     throw std::runtime_error(
         concat("with loop no file ends, so max_open must be at least ", assignment.inputs.size()));
   }
@@ -51,7 +51,7 @@ std::shared_ptr<const Assignment> assign(Recipe recipe, const Shard& shard,
   }
   if (!assignment->is_glob) {
     const Setting& input = config.params[config.params["uri"].is_set() ? "uri" : "launch"];
-    assignment->inputs = {{config.name, input.is<std::string>() ? input.text() : ""}};
+    assignment->inputs = {{config.name, text_or_empty(input)}};
   }
   keep_own(*assignment, shard);
   return assignment;

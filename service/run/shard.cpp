@@ -61,9 +61,9 @@ bool Shard::owns(const std::string& source, const std::string& name) const {
 }
 
 bool may_be_live(const SourceConfig& source) {
-  if (loops(source)) return true;
-  if (const Setting& uri = source.params["uri"]; uri.is<std::string>()) {
-    return is_uri(uri.text()) && !uri.text().starts_with("file://");
+  if (source.loops) return true;
+  if (const std::string& location = source.location; !location.empty()) {
+    return is_uri(location) && !location.starts_with("file://");
   }
   const Setting& launch = source.params["launch"];
   if (!launch.is<std::string>()) return true;

@@ -79,9 +79,9 @@ std::unique_ptr<Source> make_source(const Assignment& assignment, const std::str
 
 /// Other input is up, or has failed, too soon for this to be news.
 void report_connecting(const Assignment& assignment, Attachment& attachment) {
-  const Setting& uri = assignment.recipe.config.params["uri"];
-  if (!uri.is_set() || !is_uri(uri.text())) return;
-  const std::string scheme = uri.text().substr(0, uri.text().find(':'));
+  const std::string uri = text_or_empty(assignment.recipe.config.params["uri"]);
+  if (!is_uri(uri)) return;
+  const std::string scheme = uri.substr(0, uri.find(':'));
   if (scheme == "file" || scheme == "udp") return;
   const std::string detail = concat("opening its ", scheme, " URI");
   log(LogLevel::info, "source ", in_quotes(attachment.info().name), ": connecting: ", detail);

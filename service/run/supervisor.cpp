@@ -25,12 +25,8 @@ SourceOptions options_of(const SourceConfig& config, std::string name) {
                         .ring_slots = config.ring_slots,
                         .overflow = config.overflow,
                         .overrides = config.overrides};
-  for (const Setting& channel : config.params["channel_names"].list()) {
-    options.info.channel_names.push_back(channel.text());
-  }
-  for (const Setting& scale : config.params["scale"].list()) {
-    options.info.scale.push_back(scale.real());
-  }
+  options.info.channel_names = config.channel_names;
+  options.info.scale = config.scale;
   return options;
 }
 
@@ -176,7 +172,7 @@ void Supervisor::forget_finished(Group& group) {
       --totals_.finished;
       --totals_.failed;
     }
-    return finished.never_began || loops(next.recipe.config) ||
+    return finished.never_began || next.recipe.config.loops ||
            !has_input(&next, name, finished.location);
   });
 }

@@ -94,6 +94,21 @@ class Service : public testing::Test {
                                        Param::list("scale", "", Param::real("", "")).or_single()},
                             .gives = Kind::samples,
                             .make = make});
+    registry.add(SourceType{.name = "odd",
+                            .params = {Param::text("uri", ""), Param::real("scale", ""),
+                                       Param::text("channel_names", "")},
+                            .gives = Kind::samples,
+                            .make = make});
+    registry.add(SourceType{.name = "many",
+                            .params = {Param::list("uri", "", Param::text("", ""))},
+                            .gives = Kind::samples,
+                            .make = make});
+    registry.add(
+        StageType{.name = "unmade",
+                  .takes = {Kind::samples},
+                  .make = [](const Setting&, std::span<const Shape>) -> std::unique_ptr<Stage> {
+                    throw std::runtime_error("no licence");
+                  }});
     registry.add(StageType{.name = "faulty",
                            .takes = {Kind::samples},
                            .make = [](const Setting&, std::span<const Shape>) {
@@ -135,6 +150,13 @@ TEST_F(Service, APipelineTakesOneKindOfSource) {
             "give each kind a pipeline of its own");
 }
 
+TEST_F(Service, WhateverAStageThrowsIsAProblemAtItsLine) {
+  EXPECT_FALSE(load("sources.a.type = 'sensor'\npipelines.p.stages = [{ type = 'unmade' }]"));
+  ASSERT_EQ(problems.size(), 1U);
+  EXPECT_EQ(concat(problems[0].line, ": ", problems[0].key, ": ", problems[0].message),
+            "3: pipelines.p.stages[0]: no licence");
+}
+
 TEST_F(Service, ConfigurationsCompareByMeaning) {
   const auto plain =
       load("sources.a = { type = 'sensor', scale = 2, channel_names = ['x'] }\n[pipelines.p]");
@@ -151,6 +173,12 @@ TEST_F(ServiceDeathTest, ASourceOfSamplesIsToldItsBlockChannelsAndScale) {
   EXPECT_EXIT(run("sources.a = { type = 'sensor', channel_names = ['x', 'y'], scale = [1, 2] }\n"
                   "pipelines.p.block = 512"),
               testing::ExitedWithCode(0), "block 512, channels x\\+y, scales 2");
+}
+
+TEST_F(ServiceDeathTest, ATypeMayGiveTheKnownNamesOtherMeanings) {
+  EXPECT_EXIT(run("sources.a = { type = 'odd', uri = 'bus/*', scale = 2, channel_names = 'x' }\n"
+                  "sources.b = { type = 'many', uri = ['one', 'two'] }\n[pipelines.p]"),
+              testing::ExitedWithCode(0), "done: 2 sources, 0 failed");
 }
 
 TEST_F(ServiceDeathTest, ADeviceFaultIsNamedAndTheSinksAreFlushed) {
