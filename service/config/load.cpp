@@ -36,24 +36,6 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
           .log_format = choice_of<LogFormat>(service_keys(), table, "log_format")};
 }
 
-/// It would add to the input, and rotation could delete that.
-void check_spares_inputs(Reading& reading, const SinkConfig& sink,
-                         std::span<const SourceConfig> sources) {
-  const auto type = reading.registry.sinks().find(sink.type);
-  if (type == reading.registry.sinks().end()) return;
-  for (const Param& param : type->second.params) {
-    const std::string path = text_or_empty(sink.params[param.name]);
-    if (!param.is_appended || path == "-") continue;
-    for (const SourceConfig& source : sources) {
-      std::error_code ignored;
-      if (!std::filesystem::equivalent(path, text_or_empty(source.params["uri"]), ignored))
-        continue;
-      reading.refuse(sink.params[param.name], concat("sinks.", sink.name, '.', param.name),
-                     "is the file that sources." + source.name + " reads");
-    }
-  }
-}
-
 Config read_config(Reading& reading, const Setting& given) {
   // With a token, sources can be added over HTTP.
   Param own_sources = section("sources", kMaxKeys);
@@ -90,12 +72,11 @@ Config read_config(Reading& reading, const Setting& given) {
     if (source.enabled) config.sources.push_back(std::move(source));
   }
   for (const auto& [name, table] : file["sinks"].table()) {
-    config.sinks.push_back(read_sink(reading, name, table, pipelines));
-    check_spares_inputs(reading, config.sinks.back(), config.sources);
+    config.sinks.push_back(read_sink(reading, name, table, pipelines, config.sources));
   }
   if (config.sinks.empty()) {
     config.sinks.push_back(
-        read_sink(reading, "stdout", Setting::Table{{"type", "jsonl"}}, pipelines));
+        read_sink(reading, "stdout", Setting::Table{{"type", "jsonl"}}, pipelines, {}));
   }
   return config;
 }

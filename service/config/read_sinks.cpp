@@ -1,5 +1,8 @@
+#include <filesystem>
+
 #include "service/config/keys.hpp"
 #include "service/config/reading.hpp"
+#include "service/run/file_glob.hpp"
 #include "service/run/record_filter.hpp"
 #include "service/text.hpp"
 
@@ -79,10 +82,43 @@ void read_where(Reading& reading, const Setting& given, const std::string& key,
   }
 }
 
+/// Whether `source` reads a file that `sink` makes of `path`.
+bool reads_output(const SourceConfig& source, const SinkConfig& sink, std::string path) {
+  constexpr std::string_view kField = "{source}";
+  if (source.location.empty() || is_uri(source.location)) return false;
+  if (path.find(kField) == std::string::npos) {
+    if (glob_covers(source.location, path)) return true;
+  } else if (std::ranges::count(sink.inputs, source.pipeline,
+                                &std::pair<std::string, std::string>::first) == 0) {
+    return false;
+  }
+  for (std::size_t at = 0; (at = path.find(kField, at)) != std::string::npos;
+       at += source.name.size()) {
+    path.replace(at, kField.size(), source.name);
+  }
+  std::error_code unknown;
+  return std::filesystem::equivalent(path, source.location, unknown);
+}
+
+/// It would add to the input, and rotation could delete that.
+void check_spares_inputs(Reading& reading, const SinkType& type, const SinkConfig& sink,
+                         std::span<const SourceConfig> sources) {
+  for (const Param& param : type.params) {
+    const Setting& path = sink.params[param.name];
+    if (!param.is_appended || !path.is<std::string>() || path.text() == "-") continue;
+    for (const SourceConfig& source : sources) {
+      if (!reads_output(source, sink, path.text())) continue;
+      reading.refuse(path, concat("sinks.", sink.name, '.', param.name),
+                     "is the file that sources." + source.name + " reads");
+    }
+  }
+}
+
 }  // namespace
 
 SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
-                     std::span<const PipelineDraft> pipelines) {
+                     std::span<const PipelineDraft> pipelines,
+                     std::span<const SourceConfig> sources) {
   const std::string key = "sinks." + name;
   reading.check_name_of(given, key, name);
   const auto checked =
@@ -103,6 +139,7 @@ SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& g
         matching_inputs(reading, patterns[i], concat(key, ".inputs", index), pipelines));
   }
   read_where(reading, checked.common["where"], key + ".where", "", sink.where);
+  if (checked.type) check_spares_inputs(reading, *checked.type, sink, sources);
   return sink;
 }
 

@@ -147,6 +147,7 @@ Setting read_overrides(Reading& reading, const Setting& given, const std::string
                        bool stages_are_known = true);
 
 SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
-                     std::span<const PipelineDraft> pipelines);
+                     std::span<const PipelineDraft> pipelines,
+                     std::span<const SourceConfig> sources);
 
 }  // namespace penstock

@@ -1,5 +1,6 @@
 #include "service/run/file_glob.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <span>
@@ -39,13 +40,26 @@ void walk(const fs::path& folder, const fs::path& relative, std::span<const std:
   }
 }
 
-}  // namespace
+/// As `walk` would find it, from the names alone.
+bool matches(std::span<const std::string> parts, std::span<const std::string> names) {
+  if (parts.empty() || names.empty()) return parts.empty() && names.empty();
+  const bool is_any_depth = parts.front() == "**";
+  if (is_any_depth && matches(parts.subspan(1), names)) return true;
+  return glob_matches(parts.front(), names.front()) &&
+         matches(parts.subspan(is_any_depth ? 0 : 1), names.subspan(1));
+}
 
-std::optional<GlobMatches> expand_glob(const std::string& location) {
-  std::error_code unknown;
-  if (is_uri(location) || fs::exists(location, unknown)) return std::nullopt;
+struct Pattern {
   fs::path folder;
-  std::vector<std::string> parts;
+  std::vector<std::string> parts;  ///< Below `folder`.
+};
+
+std::optional<Pattern> pattern_of(const std::string& location) {
+  std::error_code unknown;
+  if (!has_wildcard(location) || is_uri(location) || fs::exists(location, unknown))
+    return std::nullopt;
+  Pattern pattern;
+  auto& [folder, parts] = pattern;
   for (const fs::path& part : fs::path(location)) {
     if (parts.empty() && fs::is_directory(folder / part, unknown)) {
       folder /= part;
@@ -53,11 +67,27 @@ std::optional<GlobMatches> expand_glob(const std::string& location) {
       parts.push_back(part);
     }
   }
-  if (!has_wildcard(join(parts, "/"))) return std::nullopt;
+  if (std::ranges::none_of(parts, has_wildcard)) return std::nullopt;
   if (parts.back() == "**") parts.emplace_back("*");
+  return pattern;
+}
+
+}  // namespace
+
+std::optional<GlobMatches> expand_glob(const std::string& location) {
+  const std::optional<Pattern> pattern = pattern_of(location);
+  if (!pattern) return std::nullopt;
   std::set<std::string> files;
-  walk(folder, {}, parts, files);
-  return GlobMatches{folder, {files.begin(), files.end()}};
+  walk(pattern->folder, {}, pattern->parts, files);
+  return GlobMatches{pattern->folder, {files.begin(), files.end()}};
+}
+
+bool glob_covers(const std::string& location, const std::string& path) {
+  const std::optional<Pattern> pattern = pattern_of(location);
+  if (!pattern) return false;
+  std::error_code unknown;
+  const fs::path below = fs::relative(path, pattern->folder, unknown);
+  return matches(pattern->parts, std::vector<std::string>(below.begin(), below.end()));
 }
 
 }  // namespace penstock

@@ -17,4 +17,7 @@ struct GlobMatches {
 /// listed, since its files would be missed in silence.
 std::optional<GlobMatches> expand_glob(const std::string& location);
 
+/// Whether `location` is a glob that matches `path`, or will once that file is made.
+bool glob_covers(const std::string& location, const std::string& path);
+
 }  // namespace penstock

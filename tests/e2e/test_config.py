@@ -127,6 +127,32 @@ def test_sinks_choose_their_records(penstock):
     assert got["dotted"] == select(everything, source="x", stage="motion")
 
 
+@pytest.mark.parametrize(
+    ("uri", "path", "is_refused"),
+    [
+        ("day.jsonl", "{source}.jsonl", True),
+        ("day.jsonl", "out/{source}.jsonl", False),
+        ("*.jsonl", "new.jsonl", True),
+        ("*.jsonl", "{source}.jsonl", False),
+        ("*.jsonl", ".new.jsonl", False),
+        ("*.jsonl", "out/new.jsonl", False),
+        ("**", "out/of/sight", True),
+        ("**/*.jsonl", "../new.jsonl", False),
+        ("out/*.jsonl", "./out/new.jsonl", True),
+    ],
+)
+def test_no_sink_writes_where_a_source_reads(penstock, uri, path, is_refused):
+    (penstock.folder / "day.jsonl").write_text("{}\n")
+    config = f"""
+sources.day = {{ type = "records", uri = "{uri}" }}
+sinks.out = {{ type = "jsonl", path = "{path}" }}
+pipelines.p.stages = [{{ type = "track" }}]
+"""
+    result = penstock.call("validate", penstock.write(config))
+    complaint = ":3: sinks.out.path: is the file that sources.day reads\n"
+    assert (result.status, result.log.endswith(complaint)) == (2 * is_refused, is_refused)
+
+
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_a_name_cannot_forge_a_log_line(penstock, log_format):
     config = f'[service]\nlog_format = "{log_format}"\nlog_level = "error"'
