@@ -38,24 +38,36 @@ const char* advice_for(std::string_view description) {
   return description.ends_with("utf-8 sequence") ? "; save the file as UTF-8" : "";
 }
 
+/// Of the string or comment that starts `text`. Past a mistake the parser reads nothing, so what
+/// this makes of one does not matter.
+std::size_t length_of_free_text(std::string_view text) {
+  if (text.front() == '#') return std::min(text.find('\n'), text.size());
+  const char mark = text.front();
+  const std::string quotes(text.starts_with(std::string(3, mark)) ? 3 : 1, mark);
+  std::size_t at = quotes.size();
+  while (at < text.size() && !text.substr(at).starts_with(quotes)) {
+    at += mark == '"' && text[at] == '\\' ? 2 : 1;
+  }
+  return std::min(text.find_first_not_of(mark, at), text.size());
+}
+
 /// The parser bounds how deep brackets nest but not dots, and would run out of stack. Returns the
-/// first line with a key of too many parts, or 0.
+/// first line with a key of too many parts, with those of the inline tables around it, or 0.
 std::uint32_t line_of_endless_key(std::string_view text) {
-  std::uint32_t line = 1;
+  std::vector<std::size_t> outer{0};  // The dots before each bracket that is open.
   std::size_t dots = 0;
-  char closer = 0;  // Of the string or comment in hand.
-  for (const char letter : text) {
-    if (letter == '\n') {
-      ++line;
-      dots = closer = 0;
-    } else if (closer != 0) {
-      if (letter == closer) closer = 0;
-    } else if (letter == '"' || letter == '\'' || letter == '#') {
-      closer = letter == '#' ? '\n' : letter;
-    } else if (letter == '=' || letter == ',') {
-      dots = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"' || letter == '\'' || letter == '#') {
+      at += length_of_free_text(text.substr(at)) - 1;
+    } else if (letter == '[' || letter == '{') {
+      outer.push_back(dots);
+    } else if ((letter == ']' || letter == '}') && outer.size() > 1) {
+      outer.pop_back();
+    } else if (letter == ',' || letter == '\n') {
+      dots = outer.back();
     } else if (letter == '.' && ++dots == kMaxKeyParts) {
-      return line;
+      return static_cast<std::uint32_t>(std::ranges::count(text.substr(0, at), '\n') + 1);
     }
   }
   return 0;

@@ -252,6 +252,14 @@ WHOLE_FILE = {
         f"# {'.' * 300}\na = '{'.' * 300}'\nb = [{'0.5, ' * 300}]\n[a" + '."=#".a' * 50_000 + "]",
         "4: a key may have at most 256 parts",
     ),
+    "an endless key after quotes within quotes": (
+        f'a = """\n{"." * 300}""""\nb = {{ c = "\\"", ' + "d." * 200_000 + "d = 1 }",
+        "3: a key may have at most 256 parts",
+    ),
+    "long keys within each other": (
+        ("a." * 250 + "a = { b = 1, ") * 250 + "c = 1" + "}" * 250,
+        "1: a key may have at most 256 parts",
+    ),
     "too large": ("#" * (4 << 20) + "\n", " is larger than the limit of 4194304 bytes"),
 }
 
