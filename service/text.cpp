@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <array>
 #include <iomanip>
 
@@ -10,29 +11,33 @@
 namespace penstock {
 namespace {
 
-/// The bytes of the first character, or 0 if it is malformed, a control or a line separator.
-std::size_t printable_length(std::string_view text) {
+struct Character {
+  char32_t code = 0;
+  std::size_t length = 0;  ///< 0 if it is malformed.
+};
+
+Character first_character(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (lead < 0x80) return {lead, 1};
   const std::size_t length = lead >= 0xf0 ? 4 : 2 + static_cast<std::size_t>(lead >= 0xe0);
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return 0;
+  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return {};
   char32_t code = lead & (0x7fU >> length);
   for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
+    if ((byte & 0xc0) != 0x80) return {};
     code = code << 6 | (byte & 0x3f);
   }
-  constexpr std::array<char32_t, 3> kLowest{0xa0, 0x800, 0x10000};
-  const bool excluded = (code >= 0xd800 && code <= 0xdfff) || code == 0x2028 || code == 0x2029;
-  return code >= kLowest.at(length - 2) && code <= 0x10ffff && !excluded ? length : 0;
+  constexpr std::array<char32_t, 3> kLowest{0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  if (code < kLowest.at(length - 2) || code > 0x10ffff || is_surrogate) return {};
+  return {code, length};
 }
 
-}  // namespace
-
-std::string printable(std::string_view text) {
+/// Stray bytes, and those of the characters that are not to be kept, become `\xNN`.
+std::string escaped(std::string_view text, bool (*keeps)(char32_t)) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string clean;
   while (!text.empty()) {
-    if (const std::size_t length = printable_length(text)) {
+    if (const auto [code, length] = first_character(text); length > 0 && keeps(code)) {
       clean += text.substr(0, length);
       text.remove_prefix(length);
     } else {
@@ -42,6 +47,20 @@ std::string printable(std::string_view text) {
     }
   }
   return clean;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  return escaped(text, [](char32_t code) {
+    const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+    return !is_control && code != 0x2028 && code != 0x2029;
+  });
+}
+
+void make_utf8(std::string& text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return;
+  text = escaped(text, [](char32_t /*code*/) { return true; });
 }
 
 std::string in_quotes(std::string_view text) {

@@ -10,6 +10,9 @@ namespace penstock {
 /// Valid UTF-8 on one line: control characters and stray bytes become `\xNN`.
 std::string printable(std::string_view text);
 
+/// Stray bytes become `\xNN`, and all else stays.
+void make_utf8(std::string& text);
+
 /// `printable` in double quotes, which is also a JSON string.
 std::string in_quotes(std::string_view text);
 

@@ -1,11 +1,13 @@
 #include "service/monitor/metrics.hpp"
 
+#include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
 #include <array>
 #include <limits>
 #include <set>
 
+#include "service/text.hpp"
 #include "service/version.hpp"
 
 namespace penstock {
@@ -98,12 +100,14 @@ class Families {
     }
   }
 
-  std::vector<prometheus::MetricFamily> take() && { return std::move(families_); }
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
   ClientMetric& start(Metric metric, const Labels& labels) {
     ClientMetric& series = families_[metric.index].metric.emplace_back();
     series.label = labels;
+    // For one stray byte, from a variable or a plugin, Prometheus refuses a scrape.
+    for (ClientMetric::Label& label : series.label) make_utf8(label.value);
     return series;
   }
 
@@ -196,10 +200,8 @@ void add_pipeline(Families& out, const Pipeline& pipeline) {
 
 }  // namespace
 
-std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
-                                                      std::span<Pipeline* const> pipelines,
-                                                      std::span<const WatchedSource> sources,
-                                                      const ChangeStats& changes) {
+std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
+                         std::span<const WatchedSource> sources, const ChangeStats& changes) {
   Families out;
   for (const WatchedSource& source : sources) add_source(out, runtime, source);
   std::set<std::string> devices;
@@ -223,13 +225,7 @@ std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
   for (const std::string& device : devices) {
     out.add("build_info", {{"version", version()}, {"device", device}}, 1);
   }
-  return std::move(out).take();
-}
-
-std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
-                         std::span<const WatchedSource> sources, const ChangeStats& changes) {
-  return prometheus::TextSerializer().Serialize(
-      metric_families(runtime, pipelines, sources, changes));
+  return out.text();
 }
 
 }  // namespace penstock

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <prometheus/metric_family.h>
-
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "pipeline/runtime/runtime.hpp"
 
@@ -24,13 +21,8 @@ struct ChangeStats {
   bool saved_sources_ok = true;
 };
 
-/// Reads the counters as they are now. Any thread may call it.
-std::vector<prometheus::MetricFamily> metric_families(const Runtime& runtime,
-                                                      std::span<Pipeline* const> pipelines,
-                                                      std::span<const WatchedSource> sources,
-                                                      const ChangeStats& changes = {});
-
-/// The same in Prometheus's text format: all the work of a scrape.
+/// All the work of a scrape: the counters as they are now, in Prometheus's text format. Any thread
+/// may call it.
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
                          std::span<const WatchedSource> sources, const ChangeStats& changes = {});
 

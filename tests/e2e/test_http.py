@@ -46,6 +46,13 @@ def test_a_port_in_use_is_an_error(penstock):
     assert f"cannot listen at http://{address}: Address already in use" in result.log
 
 
+def test_a_stray_byte_in_a_label_spoils_no_scrape(penstock):
+    penstock.env["SITE"] = "K\udcfcche, Küche\n"
+    config = source("a", launch=ball(live=True)) + 'labels.site = "${SITE}"' + motion()
+    [labels] = penstock.start(config).metrics().labels("source_info")
+    assert labels["site"] == "K\\xfcche, Küche\n"
+
+
 def test_pause_needs_the_token(penstock):
     (penstock.folder / "token").write_bytes(f"{TOKEN}\r\n".encode("utf-8-sig"))
     settings = '[service]\ntoken_file = "token"\nlog_level = "debug"'
