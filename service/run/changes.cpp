@@ -3,7 +3,6 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "pipeline/device/thread.hpp"
 #include "service/config/named_files.hpp"
@@ -161,11 +160,8 @@ std::string Changes::apply(Config config) {
 std::string Changes::read_token(const ServiceConfig& service) {
   const std::string& path = service.token_file;
   if (path.empty()) return service.token;
-  const std::string stamp = stamp_of(path);
-  files_.add(path, stamp);
-  // A pipe can be read only once.
-  const bool is_pipe = stamp.empty() && std::filesystem::exists(path);
-  return is_pipe && path == config_.service.token_file ? token() : read_token_file(path);
+  files_.add(path, stamp_of(path));
+  return path == config_.service.token_file && is_pipe(path) ? token() : read_token_file(path);
 }
 
 void Changes::add_to(Plan& plan, const SourceConfig& source, const Deployment::Parts& parts,

@@ -1,5 +1,7 @@
 #include "service/run/settings.hpp"
 
+#include <filesystem>
+
 #include "pipeline/api/small_file.hpp"
 #include "service/config/keys.hpp"
 
@@ -28,7 +30,15 @@ std::vector<Problem> fixed_key_changes(const ServiceConfig& running, const Servi
   compare("plugin_dirs", &ServiceConfig::plugin_dirs);
   compare("pinned_memory_mb", &ServiceConfig::pinned_memory_mb);
   compare("log_format", &ServiceConfig::log_format);
+  if (next.token_file != running.token_file && is_pipe(next.token_file)) {
+    problems.push_back({0, "service.token_file", "a pipe is read at start-up only"});
+  }
   return problems;
+}
+
+bool is_pipe(const std::string& path) {
+  std::error_code unknown;
+  return std::filesystem::is_other(path, unknown);
 }
 
 // An editor's line ending is no part of a token.

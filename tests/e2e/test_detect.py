@@ -201,6 +201,7 @@ def test_a_class_with_no_name_goes_by_its_number(penstock):
         ((6, 5), {"labels": ["a"]}, 'has 1 names, but [B, 6, 5] as format "yolov8" has 2 classes'),
         ((6, 5), {"labels": 7}, "labels: must be a list or a path"),
         ((6, 5), {"labels": "none.txt"}, "none.txt cannot be read: No such file"),
+        ((6, 5), {"labels": "/dev/null"}, "/dev/null is not a regular file"),
         ((6, 5), {"labels": "model.onnx"}, "model.onnx is not UTF-8 text"),
         ((6, 5), {"labels": LABELS, "classes": ["cats"]}, 'did you mean "cat"?'),
         ((6, 5), {"classes": ["cat"]}, 'the model has no names, so set "labels"'),

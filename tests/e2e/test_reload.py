@@ -1,6 +1,7 @@
 """A new configuration takes effect, and touches only what it changes."""
 
 import contextlib
+import os
 import re
 import signal
 import time
@@ -116,6 +117,14 @@ def test_keys_that_need_a_restart_are_named(penstock):
     assert set(re.findall(r"service\.(\w+): cannot change while", service.log)) == set(fixed)
     # The command line has the last word on these two.
     reload(penstock, service, 'service.listen = ""\nservice.device = "cuda:9"\n' + BASE)
+
+
+def test_a_pipe_holds_up_no_reload(penstock):
+    service = penstock.start(BASE)
+    os.mkfifo(penstock.folder / "pipe")
+    config = BASE.replace(SERVICE, 'service.token_file = "pipe"\n')
+    assert "a pipe is read at start-up only" in reload(penstock, service, config, expect=409)
+    assert "nothing restarted" in reload(penstock, service, BASE)
 
 
 def test_the_log_level_changes(penstock):
