@@ -1,10 +1,26 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 
 #include "pipeline/api/registry.hpp"
 #include "service/commands/command_line.hpp"
 
+namespace {
+
+/// The next file opened would take a closed stream's number, and so get the log or the records.
+/// Writing to the stand-in fails, as it would have.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
+  fill_closed_streams();
   penstock::Registry registry;
   penstock::add_builtin_types(registry);
   const int status = penstock::run_command_line(argc, argv, registry);

@@ -9,6 +9,7 @@
 #include "service/config/keys.hpp"
 #include "service/plugins/loader.hpp"
 #include "service/run/service.hpp"
+#include "service/run/signals.hpp"
 #include "service/text.hpp"
 #include "service/version.hpp"
 
@@ -25,6 +26,11 @@ struct Arguments {
   bool markdown = false;
   std::vector<std::string> plugin_dirs;
 };
+
+/// An unset variable in a script would make every shard the first.
+std::string check_given(const std::string& text) {
+  return text.empty() ? "must not be empty" : "";
+}
 
 /// Returns the exit status if there is nothing more to do.
 std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments) {
@@ -43,7 +49,8 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
       ->check(check_device);
   run->add_option("--listen", listen, "HOST:PORT for HTTP, or \"\" for none")->check(check_listen);
   run->add_option("--shard-index", arguments.run.shard_index, "Which of the shards this is, from 0")
-      ->type_name("N");
+      ->type_name("N")
+      ->check(check_given);
   run->add_option("--trace", arguments.run.trace_path, "Write a timeline for Perfetto")
       ->type_name("FILE");
   CLI::App* types = app.add_subcommand("types", "List source, stage and sink types");
@@ -100,6 +107,8 @@ int describe_types(const Arguments& arguments, const Registry& builtin) {
 
 /// `run`, `graph` and `validate`.
 int use_config(const Arguments& arguments, const Registry& builtin) {
+  // Checking loads the models, which takes long enough for a signal to come.
+  if (arguments.command == "run") catch_signals();
   const std::string& path = arguments.run.config_path;
   const ConfigFile file(path);
   PluginLoader plugins;

@@ -84,7 +84,7 @@ std::vector<Problem> PluginLoader::load_for(const ConfigFile& file) {
   if (!problems.empty()) return problems;
   for (const Setting& folder : given.is<Setting::List>() ? given.list() : Setting::List{given}) {
     try {
-      if (!folder.is<std::string>()) continue;
+      if (text_or_empty(folder).empty()) continue;
       load_folder(file.place.parent_path() / folder.text());
     } catch (const std::exception& error) {
       problems.push_back({folder.line, key, error.what()});

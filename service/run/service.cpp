@@ -208,7 +208,6 @@ int run_service(Config config, const Registry& registry, const RunOptions& optio
         config.service.shards);
     return 2;
   }
-  catch_signals();
   raise_descriptor_limit();
   return Service(config, registry, options, listen_at(config.service.listen)).run();
 }

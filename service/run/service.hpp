@@ -17,8 +17,8 @@ struct RunOptions {
   std::string trace_path;  ///< May be empty.
 };
 
-/// `penstock run`: returns the exit status, or throws if the service cannot start. If a source, a
-/// sink or a device is stuck at the end, it ends the process itself.
+/// `penstock run`, after `catch_signals`: returns the exit status, or throws if the service cannot
+/// start. If a source, a sink or a device is stuck at the end, it ends the process itself.
 int run_service(Config config, const Registry& registry, const RunOptions& options);
 
 }  // namespace penstock

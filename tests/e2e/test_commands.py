@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BINARY, PATIENCE_S, ROOT, ball, motion, seqs, source
+from harness import BINARY, PATIENCE_S, ROOT, ball, motion, parse_records, seqs, source
 
 
 def test_version(penstock):
@@ -19,6 +19,7 @@ def test_version(penstock):
         (["run"], "CONFIG is required"),
         (["run", "a.toml", "--device", "gpu"], "must be auto, cpu, cuda or cuda:N"),
         (["run", "a.toml", "--listen", "9464"], "must be HOST:PORT"),
+        (["run", "a.toml", "--shard-index", ""], "--shard-index: must not be empty"),
         (["types", "moton"], 'unknown type "moton"; did you mean "motion"?'),
     ],
 )
@@ -102,6 +103,17 @@ def test_pipelines_on_two_devices(penstock, gpu):
     assert 'pipeline "cpu": on cpu' in result.log
     assert 'pipeline "cuda": on cuda:0' in result.log
     assert seqs(result.records, source="cpu") == seqs(result.records, source=gpu) == list(range(20))
+
+
+@pytest.mark.parametrize(("closed", "status"), [("2>&-", 0), (">&-", 1)])
+def test_no_file_takes_the_place_of_a_closed_stream(penstock, closed, status):
+    sinks = '[sinks]\nfile = { type = "jsonl", path = "out" }\nstdout = { type = "jsonl" }'
+    path = penstock.write(source("a", launch=ball(3)) + motion() + sinks)
+    command = [BINARY, "run", path, "--listen", "", "--device", "cpu"]
+    shell = ["sh", "-c", f'exec "$@" {closed}', "sh", *command]
+    done = subprocess.run(shell, capture_output=True, timeout=PATIENCE_S, check=False)
+    assert done.returncode == status
+    assert seqs(parse_records((penstock.folder / "out").read_text())) == [0, 1, 2]
 
 
 def test_progress_is_for_terminals_and_the_summary_for_all(penstock):

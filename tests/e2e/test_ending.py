@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import ball, motion, parse_records, seqs, source, states
+from harness import BINARY, Service, ball, motion, parse_records, seqs, source, states
 
 # The promise is 5 s. What is stuck in these tests would stay so for ten minutes.
 STUCK_LIMIT_S = 15
@@ -38,6 +38,17 @@ def test_sighup_ends_nothing(penstock):
     service.wait_for_log(r"reloaded \(SIGHUP\): nothing restarted")
     service.metrics(until=has_processed(service.metrics()("items_processed_total") + 2))
     service.stop().ok()
+
+
+@pytest.mark.parametrize("sent", [signal.SIGHUP, signal.SIGTERM], ids=["SIGHUP", "SIGTERM"])
+def test_a_signal_while_the_configuration_is_read(penstock, sent):
+    os.mkfifo(pipe := penstock.folder / "pipe")
+    command = [BINARY, "run", pipe, "--listen", "", "--device", "cpu"]
+    penstock.services.append(service := Service(command, penstock.folder, penstock.env))
+    with pipe.open("w") as writer:
+        service.process.send_signal(sent)
+        writer.write(source("a", launch=ball(3)) + motion())
+    service.wait().ok()
 
 
 def test_a_stuck_source_does_not_hold_up_the_exit(penstock):

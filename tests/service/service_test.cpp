@@ -12,6 +12,7 @@
 #include <iostream>
 #include <thread>
 
+#include "service/run/signals.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -133,6 +134,7 @@ class Service : public testing::Test {
 
   /// It takes over the process's signals, so it is for a child.
   void run(const std::string& text, const RunOptions& options = {}) {
+    catch_signals();
     _exit(run_service(load(text).value(), registry, options));
   }
 
