@@ -59,8 +59,8 @@ struct SourceConfig {
 
   // What the service acts on among `params`. A type that declares one of these names as another
   // kind of value keeps it to itself.
-  std::string location;  ///< `uri`.
-  bool loops = false;
+  std::string location;    ///< `uri`.
+  std::string endless_by;  ///< `loop` or `live`, if one is true.
   std::vector<std::string> channel_names;
   std::vector<double> scale;
 

@@ -39,8 +39,8 @@ void note_known_params(const SourceType& type, SourceConfig& source) {
     };
     if (param.name == "uri" && param.type == ParamType::location) {
       source.location = text_or_empty(value);
-    } else if (param.name == "loop") {
-      source.loops = value == Setting(true);
+    } else if ((param.name == "loop" || param.name == "live") && value == Setting(true)) {
+      source.endless_by = param.name;
     } else if (param.name == "channel_names" && is_list_of(ParamType::text)) {
       for (const Setting& name : value.list()) source.channel_names.push_back(name.text());
     } else if (param.name == "scale" && is_list_of(ParamType::real)) {

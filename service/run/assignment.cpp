@@ -25,9 +25,10 @@ void list_files(Assignment& assignment, const Shard& shard) {
     throw std::runtime_error("two files would both be called " + in_quotes(name));
   }
   keep_own(assignment, shard);
-  if (config.loops && assignment.inputs.size() > config.max_open) {
-    throw std::runtime_error(
-        concat("with loop no file ends, so max_open must be at least ", assignment.inputs.size()));
+  if (!config.endless_by.empty() && assignment.inputs.size() > config.max_open) {
+    throw std::runtime_error(concat("with ", config.endless_by,
+                                    " no file ends, so max_open must be at least ",
+                                    assignment.inputs.size()));
   }
   assignment.is_glob = true;
 }

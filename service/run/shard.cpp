@@ -61,7 +61,7 @@ bool Shard::owns(const std::string& source, const std::string& name) const {
 }
 
 bool may_be_live(const SourceConfig& source) {
-  if (source.loops) return true;
+  if (!source.endless_by.empty()) return true;
   if (const std::string& location = source.location; !location.empty()) {
     return is_uri(location) && !location.starts_with("file://");
   }

@@ -172,7 +172,7 @@ void Supervisor::forget_finished(Group& group) {
       --totals_.finished;
       --totals_.failed;
     }
-    return finished.never_began || next.recipe.config.loops ||
+    return finished.never_began || !next.recipe.config.endless_by.empty() ||
            !has_input(&next, name, finished.location);
   });
 }

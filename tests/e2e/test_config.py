@@ -42,6 +42,14 @@ path = "my records.jsonl"
     assert seqs(records, source="ball", pipeline="大门") == [0, 1, 2]
 
 
+def test_live_files_must_all_be_open_at_once(penstock):
+    for name in "ab":
+        write_clip(penstock.folder / f"{name}.y4m")
+    result = penstock.run(source("all", uri="*.y4m", live=True, max_open=1) + motion())
+    assert result.status == 1
+    assert "with live no file ends, so max_open must be at least 2" in result.log
+
+
 def test_variables_are_replaced_once_and_after_parsing(penstock):
     penstock.env["SITE"] = 'a "quote"\n${AGAIN}'
     config = source("a", launch=ball(1)) + 'labels.x = "${SITE}, $${SITE}, $5"  # ${UNSET}'

@@ -238,6 +238,14 @@ def test_finished_files_are_not_read_again_and_new_ones_are(penstock):
     assert "done: 4 sources, 0 failed" in result.log
 
 
+def test_a_source_that_has_ended_starts_again_once_it_is_live(penstock):
+    service = penstock.start(BASE + source("short", launch=ball(2)))
+    service.metrics(lambda m: "ended" in {s["state"] for s in m.labels("source_state")})
+    reload(penstock, service, BASE + source("short", launch=ball(2), live=True))
+    assert "started 1 source" in service.log
+    flows(service, "short")
+
+
 def is_streaming(service, element):
     """GStreamer names a thread after the element that drives it."""
     with contextlib.suppress(OSError):  # Another thread has just ended.
