@@ -48,7 +48,8 @@ Address address_of(int listening) {
 Listener::Listener(Address address) : address_(std::move(address)) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  getaddrinfo(address_.host.c_str(), std::to_string(address_.port).c_str(), &hints, &found);
+  const int unresolved =
+      getaddrinfo(address_.host.c_str(), std::to_string(address_.port).c_str(), &hints, &found);
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   int error = EADDRNOTAVAIL;
   // A port that is taken must not be passed over for the name's address in the other family.
@@ -56,8 +57,9 @@ Listener::Listener(Address address) : address_(std::move(address)) {
     socket_ = listen_at(*found, error);
   }
   if (socket_ < 0) {
-    throw std::runtime_error(concat("cannot listen at ", url(), ": ",
-                                    std::generic_category().message(error),
+    const std::string cause =
+        unresolved != 0 ? gai_strerror(unresolved) : std::generic_category().message(error);
+    throw std::runtime_error(concat("cannot listen at ", url(), ": ", cause,
                                     "; choose another address with --listen, or \"\" for none"));
   }
   const Address bound = address_of(socket_);

@@ -46,6 +46,13 @@ def test_a_port_in_use_is_an_error(penstock):
     assert f"cannot listen at http://{address}: Address already in use" in result.log
 
 
+def test_a_host_that_is_unknown_is_named_as_such(penstock):
+    # With an empty label it is no name that a name server would be asked for.
+    result = penstock.call("run", penstock.write(LIVE), "--listen", "a..b:0")
+    assert result.status == 1
+    assert "cannot listen at http://a..b:0: Name or service not known" in result.log
+
+
 def test_a_stray_byte_in_a_label_spoils_no_scrape(penstock):
     penstock.env["SITE"] = "K\udcfcche, Küche\n"
     config = source("a", launch=ball(live=True)) + 'labels.site = "${SITE}"' + motion()
