@@ -77,6 +77,17 @@ def test_a_sensor_with_no_spectrum_shows_its_fields(penstock, page):
     page.wait_for_text(".card .note", r"^samples = 100\nchannels\.0\.mean = 7\n")
 
 
+def test_a_spectrum_goes_with_its_stage(penstock, page):
+    config = SERVICE + tone("hum") + PIPELINES
+    service = penstock.start(config)
+    page.open(service.url)
+    page.log_in(TOKEN)
+    wait_for(lambda: page.count(".trace"))
+    reload(penstock, service, config.replace('"spectrum", psd = true', '"signal_stats"'))
+    page.wait_for_text(".card .note", "^samples = ")
+    assert page.count(".trace") == 0
+
+
 def test_names_and_labels_stay_text(penstock, page):
     quoted = json.dumps(MARKUP)
     value = quoted.replace("$", "$$")

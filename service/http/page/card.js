@@ -87,6 +87,7 @@ export class Card {
     if (this.isVideo || record.stage === "health") return;
     const spectrum = stages.find((stage) => stage.fft_size);
     if (!spectrum?.fft_size) {
+      this.plot.replaceChildren();
       this.remark = fieldsOf(record.data).slice(0, MAX_FIELDS).join("\n");
     } else if (record.stage === spectrum.name) {
       this.remark = "";
