@@ -1,6 +1,8 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +25,15 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 
 /// ASCII letters, digits and underscores, with no digit first.
 bool is_identifier(std::string_view text);
+
+/// Null unless all of `text` is one number that fits.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
 
 bool has_wildcard(std::string_view text);
 

@@ -77,14 +77,6 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
   return std::nullopt;
 }
 
-void report(const std::string& path, const std::vector<Problem>& problems) {
-  for (const auto& [line, key, message] : problems) {
-    std::cerr << printable(concat(path, line > 0 ? concat(':', line) : "", ": ", key,
-                                  key.empty() ? "" : ": ", message)) +
-                     "\n";
-  }
-}
-
 /// `types` and `doctor`.
 int describe_types(const Arguments& arguments, const Registry& builtin) {
   PluginLoader plugins;
@@ -115,7 +107,7 @@ int use_config(const Arguments& arguments, const Registry& builtin) {
   std::vector<Problem> problems = plugins.load_for(file);
   const Registry registry = plugins.added_to(builtin);
   const auto config = problems.empty() ? check_config(file, registry, problems) : std::nullopt;
-  report(path, problems);
+  for (const Problem& problem : problems) std::cerr << printable(describe(path, problem)) + "\n";
   if (!config) return kBadInput;
   if (arguments.command == "run") return run_service(*config, registry, arguments.run);
   if (arguments.command == "graph") {

@@ -119,6 +119,9 @@ struct Config {
 std::optional<Config> load_config(const std::string& path, const Registry& registry,
                                   std::vector<Problem>& problems);
 
+/// Such as `yard.toml:14: sources.gate.uri: is required`.
+std::string describe(const std::string& path, const Problem& problem);
+
 /// Makes the stages of a pipeline that `load_config` gave.
 StageGraph build_graph(const PipelineConfig& pipeline, const Registry& registry);
 

@@ -1,6 +1,5 @@
 #include "service/config/keys.hpp"
 
-#include <charconv>
 #include <cstdint>
 
 #include "service/config/config.hpp"
@@ -8,13 +7,6 @@
 
 namespace penstock {
 namespace {
-
-std::optional<int> parse_small_number(std::string_view text) {
-  std::uint16_t number = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (parsed.ec != std::errc{} || parsed.ptr != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 auto of_text(std::string (*test)(const std::string&)) {
   return [test](const Setting& value) { return test(value.text()); };
@@ -46,7 +38,7 @@ std::optional<Address> parse_address(std::string_view text) {
   } else if (host.find_first_of(":/ ") != std::string_view::npos) {
     return std::nullopt;
   }
-  const auto port = parse_small_number(text.substr(colon + 1));
+  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
   if (host.empty() || !port) return std::nullopt;
   return Address{std::string(host), *port};
 }
@@ -55,7 +47,7 @@ std::optional<int> parse_gpu_index(std::string_view device) {
   constexpr std::string_view kPrefix = "cuda:";
   if (device == "cuda") return 0;
   if (!device.starts_with(kPrefix)) return std::nullopt;
-  return parse_small_number(device.substr(kPrefix.size()));
+  return parse_number<std::uint16_t>(device.substr(kPrefix.size()));
 }
 
 std::string check_listen(const std::string& text) {

@@ -130,4 +130,10 @@ std::optional<Config> load_config(const std::string& path, const Registry& regis
   return check_config(ConfigFile(path), registry, problems);
 }
 
+std::string describe(const std::string& path, const Problem& problem) {
+  const auto& [line, key, message] = problem;
+  return concat(path, line > 0 ? concat(':', line) : "", ": ", key, key.empty() ? "" : ": ",
+                message);
+}
+
 }  // namespace penstock

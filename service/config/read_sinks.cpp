@@ -1,9 +1,9 @@
 #include <filesystem>
 
+#include "service/config/file_glob.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/reading.hpp"
-#include "service/run/file_glob.hpp"
-#include "service/run/record_filter.hpp"
+#include "service/config/record_filter.hpp"
 #include "service/text.hpp"
 
 namespace penstock {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <charconv>
-#include <optional>
+#include <concepts>
 #include <string>
 
 #include "pipeline/api/log.hpp"
@@ -14,14 +13,6 @@ namespace penstock {
 
 [[noreturn]] inline void refuse_parameter(const std::string& key, const std::string& complaint) {
   throw Refusal(400, concat("parameter ", in_quotes(key), ' ', complaint));
-}
-
-template <class Number>
-std::optional<Number> parse_number(const std::string& text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return number;
 }
 
 template <class Number>

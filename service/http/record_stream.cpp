@@ -8,8 +8,8 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/runtime/sink_runner.hpp"
+#include "service/config/record_filter.hpp"
 #include "service/http/query.hpp"
-#include "service/run/record_filter.hpp"
 
 namespace penstock {
 namespace {

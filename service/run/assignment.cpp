@@ -1,6 +1,6 @@
 #include "service/run/assignment.hpp"
 
-#include "service/run/file_glob.hpp"
+#include "service/config/file_glob.hpp"
 #include "service/text.hpp"
 
 namespace penstock {

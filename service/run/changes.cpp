@@ -77,9 +77,8 @@ Verdict Changes::reload_because(const char* cause) {
   malloc_trim(0);
   const bool is_ok = verdict.kind == Verdict::Kind::done;
   if (!is_ok) {
-    for (const auto& [line, key, message] : verdict.problems) {
-      log(LogLevel::error, options_.config_path, line > 0 ? concat(':', line) : "", ": ", key,
-          key.empty() ? "" : ": ", message);
+    for (const Problem& problem : verdict.problems) {
+      log(LogLevel::error, describe(options_.config_path, problem));
     }
     verdict.message += "; the old configuration runs on";
   }

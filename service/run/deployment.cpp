@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "service/config/named_files.hpp"
-#include "service/run/record_filter.hpp"
+#include "service/config/record_filter.hpp"
 #include "service/text.hpp"
 
 namespace penstock {

@@ -77,7 +77,7 @@ Supervisor::Supervisor() = default;
 Supervisor::~Supervisor() {
   stop();
   Lock lock(mutex_);
-  changed_.wait(lock, [this] { return open_.empty() && withdrawn_.empty() && stuck_.empty(); });
+  changed_.wait(lock, [this] { return is_idle() && stuck_.empty(); });
 }
 
 std::size_t Supervisor::make_way(const Plan& plan) {
@@ -102,15 +102,19 @@ std::size_t Supervisor::make_way(const Plan& plan) {
 }
 
 // A request to stop runs the source's callbacks, so none is made with the lock held.
+void Supervisor::ask_to_stop(Runs& runs, Lock& lock) {
+  std::vector<std::stop_source> stops;
+  for (Run& run : runs) stops.push_back(run.thread.get_stop_source());
+  lock.unlock();
+  for (std::stop_source& stop : stops) stop.request_stop();
+  lock.lock();
+}
+
 void Supervisor::see_off(Lock& lock) {
   const auto wait_for_all = [&](std::chrono::milliseconds limit) {
     changed_.wait_for(lock, limit, [this] { return withdrawn_.empty(); });
   };
-  std::vector<std::stop_source> stops;
-  for (Run& run : withdrawn_) stops.push_back(run.thread.get_stop_source());
-  lock.unlock();
-  for (std::stop_source& stop : stops) stop.request_stop();
-  lock.lock();
+  ask_to_stop(withdrawn_, lock);
   wait_for_all(kLastBlock);
   for (const Run& run : withdrawn_) run.attachment->close();
   wait_for_all(kWithdrawal);
@@ -242,18 +246,14 @@ void Supervisor::note_ending(const Run& run, Ending ending) {
 void Supervisor::stop() {
   Lock lock(mutex_);
   stop_.request_stop();
-  std::vector<std::stop_source> stops;
-  for (Run& run : open_) stops.push_back(run.thread.get_stop_source());
-  lock.unlock();
-  for (std::stop_source& stop : stops) stop.request_stop();
-  wait(kLastBlock);
-  lock.lock();
+  ask_to_stop(open_, lock);
+  changed_.wait_for(lock, kLastBlock, [this] { return is_idle(); });
   for (const Run& run : open_) run.attachment->close();
 }
 
 bool Supervisor::wait(std::chrono::milliseconds limit) {
   Lock lock(mutex_);
-  return changed_.wait_for(lock, limit, [this] { return open_.empty() && withdrawn_.empty(); });
+  return changed_.wait_for(lock, limit, [this] { return is_idle(); });
 }
 
 bool Supervisor::has_stuck() const {

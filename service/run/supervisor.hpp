@@ -71,6 +71,8 @@ class Supervisor {
   void work(Runs::iterator run, const std::stop_token& stop);
 
   // With the lock held.
+  bool is_idle() const { return open_.empty() && withdrawn_.empty(); }
+  static void ask_to_stop(Runs& runs, Lock& lock);
   void see_off(Lock& lock);
   void forget_finished(Group& group);
   void open_next(Group& group);

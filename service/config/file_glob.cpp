@@ -1,4 +1,4 @@
-#include "service/run/file_glob.hpp"
+#include "service/config/file_glob.hpp"
 
 #include <algorithm>
 #include <filesystem>

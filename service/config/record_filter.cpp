@@ -1,4 +1,4 @@
-#include "service/run/record_filter.hpp"
+#include "service/config/record_filter.hpp"
 
 #include <algorithm>
 #include <vector>
