@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <stop_token>
 
 namespace penstock {
 
@@ -24,5 +25,8 @@ constexpr double to_seconds(std::int64_t ns) {
 constexpr std::int64_t to_ns(double seconds) {
   return static_cast<std::int64_t>(seconds * kNsPerSecond + (seconds < 0 ? -0.5 : 0.5));
 }
+
+/// Wakes at once when `stop` is requested, and then returns false.
+bool sleep_unless(const std::stop_token& stop, std::chrono::nanoseconds time);
 
 }  // namespace penstock

@@ -1,8 +1,6 @@
 #include "plugins/sources/timeline.hpp"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 
 #include "pipeline/api/clock.hpp"
 
@@ -73,10 +71,7 @@ void Timeline::pace(std::int64_t pts_ns, const std::stop_token& stop) {
   if (!pts_to_steady_ns_ || now_ns - (pts_ns + *pts_to_steady_ns_) > kMaxLagNs) {
     pts_to_steady_ns_ = now_ns - pts_ns;
   }
-  const std::chrono::nanoseconds early(pts_ns + *pts_to_steady_ns_ - now_ns);
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, early, [] { return false; });
+  sleep_unless(stop, std::chrono::nanoseconds(pts_ns + *pts_to_steady_ns_ - now_ns));
 }
 
 std::int64_t Timeline::next_pts_ns(std::int64_t now_ns) const {

@@ -63,9 +63,8 @@ void TraceFile::write_until(const std::stop_token& stop) {
   std::vector<Slice> slices;
   bool is_full = false;
   for (bool is_last = false; !is_last && file_; slices.clear()) {
+    sleep_unless(stop, std::chrono::milliseconds(100));
     std::unique_lock lock(mutex_);
-    std::condition_variable_any().wait_for(lock, stop, std::chrono::milliseconds(100),
-                                           [] { return false; });
     is_full = slices_ > kMaxSlices;
     is_last = is_full || stop.stop_requested();
     slices.swap(waiting_);

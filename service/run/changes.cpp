@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/device/thread.hpp"
 #include "service/config/named_files.hpp"
 #include "service/monitor/logging.hpp"

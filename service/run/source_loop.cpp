@@ -3,10 +3,9 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 #include <random>
 
+#include "pipeline/api/clock.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -130,13 +129,6 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
   attachment.detach(outcome.state, outcome.cause);
   if (outcome.state != SourceState::ended) return Ending::failed;
   return was_stopped ? Ending::stopped : Ending::complete;
-}
-
-bool sleep_unless(const std::stop_token& stop, std::chrono::nanoseconds time) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-  return !stop.stop_requested();
 }
 
 }  // namespace penstock

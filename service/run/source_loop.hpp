@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <stop_token>
 #include <string>
@@ -19,8 +18,5 @@ enum class Ending : std::uint8_t { complete, failed, stopped };
 ///      └────────────────────────────────┘
 Ending run_source(const Assignment& assignment, Attachment& attachment, const std::stop_token& stop,
                   std::atomic<std::uint64_t>& reconnects);
-
-/// False if `stop` was requested.
-bool sleep_unless(const std::stop_token& stop, std::chrono::nanoseconds time);
 
 }  // namespace penstock

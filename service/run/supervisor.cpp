@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "pipeline/api/clock.hpp"
 #include "service/text.hpp"
 
 namespace penstock {

@@ -4,9 +4,9 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <future>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 
 namespace penstock::mqtt {
@@ -22,12 +22,6 @@ constexpr auto kLongestPause = 3200ms;
 constexpr std::size_t kWindow = 128;
 constexpr std::size_t kWindowBytes = 1 << 20;
 constexpr int kMostHangUps = 5;
-
-void pause_for(std::chrono::milliseconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-}
 
 }  // namespace
 
@@ -53,7 +47,7 @@ void Courier::run(const std::stop_token& stop) {
   std::unique_lock borrowing(spool_.borrower(), std::defer_lock);
   while (!borrowing.try_lock()) {
     if (stop.stop_requested()) return;
-    pause_for(kTurn, stop);
+    sleep_unless(stop, kTurn);
   }
   while (!stop.stop_requested()) {
     const auto start = Clock::now();
@@ -65,7 +59,7 @@ void Courier::run(const std::stop_token& stop) {
     spool_.take_back();
     if (seen_up_.load() > start + kLongestPause) pause_ = 0ms;
     pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
-    pause_for(pause_, stop);
+    sleep_unless(stop, pause_);
   }
 }
 
