@@ -227,6 +227,21 @@ TEST_F(Video, SecretsAreReadAsSavedAndHiddenInMessages) {
             "URL: http://*** Redirect to: https://***");
 }
 
+TEST_F(Video, APasswordFileThatIsAPipeOrHugeIsRefusedAtOnce) {
+  ASSERT_EQ(::mkfifo(folder_.path("pipe").c_str(), 0600), 0);
+  for (const auto& [path, cause] : std::map<std::string, std::string>{
+           {folder_.path("pipe"), "is a pipe or a device"},
+           {"/dev/zero", "is a pipe or a device"},
+           {folder_.write("huge", std::string(65'537, 'a')), "larger than the limit of 65536"}}) {
+    try {
+      Credentials(Setting::Table{{"username", "a"}, {"password_file", path}}).password();
+      ADD_FAILURE() << path;
+    } catch (const SourceError& error) {
+      EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
+    }
+  }
+}
+
 TEST_F(Video, ALoginIsTakenFromAUrlAsItWasPastedOrEscaped) {
   for (const auto& [url, expected] : std::map<std::string, std::string>{
            {"rtsp://host/a@b", "rtsp://host/a@b||"},

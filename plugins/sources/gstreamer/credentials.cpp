@@ -1,8 +1,10 @@
 #include "plugins/sources/gstreamer/credentials.hpp"
 
 #include <algorithm>
-#include <fstream>
+#include <filesystem>
 
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/small_file.hpp"
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/input_file.hpp"
 
@@ -31,17 +33,20 @@ Credentials::Credentials(const Setting& params)
 std::string Credentials::password() const {
   if (password_file_.empty()) return password_;
   try {
+    constexpr std::size_t kMaxBytes = 64 << 10;
     check_input_file(password_file_);
+    // It is read at each connection, and a pipe would wait for a writer, deaf to a stop.
+    if (!std::filesystem::is_regular_file(password_file_)) {
+      throw std::runtime_error("is a pipe or a device; name a file");
+    }
+    const std::string text = read_small_file(password_file_, kMaxBytes);
+    return text.substr(0, text.find_first_of("\r\n"));
   } catch (const SourceError& error) {
-    throw SourceError(error.state, std::string("password_file: ") + error.what());
+    throw SourceError(error.state, concat("password_file: ", error.what()));
+  } catch (const std::runtime_error& error) {
+    throw SourceError(SourceState::failed,
+                      concat("password_file: ", password_file_, " ", error.what()));
   }
-  std::ifstream file(password_file_);
-  std::string line;
-  std::getline(file, line);
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (line.ends_with('\r')) line.pop_back();
-  return line;
 }
 
 std::string redact(std::string text, std::string_view uri) {
