@@ -39,7 +39,7 @@ class Rule {
   explicit Rule(const Setting& rule)
       : name_(rule["name"].text()),
         field_(rule["field"].text()),
-        zone_(rule["zone"].is_set() ? rule["zone"].text() : ""),
+        zone_(text_or_empty(rule["zone"])),
         side_(rule["above"].is_set() ? "above" : "below"),
         sign_(rule["above"].is_set() ? 1 : -1),
         limit_(rule[side_].real()),

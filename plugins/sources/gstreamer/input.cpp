@@ -93,7 +93,7 @@ std::vector<Param> input_params() {
 
 Input::Input(const Setting& params)
     : credentials(params),
-      ca_file(params["ca_file"].is_set() ? params["ca_file"].text() : ""),
+      ca_file(text_or_empty(params["ca_file"])),
       verify_tls(params["verify_tls"].boolean()),
       transport(params["transport"].text()),
       latency_ms(params["latency_ms"].integer()),
