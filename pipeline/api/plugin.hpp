@@ -17,7 +17,8 @@ struct PluginVersion {
   std::uint32_t interface = 1;
   /// Differs under another standard library, or under its debug mode.
   std::uint32_t layout = sizeof(Registry) + sizeof(StageType) + sizeof(Param) + sizeof(Setting) +
-                         sizeof(SourceInfo) + sizeof(Shape) + sizeof(Item) + sizeof(Work);
+                         sizeof(SourceInfo) + sizeof(StageInfo) + sizeof(Shape) + sizeof(Item) +
+                         sizeof(Work);
 
   bool operator==(const PluginVersion&) const = default;
 };

@@ -24,6 +24,8 @@ struct StageInfo {
   std::string name;
   std::string type;
   Setting params;  ///< With the source's overrides in it.
+  /// The stages that it reads. The source itself is not listed.
+  std::vector<std::string> inputs;
 };
 
 /// Fixed from attach to detach.

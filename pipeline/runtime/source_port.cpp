@@ -74,8 +74,12 @@ SourcePort::SourcePort(Core& core, SourceOptions options)
   std::random_device entropy;
   info_.instance = std::uniform_int_distribution<std::uint64_t>()(entropy);
   for (const auto& node : core.graph.nodes) {
-    Setting& params =
-        info_.stages.emplace_back(StageInfo{node.name, node.type->name, node.params}).params;
+    StageInfo& stage =
+        info_.stages.emplace_back(StageInfo{node.name, node.type->name, node.params});
+    for (const int input : node.inputs) {
+      if (input != StageGraph::kSource) stage.inputs.push_back(core.graph.node(input).name);
+    }
+    Setting& params = stage.params;
     for (const auto& [key, value] : options.overrides[node.name].table()) params.set(key, value);
     delivered.host_locals.push_back(node.on_host ? node.on_host->attach(params, info_) : nullptr);
   }

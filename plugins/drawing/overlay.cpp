@@ -124,9 +124,14 @@ class Pen {
   int stroke_;
 };
 
-bool is_tracker(const SourceInfo& source, std::string_view stage) {
-  const auto found = std::ranges::find(source.stages, stage, &StageInfo::name);
-  return found != source.stages.end() && found->type == "track";
+/// Whether a tracker among `results` has the objects of `stage`, which it repeats with their
+/// tracks.
+bool is_repeated(const SourceInfo& source, std::span<const StageResult> results,
+                 std::string_view stage) {
+  return std::ranges::any_of(source.stages, [&](const StageInfo& reader) {
+    return reader.type == "track" && std::ranges::count(reader.inputs, stage) > 0 &&
+           std::ranges::count(results, reader.name, &StageResult::stage) > 0;
+  });
 }
 
 }  // namespace
@@ -139,14 +144,9 @@ void annotate(cv::Mat& picture, const SourceInfo& source, std::span<const StageR
     for (const Setting& line : stage.params["lines"].list()) pen.draw_line(line);
   }
 
-  // A tracker repeats the objects before it, and they are drawn once, with their tracks.
-  Value earlier;
   for (const auto& [stage, data] : results) {
-    if (!data["objects"]) continue;
-    if (earlier && !is_tracker(source, stage)) pen.draw_objects(earlier);
-    earlier = data;
+    if (data["objects"] && !is_repeated(source, results, stage)) pen.draw_objects(data);
   }
-  if (earlier) pen.draw_objects(earlier);
 }
 
 }  // namespace penstock

@@ -138,7 +138,7 @@ SourceInfo counting_source() {
                    {"polygon", List{List{0.7, 0.1}, List{0.9, 0.1}, List{0.9, 0.6}}}};
   return {.stages = {{"motion", "motion"},
                      {"detect", "detect"},
-                     {"follow", "track"},
+                     {.name = "follow", .type = "track", .inputs = {"detect"}},
                      {"count", "count",
                       Table{{"lines", List{Setting(line)}}, {"zones", List{Setting(zone)}}}}}};
 }
@@ -164,6 +164,18 @@ TEST(Drawing, DrawsLinesZonesAndEachObjectOnce) {
   EXPECT_FALSE(is_drawn(300, 200));
   EXPECT_TRUE(is_drawn(320, 324));
   EXPECT_TRUE(is_drawn(576, 120));
+}
+
+TEST(Drawing, LeavesOutOnlyTheObjectsThatAShownTrackerRepeats) {
+  const auto shows_first = [](const char* first, const char* second) {
+    DataWriter records;
+    add_objects(records, first, {40, 100, 200, 500});
+    add_objects(records, second, {500, 100, 700, 500});
+    return annotated(records).at<cv::Vec3b>(200, 20) != cv::Vec3b();
+  };
+  EXPECT_TRUE(shows_first("motion", "follow"));
+  EXPECT_TRUE(shows_first("detect", "motion"));
+  EXPECT_FALSE(shows_first("detect", "follow"));
 }
 
 TEST(Drawing, KeepsWildBoxesOnThePicture) {
