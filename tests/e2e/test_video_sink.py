@@ -58,6 +58,14 @@ def test_every_frame_has_its_own_objects_and_the_lines_and_zones(penstock, devic
     assert min(edges) > 170
 
 
+def test_what_a_tracker_repeats_is_drawn_once(penstock):
+    for name, inputs in {"both": ["main.motion", "main.track"], "one": ["main.track"]}.items():
+        show = sink(path=f"{name}.mkv", inputs=inputs)
+        records = penstock.run(source("cam", launch=ball(30)) + motion() + COUNTING + show).records
+    assert any(record["data"]["objects"] for record in select(records, stage="track"))
+    assert hashes(penstock.folder / "both.mkv") == hashes(penstock.folder / "one.mkv")
+
+
 def test_where_and_skip_empty_choose_the_frames(penstock):
     write_clip(penstock.folder / "in.y4m", frames=30)
     cameras = source("a", uri="in.y4m") + source("b", uri="in.y4m")
@@ -203,6 +211,20 @@ def test_a_full_disk_fails_the_run(penstock, frames):
     (penstock.folder / "o.mp4").symlink_to("/dev/full")
     result = penstock.run(source("cam", launch=ball(frames)) + motion() + sink(path="o.mp4"))
     assert (result.status, "No space left" in result.log) == (1, True)
+    assert seqs(result.records) == list(range(frames))
+
+
+@pytest.mark.usefixtures("whole_gstreamer")
+@pytest.mark.parametrize("frames", [1, 30])
+def test_a_screen_that_is_not_there_is_named_and_hurts_no_source(penstock, frames):
+    penstock.env |= {
+        "DISPLAY": "",
+        "WAYLAND_DISPLAY": "none",
+        "GST_PLUGIN_FEATURE_RANK": "kmssink:NONE,glimagesink:NONE",
+    }
+    screen = sink(launch="autovideosink sync=false")
+    result = penstock.run(source("cam", launch=ball(frames)) + motion() + screen)
+    assert (result.status, "autovideosink finds no display" in result.log) == (1, True), result.log
     assert seqs(result.records) == list(range(frames))
 
 

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/credentials.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
@@ -31,6 +32,12 @@ constexpr const char* kSourceName = "penstock_input";
   if (line_break != std::string_view::npos)
     text += concat(" (", detail.substr(line_break + 1), ')');
   throw std::runtime_error(secrets.hidden_in(text));
+}
+
+/// With no display, `autovideosink` only warns, and then throws the pictures away.
+bool says_no_display(GstMessage* message) {
+  return GST_MESSAGE_TYPE(message) == GST_MESSAGE_WARNING && GST_IS_ELEMENT(message->src) &&
+         factory_of(GST_ELEMENT(message->src)) == "autovideosink";
 }
 
 void add_children(GstElement* bin, std::vector<Handle<GstElement>>& found) {
@@ -127,13 +134,16 @@ bool Output::wait_for_end(std::chrono::milliseconds limit) {
 }
 
 bool Output::read_bus(std::chrono::milliseconds limit) {
-  const Handle<GstMessage> message(
-      gst_bus_timed_pop_filtered(bus_.get(), std::chrono::nanoseconds(limit).count(),
-                                 static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS)));
-  if (message && GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_ERROR) {
-    throw_error(message.get(), *secrets_);
+  constexpr auto kWanted =
+      static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_WARNING | GST_MESSAGE_EOS);
+  const std::int64_t deadline_ns = steady_ns() + std::chrono::nanoseconds(limit).count();
+  while (const Handle<GstMessage> message{gst_bus_timed_pop_filtered(
+      bus_.get(), std::max<std::int64_t>(0, deadline_ns - steady_ns()), kWanted)}) {
+    if (GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_EOS) return true;
+    if (GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_ERROR) throw_error(message.get(), *secrets_);
+    if (says_no_display(message.get())) throw std::runtime_error("autovideosink finds no display");
   }
-  return message != nullptr;
+  return false;
 }
 
 std::string fragmenting(const char* muxer) {

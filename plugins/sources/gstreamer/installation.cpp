@@ -119,12 +119,21 @@ void start() {
   static const Handle<GError> failure = [] {
     take_over_logs();
     GError* error = nullptr;
-    if (gst_init_check(nullptr, nullptr, &error)) set_up_playlists();
+    if (gst_init_check(nullptr, nullptr, &error)) {
+      set_up_playlists();
+      // `autovideosink` would try it, and with no frame buffer it crashes the process.
+      never_choose("dfbvideosink");
+    }
     return Handle<GError>(error);
   }();
   if (failure) {
     throw SourceError(SourceState::failed, concat("GStreamer cannot start: ", failure->message));
   }
+}
+
+void never_choose(const char* factory) {
+  const Handle<GstElementFactory> found(gst_element_factory_find(factory));
+  if (found) gst_plugin_feature_set_rank(GST_PLUGIN_FEATURE(found.get()), GST_RANK_NONE);
 }
 
 Handle<GstElement> make_element(const char* factory) {

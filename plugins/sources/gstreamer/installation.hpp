@@ -14,6 +14,9 @@ namespace penstock::gst {
 /// Initialises GStreamer, once, from any thread. Throws `SourceError`.
 void start();
 
+/// Keeps the bins that pick their own elements from picking this one. A description may name it.
+void never_choose(const char* factory);
+
 /// Throws `SourceError` if the element is not installed.
 Handle<GstElement> make_element(const char* factory);
 

@@ -1,6 +1,7 @@
 #include "plugins/sources/gstreamer/playlists.hpp"
 
 #include "plugins/sources/gstreamer/handles.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -22,10 +23,7 @@ gboolean on_link(GSignalInvocationHint* /*hint*/, guint /*count*/, const GValue*
 
 void set_up_playlists() {
   // These outrank their elders, but run only in `uridecodebin3`.
-  for (const char* name : {"hlsdemux2", "dashdemux2", "mssdemux2"}) {
-    const Handle<GstElementFactory> factory(gst_element_factory_find(name));
-    if (factory) gst_plugin_feature_set_rank(GST_PLUGIN_FEATURE(factory.get()), GST_RANK_NONE);
-  }
+  for (const char* name : {"hlsdemux2", "dashdemux2", "mssdemux2"}) never_choose(name);
   g_type_class_ref(GST_TYPE_PAD);  // Its signals exist from then on.
   g_signal_add_emission_hook(g_signal_lookup("linked", GST_TYPE_PAD), 0, on_link, nullptr, nullptr);
 }
