@@ -26,7 +26,7 @@ FROM ${VARIANT}-build AS build
 WORKDIR /src
 # Downloads first, so that a change to the code does not repeat them.
 COPY scripts/common.sh scripts/fetch-onnxruntime scripts/
-RUN bash -c '. scripts/common.sh && install_missing "${build_packages[@]}" dpkg-dev file' \
+RUN bash -c '. scripts/common.sh && install_missing "${build_packages[@]}"' \
   && scripts/fetch-onnxruntime
 COPY . .
 ARG CMAKE_OPTIONS=""

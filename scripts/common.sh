@@ -11,6 +11,7 @@ build=$root/build
 # The names are the same on Debian 12 and Ubuntu 24.04.
 build_packages=(
   g++ cmake ninja-build pkgconf
+  dpkg-dev file make # For cpack, and for building a plugin with CMake's defaults.
   libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
   gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates glib-networking
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
@@ -19,7 +20,7 @@ build_packages=(
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg
-  libgstrtspserver-1.0-0 openssl dpkg-dev file mosquitto mosquitto-clients
+  libgstrtspserver-1.0-0 openssl mosquitto mosquitto-clients
   python3-yaml python3-jsonschema python3-pil
 )
 # Ubuntu has Chromium only as a snap. Without it, the status page's tests are skipped.

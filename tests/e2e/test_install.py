@@ -50,7 +50,7 @@ def from_package(folder, prefix):
     # What a build from source gets for run time is loaded later, unseen by dpkg-shlibdeps.
     script = '. "$0"; echo "${build_packages[@]}"'
     for_source = call("bash", "-c", script, ROOT / "scripts/common.sh").split()
-    for_building = re.compile(r"g\+\+|cmake|ninja-build|pkgconf|.*-dev|.*-tools")
+    for_building = re.compile(r"g\+\+|c?make|ninja-build|pkgconf|file|.*-dev|.*-tools")
     assert {name for name in for_source if not for_building.fullmatch(name)} < depends
     assert "libgstreamer1.0-0" in depends
     call("dpkg-deb", "--extract", package, folder / "root")
