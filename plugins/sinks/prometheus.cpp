@@ -46,8 +46,8 @@ void warn_of_limit(Ledger& ledger, const SourceInfo& source) {
       kMaxSeries);
 }
 
-/// Prometheus refuses a whole scrape for one byte that is not UTF-8, and a model's labels may have
-/// such. They become U+FFFD, as in JSON.
+/// A model's labels may have bytes that are not UTF-8. They become U+FFFD, so that a series has the
+/// same label as its records in JSON; the scrape itself would write them as `\xNN`.
 std::string as_utf8(const std::string& text) {
   const std::unique_ptr<gchar, decltype(&g_free)> valid(
       g_utf8_make_valid(text.c_str(), std::ssize(text)), g_free);
