@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "pipeline/api/source_path.hpp"
 #include "service/config/file_glob.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/reading.hpp"
@@ -83,21 +84,16 @@ void read_where(Reading& reading, const Setting& given, const std::string& key,
 }
 
 /// Whether `source` reads a file that `sink` makes of `path`.
-bool reads_output(const SourceConfig& source, const SinkConfig& sink, std::string path) {
-  constexpr std::string_view kField = "{source}";
+bool reads_output(const SourceConfig& source, const SinkConfig& sink, const std::string& path) {
   if (source.location.empty() || is_uri(source.location)) return false;
-  if (path.find(kField) == std::string::npos) {
+  if (path.find(kSourceField) == std::string::npos) {
     if (glob_covers(source.location, path)) return true;
   } else if (std::ranges::count(sink.inputs, source.pipeline,
                                 &std::pair<std::string, std::string>::first) == 0) {
     return false;
   }
-  for (std::size_t at = 0; (at = path.find(kField, at)) != std::string::npos;
-       at += source.name.size()) {
-    path.replace(at, kField.size(), source.name);
-  }
   std::error_code unknown;
-  return std::filesystem::equivalent(path, source.location, unknown);
+  return std::filesystem::equivalent(with_source(path, source.name), source.location, unknown);
 }
 
 /// It would add to the input, and rotation could delete that.

@@ -5,6 +5,7 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "pipeline/api/source_path.hpp"
 #include "plugins/sinks/annotated_video/video_stream.hpp"
 
 namespace penstock {

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/source_path.hpp"
 #include "plugins/drawing/picture.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"

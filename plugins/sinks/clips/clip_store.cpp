@@ -9,7 +9,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
-#include "plugins/sinks/recording/paths.hpp"
+#include "pipeline/api/source_path.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 
 namespace penstock {

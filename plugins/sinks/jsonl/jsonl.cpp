@@ -4,6 +4,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "pipeline/api/source_path.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
 #include "plugins/sinks/record_json.hpp"
 #include "plugins/sinks/recording/paths.hpp"
