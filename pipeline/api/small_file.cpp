@@ -1,6 +1,7 @@
 #include "pipeline/api/small_file.hpp"
 
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <system_error>
@@ -20,6 +21,11 @@ std::string read_small_file(const std::string& path, std::size_t max_bytes) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const std::string_view all(text.get(), static_cast<std::size_t>(file.gcount()));
   return std::string(all.substr(all.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+}
+
+bool is_pipe(const std::string& path) {
+  std::error_code unknown;
+  return std::filesystem::is_other(path, unknown);
 }
 
 }  // namespace penstock

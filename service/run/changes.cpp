@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/small_file.hpp"
 #include "pipeline/device/thread.hpp"
 #include "service/config/named_files.hpp"
 #include "service/monitor/logging.hpp"

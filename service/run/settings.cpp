@@ -1,7 +1,5 @@
 #include "service/run/settings.hpp"
 
-#include <filesystem>
-
 #include "pipeline/api/small_file.hpp"
 #include "service/config/keys.hpp"
 
@@ -34,11 +32,6 @@ std::vector<Problem> fixed_key_changes(const ServiceConfig& running, const Servi
     problems.push_back({0, "service.token_file", "a pipe is read at start-up only"});
   }
   return problems;
-}
-
-bool is_pipe(const std::string& path) {
-  std::error_code unknown;
-  return std::filesystem::is_other(path, unknown);
 }
 
 // An editor's line ending is no part of a token.

@@ -15,9 +15,6 @@ void apply_options(Config& config, const RunOptions& options);
 /// A problem for each key that is read at start-up only, and differs.
 std::vector<Problem> fixed_key_changes(const ServiceConfig& running, const ServiceConfig& next);
 
-/// Or a device. It can be read only once, and opening it may wait for ever.
-bool is_pipe(const std::string& path);
-
 /// Throws if the file does not hold a token.
 std::string read_token_file(const std::string& path);
 

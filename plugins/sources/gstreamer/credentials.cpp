@@ -1,7 +1,6 @@
 #include "plugins/sources/gstreamer/credentials.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/small_file.hpp"
@@ -36,9 +35,7 @@ std::string Credentials::password() const {
     constexpr std::size_t kMaxBytes = 64 << 10;
     check_input_file(password_file_);
     // It is read at each connection, and a pipe would wait for a writer, deaf to a stop.
-    if (!std::filesystem::is_regular_file(password_file_)) {
-      throw std::runtime_error("is a pipe or a device; name a file");
-    }
+    if (is_pipe(password_file_)) throw std::runtime_error("is a pipe or a device; name a file");
     const std::string text = read_small_file(password_file_, kMaxBytes);
     return text.substr(0, text.find_first_of("\r\n"));
   } catch (const SourceError& error) {

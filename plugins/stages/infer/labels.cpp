@@ -1,7 +1,6 @@
 #include "plugins/stages/infer/labels.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 #include <stdexcept>
 
@@ -16,7 +15,7 @@ constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
 std::string read_file(const std::string& path) {
   try {
     // It is read at each reload, which a pipe would hold up for ever.
-    if (std::filesystem::is_other(path)) throw std::runtime_error("is not a regular file");
+    if (is_pipe(path)) throw std::runtime_error("is not a regular file");
     std::string text = read_small_file(path, kMaxFileBytes);
     if (text.find('\0') != std::string::npos) throw std::runtime_error("is not UTF-8 text");
     return text;
