@@ -26,6 +26,7 @@ struct StageInfo {
   Setting params;  ///< With the source's overrides in it.
   /// The stages that it reads. The source itself is not listed.
   std::vector<std::string> inputs;
+  bool has_lines_and_zones = false;  ///< As its type declares.
 };
 
 /// Fixed from attach to detach.

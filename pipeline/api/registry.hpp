@@ -46,7 +46,7 @@ struct StageType {
   Kind gives = Kind::values;
   /// The fields of `data` in its records, for the reference.
   std::string data;
-  /// Whether it has the parameters `lines` and `zones` of `count`, for the status page to edit.
+  /// Whether it has the parameters `lines` and `zones` of `count`, to be drawn and edited.
   bool has_lines_and_zones = false;
   std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.

@@ -139,7 +139,7 @@ bool is_repeated(const SourceInfo& source, std::span<const StageResult> results,
 void annotate(cv::Mat& picture, const SourceInfo& source, std::span<const StageResult> results) {
   Pen pen(picture);
   for (const StageInfo& stage : source.stages) {
-    if (stage.type != "count") continue;
+    if (!stage.has_lines_and_zones) continue;
     for (const Setting& zone : stage.params["zones"].list()) pen.draw_zone(zone);
     for (const Setting& line : stage.params["lines"].list()) pen.draw_line(line);
   }

@@ -74,7 +74,7 @@ Json json_of(const Pipeline& pipeline) {
           {"stages", std::move(stages)}};
 }
 
-Json json_of(const WatchedSource& source, const Registry& registry) {
+Json json_of(const WatchedSource& source) {
   const SourceInfo& info = source.attachment->info();
   const SourceStats stats = source.attachment->stats();
   Json dropped = Json::object();
@@ -83,7 +83,7 @@ Json json_of(const WatchedSource& source, const Registry& registry) {
   }
   Json counting = Json::array();
   for (const StageInfo& stage : info.stages) {
-    if (!registry.stages().at(stage.type).has_lines_and_zones) continue;
+    if (!stage.has_lines_and_zones) continue;
     counting.push_back({{"stage", stage.name},
                         {"lines", json_of(stage.params["lines"])},
                         {"zones", json_of(stage.params["zones"])}});
@@ -109,10 +109,10 @@ Json json_of(const SinkStats& sink) {
       {"name", sink.name}, {"up", sink.up}, {"records", sink.written}, {"dropped", sink.dropped}};
 }
 
-template <class Range, class... Context>
-Json list_of(const Range& range, const Context&... context) {
+template <class Range>
+Json list_of(const Range& range) {
   Json list = Json::array();
-  for (const auto& each : range) list.push_back(json_of(each, context...));
+  for (const auto& each : range) list.push_back(json_of(each));
   return list;
 }
 
@@ -135,7 +135,7 @@ std::string status_json(const Control& control) {
       {"trouble", control.runtime.trouble()},
       {"memory_bytes", {{"pinned", memory.pinned_bytes}, {"device", memory.device_bytes}}},
       {"pipelines", std::move(pipelines)},
-      {"sources", list_of(sources, control.registry)},
+      {"sources", list_of(sources)},
       {"sinks", list_of(control.runtime.sink_stats())}};
   return status.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
