@@ -148,7 +148,8 @@ double send_without_loss(const Context& context, Pipeline& pipeline, std::size_t
   stop.request_stop();
   running.get();
   ingest->detach(SourceState::ended, "");
-  wait_until([&] { return ingest->is_retired(); }, "the UDP source did not drain");
+  wait_until([&] { return ingest->is_retired(); }, steady_ns() + kDrainLimitNs,
+             "the UDP source did not drain");
   const SourceStats stats = ingest->stats();
   const bool is_whole = stats.missing == 0 &&
                         stats.processed == sender.sent * payload_bytes / (kBlock * sizeof(float));

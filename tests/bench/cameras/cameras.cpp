@@ -120,8 +120,9 @@ double bare_frames_per_s(const Context& context, const std::string& input, std::
       starters.emplace_back(gst_element_set_state, bare.pipeline.get(), GST_STATE_PLAYING);
     }
   }
+  const std::int64_t deadline_ns = steady_ns() + kStartLimitNs;
   for (const Bare& bare : all) {
-    wait_until([&] { return bare.frames > 0; }, "a bare decoder did not start");
+    wait_until([&] { return bare.frames > 0; }, deadline_ns, "a bare decoder did not start");
   }
   const double rate = frames_per_s(context, [&] {
     std::uint64_t sum = 0;

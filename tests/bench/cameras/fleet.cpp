@@ -47,12 +47,14 @@ Fleet::Fleet(const Context& context, const std::vector<Setting::Table>& sources,
       }
     });
   }
+  const std::int64_t deadline_ns = steady_ns() + kStartLimitNs;
   for (const auto& attachment : attachments_) {
     const auto has_started = [&] {
       const SourceStats stats = attachment->stats();
       return stats.processed > 0 || stats.state > SourceState::up;
     };
-    wait_until(has_started, concat("source ", attachment->info().name, " did not start"));
+    wait_until(has_started, deadline_ns,
+               concat("source ", attachment->info().name, " did not start"));
   }
 }
 

@@ -186,7 +186,7 @@ void Load::stop() {
     }
     return processed() == committed && runtime_.sinks_idle();
   };
-  wait_until(has_drained, "the pipeline did not drain");
+  wait_until(has_drained, steady_ns() + kDrainLimitNs, "the pipeline did not drain");
   if (wrong_ > 0 || records_ != committed * records_per_item_) {
     throw std::runtime_error(concat("of ", committed * records_per_item_, " records, ", records_,
                                     " came, and ", wrong_, " were wrong"));

@@ -39,8 +39,8 @@ void sleep_s(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
 }
 
-void wait_until(const std::function<bool()>& condition, const std::string& complaint) {
-  const std::int64_t deadline_ns = steady_ns() + 120 * kNsPerSecond;
+void wait_until(const std::function<bool()>& condition, std::int64_t deadline_ns,
+                const std::string& complaint) {
   while (!condition()) {
     if (steady_ns() > deadline_ns) throw std::runtime_error(complaint);
     sleep_s(0.001);

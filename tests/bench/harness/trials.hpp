@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/device/device.hpp"
 
@@ -37,8 +38,13 @@ double quantile(std::vector<double> values, double share);
 
 void sleep_s(double seconds);
 
-/// Throws `complaint` if the condition does not come true within two minutes.
-void wait_until(const std::function<bool()>& condition, const std::string& complaint);
+/// For all the sources of a trial to start, and for what they gave to drain.
+inline constexpr std::int64_t kStartLimitNs = 120 * kNsPerSecond;
+inline constexpr std::int64_t kDrainLimitNs = 30 * kNsPerSecond;
+
+/// Throws `complaint` if the condition has not come true by `deadline_ns` on `steady_ns`.
+void wait_until(const std::function<bool()>& condition, std::int64_t deadline_ns,
+                const std::string& complaint);
 
 /// The time that all this process's threads have run.
 double process_cpu_s();
