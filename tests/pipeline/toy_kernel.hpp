@@ -40,13 +40,12 @@ constexpr std::uint32_t toy_hash(std::uint32_t hash, std::uint32_t value) {
 
 /// Takes one run. The state is read before the delay and written after it, so that two jobs that
 /// are not kept in order spoil it.
-template <class Delay>
-PENSTOCK_TOY_TWIN void toy_run(const ToyEntry* first, Delay delay) {
+template <class Delay, class Sum>
+PENSTOCK_TOY_TWIN void toy_run(const ToyEntry* first, Delay delay, Sum sum) {
   for (const ToyEntry* entry = first; entry < first + first->run; ++entry) {
     const std::uint32_t before = entry->state && !entry->reset ? *entry->state : 0;
     delay(*entry);
-    std::uint32_t value = 1;
-    for (std::uint32_t word = 0; word < entry->words; ++word) value += entry->input[word];
+    const std::uint32_t value = sum(*entry) + 1;
     *entry->result = {value, toy_hash(before, value)};
     if (entry->state) *entry->state = entry->result->hash;
   }

@@ -13,10 +13,15 @@ void sleep_ns(std::int64_t ns) {
 
 void toy_cpu(const ToyArgs& args) {
   for (std::uint32_t index = 0; index < *args.count; ++index) {
-    toy_run(args.entries + index, [](const ToyEntry& entry) {
-      if (entry.faults) throw std::runtime_error("a planted fault");
-      sleep_ns(entry.delay_ns);
-    });
+    toy_run(
+        args.entries + index,
+        [](const ToyEntry& entry) {
+          if (entry.faults) throw std::runtime_error("a planted fault");
+          sleep_ns(entry.delay_ns);
+        },
+        [](const ToyEntry& entry) {
+          return std::accumulate(entry.input, entry.input + entry.words, 0U);
+        });
   }
 }
 
