@@ -1,5 +1,7 @@
 #include <cuda_fp16.h>
 
+#include <algorithm>
+
 #include "kernels/preprocess/preprocess.hpp"
 
 // A thread makes four adjacent pixels, all channels. Formats, turns and crops differ only in
@@ -11,6 +13,10 @@ namespace {
 constexpr int kPixels = 4;
 constexpr int kBlockWidth = 32;
 constexpr int kBlockHeight = 8;
+// A block begins by waiting for its entry and then its plan. So once a job has enough blocks to
+// fill a large GPU twice, each thread makes several rows instead.
+constexpr unsigned kEnoughBlocks = 1024;
+constexpr unsigned kMaxRows = 8;
 
 using Values = float[kPixels];
 
@@ -223,14 +229,9 @@ __device__ void store(const T (&pixels)[kChannels][kPixels], const Picture& pict
 }
 
 template <class T, int kChannels>
-__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, kChannels == 3 ? 4 : 3)
-    preprocess(PreprocessArgs args) {
+__device__ void make_pixels(const PreprocessArgs& args, const PreprocessEntry& entry,
+                            const PreprocessPlan& plan, int x, int y) {
   const Picture& picture = args.picture;
-  const int x = (blockIdx.x * kBlockWidth + threadIdx.x) * kPixels;
-  const int y = blockIdx.y * kBlockHeight + threadIdx.y;
-  if (blockIdx.z >= *args.table.count || x >= picture.width || y >= picture.height) return;
-  const PreprocessEntry& entry = args.table.entries[blockIdx.z];
-  const PreprocessPlan& plan = *entry.plan;
   const Rect target = plan.placement.target;
 
   Values levels[kChannels];
@@ -268,10 +269,38 @@ __global__ void __launch_bounds__(kBlockWidth* kBlockHeight, kChannels == 3 ? 4 
   store(pixels, picture, x, y, reinterpret_cast<T*>(entry.output));
 }
 
+/// The block's copy, which is whole after the next barrier. There is one for each type.
+template <class T>
+__device__ const T& shared_copy(const T& original) {
+  static_assert(sizeof(T) <= kBlockWidth * kBlockHeight);
+  __shared__ alignas(T) std::byte copy[sizeof(T)];
+  const unsigned thread = threadIdx.y * kBlockWidth + threadIdx.x;
+  if (thread < sizeof(T)) copy[thread] = reinterpret_cast<const std::byte*>(&original)[thread];
+  return *reinterpret_cast<const T*>(copy);
+}
+
+template <class T, int kChannels>
+__global__ void __launch_bounds__(kBlockWidth* kBlockHeight, kChannels == 3 ? 4 : 3)
+    preprocess(PreprocessArgs args) {
+  if (blockIdx.z >= *args.table.count) return;
+  const PreprocessEntry& own = args.table.entries[blockIdx.z];
+  const PreprocessPlan& plan = shared_copy(*own.plan);
+  const PreprocessEntry& entry = shared_copy(own);
+  __syncthreads();
+  const int x = (blockIdx.x * kBlockWidth + threadIdx.x) * kPixels;
+  if (x >= args.picture.width) return;
+#pragma unroll 1
+  for (int y = blockIdx.y * kBlockHeight + threadIdx.y; y < args.picture.height;
+       y += gridDim.y * kBlockHeight) {
+    make_pixels<T, kChannels>(args, entry, plan, x, y);
+  }
+}
+
 template <class T>
 void launch(const PreprocessArgs& args, cudaStream_t stream) {
-  const dim3 grid(divide_up(args.picture.width, kBlockWidth * kPixels),
-                  divide_up(args.picture.height, kBlockHeight), args.table.max_items);
+  dim3 grid(divide_up(args.picture.width, kBlockWidth * kPixels),
+            divide_up(args.picture.height, kBlockHeight), args.table.max_items);
+  grid.y = divide_up(grid.y, std::clamp(grid.x * grid.y * grid.z / kEnoughBlocks, 1U, kMaxRows));
   const auto kernel = args.picture.channels == 1 ? preprocess<T, 1> : preprocess<T, 3>;
   kernel<<<grid, dim3(kBlockWidth, kBlockHeight), 0, stream>>>(args);
 }

@@ -183,6 +183,9 @@ TEST_P(Preprocess, MatchesOpenCvOnAMixedJob) {
       {{}, {32, 16, 3, f16, true}, kGain, kBias},
       {{}, {20, 10, 3, f16, false}, kGain, kBias},
       {{}, {19, 10, 1, f16, true}, kGain, kBias},
+      // So tall that on a GPU a thread makes several rows, and not all as many.
+      {{}, {12, 250, 3, f32, true}, kGain, kBias},
+      {{}, {9, 661, 1, u8, true}},
   };
   cv::RNG random(1);
   for (const PreprocessArgs& args : cases) {
