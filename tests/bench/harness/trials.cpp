@@ -51,24 +51,32 @@ double process_cpu_s() {
   return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
 }
 
-Trial link_trial(const Context& context) {
+Trial link_trial(const Context& context, Ways ways) {
   constexpr std::size_t kBytes = std::size_t{512} << 20;
-  struct Link {
-    Block from;
-    Block to;
+  struct Way {
+    Block host;
+    Block device;
     Doorbell unused;
     std::unique_ptr<Stream> stream;
   };
-  const auto link = std::make_shared<Link>();
-  link->from = allocate(context, MemoryKind::pinned, kBytes);
-  link->to = allocate(context, MemoryKind::device, kBytes);
-  link->stream = context.device->make_stream(Priority::normal, link->unused);
-  std::fill_n(link->from.data(), kBytes, std::byte{0x5a});
-  return [link]() -> Figures {
+  const auto link = std::make_shared<std::vector<Way>>(ways == Ways::both ? 2 : 1);
+  for (Way& way : *link) {
+    way.host = allocate(context, MemoryKind::pinned, kBytes);
+    way.device = allocate(context, MemoryKind::device, kBytes);
+    way.stream = context.device->make_stream(Priority::normal, way.unused);
+    std::fill_n(way.host.data(), kBytes, std::byte{0x5a});
+  }
+  return [link, ways]() -> Figures {
     const auto copy = [&](int times) {
-      const Copy whole{link->from.data(), link->to.data(), kBytes};
-      for (int k = 0; k < times; ++k) link->stream->upload({&whole, 1});
-      link->stream->synchronize();
+      const Way& up = link->front();
+      const Way& down = link->back();
+      const Copy whole{up.host.data(), up.device.data(), kBytes};
+      for (int k = 0; k < times; ++k) {
+        up.stream->upload({&whole, 1});
+        if (ways == Ways::both)
+          down.stream->download({down.device.data(), down.host.data(), kBytes});
+      }
+      for (const Way& way : *link) way.stream->synchronize();
     };
     constexpr int kTimes = 8;
     copy(1);

@@ -49,8 +49,10 @@ void wait_until(const std::function<bool()>& condition, std::int64_t deadline_ns
 /// The time that all this process's threads have run.
 double process_cpu_s();
 
-/// One large copy from pinned memory: the ceiling of anything that crosses the link. Its figure is
-/// `bytes_per_s`.
-Trial link_trial(const Context& context);
+enum class Ways : std::uint8_t { up, both };
+
+/// One large copy from pinned memory, alone or beside one that comes down: the ceiling of anything
+/// that crosses the link. Its figure is `bytes_per_s`, each way.
+Trial link_trial(const Context& context, Ways ways = Ways::up);
 
 }  // namespace penstock::bench

@@ -120,7 +120,8 @@ double tabulate(const std::string& workload, std::map<std::string, Figures>& med
 }
 
 /// The first workload has the headline figures, and Penstock at its defaults beside it.
-void add_headlines(std::map<std::string, Figures>& medians, Figures& figures) {
+void add_headlines(const Workload& workload, std::map<std::string, Figures>& medians,
+                   Figures& figures) {
   const double set_rate = medians["set"]["items_per_s"];
   Figures& batched = medians["batched"];
   figures["unbatched_vs_set"] = medians["penstock"]["items_per_s"] / set_rate;
@@ -130,6 +131,10 @@ void add_headlines(std::map<std::string, Figures>& medians, Figures& figures) {
   figures["batch"] = batched["batch"];
   figures["vs_set"] = batched["items_per_s"] / set_rate;
   figures["overhead"] = batched["overhead"];
+  const double link_rate = medians["link"]["bytes_per_s"];
+  figures["link_gb_per_s"] = link_rate / 1e9;
+  figures["link_ratio"] =
+      batched["items_per_s"] * static_cast<double>(workload.input_bytes()) / link_rate;
 }
 
 }  // namespace
@@ -146,8 +151,9 @@ Figures small_jobs(const Context& context) {
         const Jobs many(context, workload, lengths, kBatchedInputs);
         Solo batched(many.context(), many.load(kBatchedSources, {}));
         trials["batched"] = [&] { return batched.load.run(kBatchedS); };
+        trials["link"] = link_trial(context, Ways::both);
         medians = interleave(context, trials);
-        add_headlines(medians, figures);
+        add_headlines(workload, medians, figures);
       } else {
         medians = interleave(context, trials);
       }
