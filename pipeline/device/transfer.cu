@@ -43,24 +43,26 @@ __device__ void copy_part(const Copy& piece, unsigned part, unsigned parts) {
   }
 }
 
-/// A block for each item, then the table's blocks.
+/// Each item's blocks, then the table's blocks.
 __global__ void __launch_bounds__(kThreads) gather_kernel(Gather gather) {
   if (gather.timed && blockIdx.x == 0 && threadIdx.x == kThreads - 1) {
     gather.timed->begin_ns = device_ns();
   }
-  if (blockIdx.x >= gather.max_items) {
-    copy_part(gather.table, blockIdx.x - gather.max_items, gridDim.x - gather.max_items);
+  const unsigned parts = gather.blocks_per_item;
+  if (const unsigned before = gather.max_items * parts; blockIdx.x >= before) {
+    copy_part(gather.table, blockIdx.x - before, gridDim.x - before);
     return;
   }
   // One request across the link for the whole block.
   __shared__ uint4 item[sizeof(Copy) / sizeof(uint4)];
   if (threadIdx.x < sizeof(Copy) / sizeof(uint4)) {
-    item[threadIdx.x] = reinterpret_cast<const uint4*>(gather.items + blockIdx.x)[threadIdx.x];
+    const Copy* own = gather.items + blockIdx.x / parts;
+    item[threadIdx.x] = reinterpret_cast<const uint4*>(own)[threadIdx.x];
   }
   __syncthreads();
   Copy piece;
   memcpy(&piece, item, sizeof piece);
-  copy_part(piece, 0, 1);
+  copy_part(piece, blockIdx.x % parts, parts);
 }
 
 __global__ void __launch_bounds__(kThreads) write_back_kernel(WriteBack back) {
@@ -90,7 +92,9 @@ __global__ void stamp_kernel(std::int64_t* time_ns) {
 }  // namespace
 
 void launch_gather(const Gather& gather, CUstream_st* stream) {
-  gather_kernel<<<gather.max_items + blocks_for(gather.table.bytes), kThreads, 0, stream>>>(gather);
+  const unsigned blocks =
+      gather.max_items * gather.blocks_per_item + blocks_for(gather.table.bytes);
+  gather_kernel<<<blocks, kThreads, 0, stream>>>(gather);
 }
 
 void launch_write_back(const WriteBack& back, CUstream_st* stream) {

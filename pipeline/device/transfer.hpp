@@ -28,11 +28,12 @@ struct TransferState {
   std::uint32_t blocks_done = 0;
 };
 
-/// Brings a job's table and its small items from pinned memory.
+/// Brings a job's table and its items from pinned memory.
 struct Gather {
   Copy table;
   const Copy* items = nullptr;  ///< Pinned. Unused ones have no bytes.
   std::uint32_t max_items = 0;
+  std::uint32_t blocks_per_item = 1;
   TransferState* timed = nullptr;  ///< Gets the clock, unless null.
 };
 

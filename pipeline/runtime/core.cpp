@@ -59,7 +59,7 @@ Limits::Limits(const PipelineOptions& options, const StageGraph& graph, bool on_
 }
 
 Core::Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts parts,
-           Doorbell& dispatcher)
+           Doorbell& dispatcher, Submitter& its_submitter)
     : DeviceParts(std::move(parts)),
       options(std::move(pipeline_options)),
       graph(std::move(stage_graph)),
@@ -68,6 +68,7 @@ Core::Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts
       result_offsets(lay_out_results(graph, limits.max_rows)),
       start_ns(steady_ns()),
       jobs(limits.jobs),
+      submitter(its_submitter),
       dispatcher_bell(dispatcher),
       done_jobs(limits.jobs),
       free_jobs(limits.jobs) {

@@ -20,6 +20,7 @@
 namespace penstock {
 
 class SourcePort;
+class Submitter;
 
 /// A device with what its pipelines share.
 struct DeviceParts {
@@ -42,7 +43,7 @@ struct Limits {
 /// What one pipeline's threads share: first what is fixed, then the ways from one to another.
 struct Core : DeviceParts {
   Core(PipelineOptions pipeline_options, StageGraph stage_graph, DeviceParts parts,
-       Doorbell& dispatcher);
+       Doorbell& dispatcher, Submitter& its_submitter);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core() { mailbox->close(); }
@@ -60,6 +61,7 @@ struct Core : DeviceParts {
   const std::vector<std::size_t> result_offsets;
   const std::int64_t start_ns;
   std::vector<Job> jobs;
+  Submitter& submitter;  ///< The dispatcher's.
 
   std::atomic<bool> paused{false};
   /// At the end of a drain: neither a pause nor a full sink holds anything back.

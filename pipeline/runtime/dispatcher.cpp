@@ -27,6 +27,7 @@ constexpr std::int64_t kSilentAfterS = 30;
 Dispatcher::Dispatcher(Device& device, std::function<void(const std::string&)> on_fault)
     : device_(device),
       on_fault_(std::move(on_fault)),
+      submitter_(device),
       answered_ns_(steady_ns()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -85,9 +86,11 @@ void Dispatcher::run(const std::stop_token& stop) {
       fail(error.what());
     }
   }
+  submitter_.wait();
 }
 
 void Dispatcher::adopt_changes() {
+  submitter_.wait();  // A scheduler that leaves takes its streams with it.
   {
     const std::lock_guard lock(mutex_);
     schedulers_ = wanted_;
@@ -99,7 +102,7 @@ void Dispatcher::adopt_changes() {
 }
 
 /// Every pipeline may start a job in every round, so none starves. Those above it have a turn
-/// again after each such job, so they wait behind one launch at most.
+/// again after each such job, so they wait behind one launch at most, or the submitter's few.
 bool Dispatcher::take_turns(std::int64_t now_ns) {
   const auto turn = [&](Scheduler& scheduler) {
     const bool yield_link = std::ranges::any_of(schedulers_, [&](const Scheduler* other) {
@@ -122,6 +125,8 @@ bool Dispatcher::take_turns(std::int64_t now_ns) {
 
 void Dispatcher::tend(std::int64_t now_ns) {
   tended_ns_ = now_ns;
+  // The CPU device needs its cores for its lanes.
+  if (device_.is_gpu()) submitter_.tend(now_ns);
   std::int64_t oldest_ns = 0;
   for (Scheduler* scheduler : schedulers_) oldest_ns = std::max(oldest_ns, scheduler->tend(now_ns));
   answered_ns_.store(now_ns - oldest_ns, std::memory_order_relaxed);
@@ -136,6 +141,7 @@ void Dispatcher::fail(const std::string& fault) {
     if (is_first) fault_ = text;
   }
   if (is_first && on_fault_) on_fault_(text);
+  submitter_.wait();
   for (Scheduler* scheduler : schedulers_) scheduler->abandon();
 }
 

@@ -9,10 +9,11 @@
 
 #include "pipeline/device/doorbell.hpp"
 #include "pipeline/runtime/scheduler.hpp"
+#include "pipeline/runtime/submitter.hpp"
 
 namespace penstock {
 
-/// The one thread that submits to a device. It polls a GPU while jobs are in flight, since that
+/// The one thread that starts a device's jobs. It polls a GPU while jobs are in flight, since that
 /// sees a completion some 13 µs sooner than a callback does, and sleeps otherwise.
 class Dispatcher {
  public:
@@ -27,6 +28,7 @@ class Dispatcher {
   void stop();
 
   Doorbell& bell() { return bell_; }
+  Submitter& submitter() { return submitter_; }
   /// Any thread. Empty if all is well.
   std::string trouble() const;
 
@@ -40,6 +42,7 @@ class Dispatcher {
   Device& device_;
   std::function<void(const std::string&)> on_fault_;
   Doorbell bell_;
+  Submitter submitter_;
   std::vector<Scheduler*> schedulers_;  ///< The most urgent first.
   std::int64_t tended_ns_ = 0;
   /// The last time that the device is known to have been answering.

@@ -4,16 +4,16 @@
 #include <bit>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/runtime/submitter.hpp"
 
 namespace penstock {
 namespace {
 
 /// Up to here the gather kernel beats the copy engine, which costs about 3 µs for each piece.
 constexpr std::size_t kMaxGatherBytes = std::size_t{128} << 10;
-
-const Program& pick(const std::array<Program, 3>& programs, Program::Form form) {
-  return programs.at(static_cast<std::size_t>(form));
-}
+/// Up to here a wide gather does. It moves a little less in a second, but saves two calls and two
+/// changes of engine.
+constexpr std::size_t kMaxWideBytes = std::size_t{16} << 20;
 
 /// How many of the first items lie one after another in memory, as they will on the device.
 std::size_t count_adjacent(std::span<const Job::Member> items) {
@@ -59,8 +59,10 @@ void Lane::capture_segment(std::size_t segment) {
     }
     const Program::Target target{core_,         *stream_,      memory_,
                                  bucket.layout, bucket.stages, segment == 0 && core_.on_gpu};
-    for (const auto form : {Program::Form::plain, Program::Form::timed, Program::Form::split}) {
-      if (form == Program::Form::split && !has_state) continue;
+    using enum Program::Form;
+    for (const auto form : {plain, timed, split, wide}) {
+      if (form == split && !has_state) continue;
+      if (form == wide && (rows > 1 || !target.gathers_items)) continue;
       Program& program = bucket.programs.at(static_cast<std::size_t>(form));
       program = Program::capture(target, form);
       warm_up(bucket, program);
@@ -93,20 +95,30 @@ void Lane::start(Job& job, std::span<Lane* const> earlier) {
   const JobTable::Chosen chosen = table_.choose(job, 0);
   const Bucket& bucket = bucket_for(chosen.rows);
   stream_->begin_range(core_.options.name);
+  is_wide_ = goes_wide(bucket);
   place_inputs(bucket.layout.max_items);
   // Before the uploads, or the time that it takes would pass for theirs in the gap accounting.
   table_.write(job, 0, chosen, bucket.layout, ++ticket_);
   if (!copies_.empty()) {
+    core_.submitter.wait();
     if (core_.options.timing) {
       stream_->stamp(memory_.stamps.as<std::int64_t>() + LaneMemory::kUploadStamp);
     }
     stream_->upload(copies_);
   }
   const auto form = !earlier.empty()   ? Program::Form::split
+                    : is_wide_         ? Program::Form::wide
                     : job.times_stages ? Program::Form::timed
                                        : Program::Form::plain;
-  run(pick(bucket.programs, form), earlier);
+  run(bucket.in(form), earlier);
   stream_->end_range();
+}
+
+/// The copy engine leaves the GPU's cores to other jobs. With none of those, latency is all that
+/// counts.
+bool Lane::goes_wide(const Bucket& bucket) const {
+  return job_->is_alone && !bucket.in(Program::Form::wide).steps.empty() &&
+         upload_bytes(job_->items.front().item) > kMaxGatherBytes;
 }
 
 void Lane::place_inputs(std::uint32_t max_items) {
@@ -125,7 +137,7 @@ void Lane::place_inputs(std::uint32_t max_items) {
     const std::byte* from = stretch.front().item.data;
     const Item& last = stretch.back().item;
     const Copy whole{from, to, static_cast<std::size_t>(last.data - from) + last.bytes};
-    const bool is_gathered = whole.bytes <= kMaxGatherBytes &&
+    const bool is_gathered = whole.bytes <= (is_wide_ ? kMaxWideBytes : kMaxGatherBytes) &&
                              reinterpret_cast<std::uintptr_t>(from) % kTransferAlign == 0;
     if (!is_gathered) copies_.push_back(whole);
     core_.uploaded_bytes.add(whole.bytes);
@@ -145,8 +157,7 @@ bool Lane::advance() {
     if (chosen.items == 0) continue;
     const Bucket& bucket = bucket_for(chosen.rows);
     table_.write(*job_, segment_, chosen, bucket.layout, ++ticket_);
-    run(pick(bucket.programs, job_->times_stages ? Program::Form::timed : Program::Form::plain),
-        {});
+    run(bucket.in(job_->times_stages ? Program::Form::timed : Program::Form::plain), {});
     return true;
   }
   return false;
@@ -160,6 +171,8 @@ void Lane::run(const Program& program, std::span<Lane* const> earlier) {
   program_ = &program;
   core_.graph_launches.add(program.launches);
   const Launcher::Steps steps = program.steps;
+  if (steps.size() == 1) return core_.submitter.launch(*stream_, *steps.front().graph);
+  core_.submitter.wait();
   enqueue(steps.first(program.quick_steps), earlier);
   if (program.quick_steps == steps.size()) return;
   // Now, or the source's next job would wait for the slow stage too.

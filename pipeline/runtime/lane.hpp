@@ -56,8 +56,8 @@ class Lane {
     return job_ && job_->serial == serial && segment_ == 0 && !awaited().has_come();
   }
 
-  /// Whether the current job has gone through the copy engine.
-  bool uses_copy_engine() const { return !copies_.empty(); }
+  /// Whether the current job has gone through the copy engine, or would have beside another job.
+  bool needs_copy_engine() const { return is_wide_ || !copies_.empty(); }
 
   // As a `Stream`'s, for all that the lane has been given.
   void check();
@@ -67,11 +67,17 @@ class Lane {
   struct Bucket {
     TableLayout layout;
     std::vector<StageLaunch> stages;
-    std::array<Program, 3> programs;  ///< By form; `split` only where there is state.
+    /// By form: `split` only where there is state, and `wide` only for uploading one row.
+    std::array<Program, Program::kForms> programs;
+
+    const Program& in(Program::Form form) const {
+      return programs.at(static_cast<std::size_t>(form));
+    }
   };
 
   void capture_segment(std::size_t segment);
   void warm_up(const Bucket& bucket, const Program& program);
+  bool goes_wide(const Bucket& bucket) const;
   void place_inputs(std::uint32_t max_items);
   const Bucket& bucket_for(std::uint32_t rows) const;
   void run(const Program& program, std::span<Lane* const> earlier);
@@ -93,6 +99,7 @@ class Lane {
   Job* job_ = nullptr;
   std::size_t segment_ = 0;
   const Program* program_ = nullptr;
+  bool is_wide_ = false;
   std::uint32_t ticket_ = 0;
   std::uint64_t recorded_stages_ = 0;  ///< A bit for each event recorded for the current job.
 

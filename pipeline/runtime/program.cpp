@@ -9,6 +9,9 @@
 namespace penstock {
 namespace {
 
+/// Each has 16 KiB under way. Half as many already fill a PCIe 5 link.
+constexpr std::uint32_t kWideBlocks = 32;
+
 /// Gathers work into as few graphs as the form allows.
 class Recorder {
  public:
@@ -19,7 +22,8 @@ class Recorder {
         layout_(target.layout),
         stamps_ends_(target.core.options.timing),
         stamps_stages_(stamps_ends_ && form != Program::Form::plain),
-        splits_(form == Program::Form::split) {}
+        splits_(form == Program::Form::split),
+        is_wide_(form == Program::Form::wide) {}
 
   Program record() && {
     add_gather();
@@ -38,6 +42,7 @@ class Recorder {
         .table = {memory_.host_table.data(), memory_.table.data(), layout_.bytes},
         .items = memory_.gather_list.as<Copy>(),
         .max_items = target_.gathers_items ? layout_.max_items : 0,
+        .blocks_per_item = is_wide_ ? kWideBlocks : 1,
         .timed = stamps_ends_ ? memory_.transfer_state.as<TransferState>() : nullptr};
     pending_.emplace_back([this, gather] { stream_.gather(gather); });
     end_span(Span::Kind::upload, -1);
@@ -128,6 +133,7 @@ class Recorder {
   const bool stamps_ends_;
   const bool stamps_stages_;
   const bool splits_;
+  const bool is_wide_;
 
   Program program_;
   std::vector<std::function<void()>> pending_;

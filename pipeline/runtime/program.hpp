@@ -42,7 +42,10 @@ struct Program {
     timed,
     /// Timed, and cut around each stateful stage to wait on other lanes' events and record its own.
     split,
+    /// Timed, with a gather that is wide enough to fill the link with one item.
+    wide,
   };
+  static constexpr std::size_t kForms = 4;
 
   struct Step {
     enum class Kind : std::uint8_t { launch, enqueue, wait, record, download };

@@ -18,7 +18,8 @@ class RunningPipeline final : public Pipeline {
   RunningPipeline(PipelineOptions options, StageGraph graph, DeviceParts parts,
                   Dispatcher& its_dispatcher)
       : dispatcher(its_dispatcher),
-        core(std::move(options), std::move(graph), std::move(parts), dispatcher.bell()),
+        core(std::move(options), std::move(graph), std::move(parts), dispatcher.bell(),
+             dispatcher.submitter()),
         scheduler(core),
         delivery(core) {}
 

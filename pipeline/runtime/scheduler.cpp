@@ -296,10 +296,11 @@ void Scheduler::launch(Job& job) {
   place.last_job = job.serial;
   place.launched_before_ns = std::exchange(place.launched_ns, job.launched_ns);
   if (job.stolen) core_.steals.add();
+  job.is_alone = busy_ == 0;
   busy_ |= bit(job.lane);
   place.lane->start(job, earlier_);
   awaited_[job.lane] = place.lane->awaited();
-  if (place.lane->uses_copy_engine()) last_copy_ns_ = job.launched_ns;
+  if (place.lane->needs_copy_engine()) last_copy_ns_ = job.launched_ns;
 }
 
 void Scheduler::hand_over(Job& job) {

@@ -166,6 +166,49 @@ TEST_P(Scheduling, MovesItemsOfEverySizeWhole) {
   EXPECT_EQ(pipeline.stats().host_copied_bytes, 0);
 }
 
+TEST_P(Scheduling, MovesALoneItemOfEverySizeWhole) {
+  Harness harness(device);
+  harness.add_pipeline(toys(), kToyVideo, {{"toy"}});
+  const auto source = harness.attach("a");
+  // At and around the ends of what a wide gather takes, and of one round of its blocks.
+  const std::vector<std::uint32_t> sizes{32'768,  32'769,    131'071,   131'073,
+                                         777'600, 4'194'304, 4'194'305, 3};
+  for (const std::uint32_t words : sizes) {
+    feed_sum(*source, words * 7, words);
+    ASSERT_TRUE(eventually([&] { return source->stats().in_flight == 0; }));
+  }
+  harness.drain();
+  const auto records = harness.records("toy");
+  ASSERT_EQ(records.size(), sizes.size());
+  for (std::size_t k = 0; k < sizes.size(); ++k) EXPECT_EQ(value_of(records[k]), sizes[k] * 7 + 1);
+}
+
+/// On a GPU this is fast enough to put the submitter's thread to work. Most jobs are one launch.
+/// The longer sources' last ones are split, and wait on jobs that the submitter may still hold.
+TEST_P(Scheduling, KeepsStateUnderAFloodOfTinyJobs) {
+  constexpr std::uint32_t kSources = 64;
+  constexpr std::uint32_t kEach = 200;
+  Harness harness(device);
+  Pipeline& pipeline = harness.add_pipeline(toys(), kToySamples, {{"toy", {{"state", true}}}},
+                                            {.lanes = kMaxLanes, .max_batch = 1});
+  pipeline.set_paused(true);
+  const auto length = [](std::uint32_t index) { return index % 16 == 0 ? 2 * kEach : kEach; };
+  for (std::uint32_t index = 0; index < kSources; ++index) {
+    const auto source = harness.attach(std::to_string(index), {.ring_slots = length(index)});
+    for (std::uint32_t seq = 0; seq < length(index); ++seq) feed_sum(*source, sum_for(index, seq));
+  }
+  harness.drain();
+  for (std::uint32_t index = 0; index < kSources; ++index) {
+    const auto records = harness.records("toy", std::to_string(index));
+    ASSERT_EQ(records.size(), length(index));
+    std::uint32_t hash = 0;
+    for (std::uint32_t seq = 0; seq < length(index); ++seq) {
+      hash = toy_hash(hash, sum_for(index, seq) + 1);
+      ASSERT_EQ(value_of(records[seq], "hash"), hash) << "source " << index << " at " << seq;
+    }
+  }
+}
+
 TEST_P(Scheduling, UploadsStretchesOfAdjacentItems) {
   Harness harness(device);
   Pipeline& pipeline =

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "pipeline/device/device.hpp"
+#include "pipeline/device/doorbell.hpp"
+
+namespace penstock {
+
+/// Launches a dispatcher's graphs, in order. It does that on the spot until they come so fast that
+/// launching is most of the dispatcher's work. Then its own thread does, while the dispatcher forms
+/// the next job. Only the dispatcher calls it, and only one of the two is in the driver at a time.
+class Submitter {
+ public:
+  explicit Submitter(Device& device);
+  Submitter(const Submitter&) = delete;
+  Submitter& operator=(const Submitter&) = delete;
+  ~Submitter();
+
+  /// The stream and the graph must last until the launch has been made.
+  void launch(Stream& stream, Graph& graph);
+  /// Until all launches have been made. It comes before any other use of their streams.
+  void wait() const;
+
+  /// Every millisecond or so: chooses the thread by the rate since the last call.
+  /// Throws, once, what a launch on its own thread has thrown. That job never completes.
+  void tend(std::int64_t now_ns);
+
+ private:
+  enum class State : std::uint8_t { asleep, polling, ending };
+
+  struct alignas(64) Slot {
+    Stream* stream = nullptr;
+    std::atomic<Graph*> graph{nullptr};  ///< Null once it has been launched.
+  };
+
+  /// Enough to cover the dispatcher's look at completions, and few for an urgent job to wait
+  /// behind.
+  static constexpr std::size_t kSlots = 4;
+
+  void enter(State state);
+  void run();
+
+  Device& device_;
+  std::uint64_t queued_ = 0;
+  std::int64_t launches_ = 0;
+  std::int64_t tended_ns_ = 0;
+  std::array<Slot, kSlots> slots_;
+  alignas(64) std::atomic<State> state_{State::asleep};
+  Doorbell bell_;
+  std::mutex mutex_;
+  std::exception_ptr fault_;
+  std::jthread thread_;
+};
+
+}  // namespace penstock
