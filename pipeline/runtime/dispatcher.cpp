@@ -1,5 +1,7 @@
 #include "pipeline/runtime/dispatcher.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "pipeline/api/clock.hpp"
@@ -22,12 +24,22 @@ constexpr auto kNap = 100us;
 constexpr std::int64_t kLinkClaimNs = kNsPerSecond;
 constexpr std::int64_t kSilentAfterS = 30;
 
+/// A third polling thread, beside this one and a delivery thread, pays only with a core to itself.
+Submitter::Apart when_to_submit_apart(const Device& device, const RuntimeOptions& options) {
+  constexpr int kLeastCores = 4;
+  if (options.always_submits_apart) return Submitter::Apart::always;
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  return device.is_gpu() && CPU_COUNT(&cores) >= kLeastCores ? Submitter::Apart::when_busy
+                                                             : Submitter::Apart::never;
+}
+
 }  // namespace
 
-Dispatcher::Dispatcher(Device& device, std::function<void(const std::string&)> on_fault)
+Dispatcher::Dispatcher(Device& device, const RuntimeOptions& options)
     : device_(device),
-      on_fault_(std::move(on_fault)),
-      submitter_(device),
+      on_fault_(options.on_fault),
+      submitter_(device, when_to_submit_apart(device, options)),
       answered_ns_(steady_ns()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -76,6 +88,7 @@ void Dispatcher::run(const std::stop_token& stop) {
         worked_ns = now_ns;
       } else if (polls && (now_ns - worked_ns < kLingerNs ||
                            std::ranges::any_of(schedulers_, &Scheduler::has_jobs_in_flight))) {
+        submitter_.wait();  // In case its thread needs this core.
         relax();
       } else if (polls && now_ns - worked_ns < kStayWarmNs) {
         bell_.wait(kNap);
@@ -86,7 +99,7 @@ void Dispatcher::run(const std::stop_token& stop) {
       fail(error.what());
     }
   }
-  submitter_.wait();
+  submitter_.stop();
 }
 
 void Dispatcher::adopt_changes() {
@@ -110,7 +123,8 @@ bool Dispatcher::take_turns(std::int64_t now_ns) {
              now_ns - other->last_copy_ns() < kLinkClaimNs;
     });
     const bool completed = scheduler.complete(now_ns);
-    return scheduler.dispatch(now_ns, yield_link) || completed;
+    const bool is_idle = std::ranges::none_of(schedulers_, &Scheduler::has_jobs_in_flight);
+    return scheduler.dispatch(now_ns, {.yield_link = yield_link, .is_idle = is_idle}) || completed;
   };
   bool worked = false;
   for (Scheduler* scheduler : schedulers_) {
@@ -125,8 +139,7 @@ bool Dispatcher::take_turns(std::int64_t now_ns) {
 
 void Dispatcher::tend(std::int64_t now_ns) {
   tended_ns_ = now_ns;
-  // The CPU device needs its cores for its lanes.
-  if (device_.is_gpu()) submitter_.tend(now_ns);
+  submitter_.tend(now_ns);
   std::int64_t oldest_ns = 0;
   for (Scheduler* scheduler : schedulers_) oldest_ns = std::max(oldest_ns, scheduler->tend(now_ns));
   answered_ns_.store(now_ns - oldest_ns, std::memory_order_relaxed);

@@ -17,7 +17,7 @@ namespace penstock {
 /// sees a completion some 13 µs sooner than a callback does, and sleeps otherwise.
 class Dispatcher {
  public:
-  Dispatcher(Device& device, std::function<void(const std::string&)> on_fault);
+  Dispatcher(Device& device, const RuntimeOptions& options);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher() { stop(); }

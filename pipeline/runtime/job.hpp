@@ -54,7 +54,7 @@ struct Job {
   std::uint64_t serial = 0;
   std::uint32_t lane = 0;
   bool stolen = false;
-  bool is_alone = false;  ///< No other lane had a job when it started.
+  bool is_alone = false;  ///< No other was on the device, and no item left waiting.
   bool times_stages = false;
   std::int64_t ready_ns = 0;
   std::int64_t launched_ns = 0;

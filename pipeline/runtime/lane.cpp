@@ -15,6 +15,10 @@ constexpr std::size_t kMaxGatherBytes = std::size_t{128} << 10;
 /// changes of engine.
 constexpr std::size_t kMaxWideBytes = std::size_t{16} << 20;
 
+bool can_be_gathered(const std::byte* data) {
+  return reinterpret_cast<std::uintptr_t>(data) % kTransferAlign == 0;
+}
+
 /// How many of the first items lie one after another in memory, as they will on the device.
 std::size_t count_adjacent(std::span<const Job::Member> items) {
   const auto last =
@@ -117,8 +121,10 @@ void Lane::start(Job& job, std::span<Lane* const> earlier) {
 /// The copy engine leaves the GPU's cores to other jobs. With none of those, latency is all that
 /// counts.
 bool Lane::goes_wide(const Bucket& bucket) const {
+  const Item& item = job_->items.front().item;
   return job_->is_alone && !bucket.in(Program::Form::wide).steps.empty() &&
-         upload_bytes(job_->items.front().item) > kMaxGatherBytes;
+         upload_bytes(item) > kMaxGatherBytes && item.bytes <= kMaxWideBytes &&
+         can_be_gathered(item.data);
 }
 
 void Lane::place_inputs(std::uint32_t max_items) {
@@ -137,8 +143,7 @@ void Lane::place_inputs(std::uint32_t max_items) {
     const std::byte* from = stretch.front().item.data;
     const Item& last = stretch.back().item;
     const Copy whole{from, to, static_cast<std::size_t>(last.data - from) + last.bytes};
-    const bool is_gathered = whole.bytes <= (is_wide_ ? kMaxWideBytes : kMaxGatherBytes) &&
-                             reinterpret_cast<std::uintptr_t>(from) % kTransferAlign == 0;
+    const bool is_gathered = is_wide_ || (whole.bytes <= kMaxGatherBytes && can_be_gathered(from));
     if (!is_gathered) copies_.push_back(whole);
     core_.uploaded_bytes.add(whole.bytes);
     for (Job::Member& member : stretch) {
@@ -183,6 +188,7 @@ void Lane::run(const Program& program, std::span<Lane* const> earlier) {
 }
 
 void Lane::check() {
+  core_.submitter.wait();
   if (launcher_) launcher_->check();
   stream_->check();
 }

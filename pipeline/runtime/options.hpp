@@ -65,6 +65,8 @@ struct RuntimeOptions {
   std::string state_dir;  ///< For `SinkHost`.
   /// Called once, on a dispatcher's thread, if a device fails. Nothing more is processed on it.
   std::function<void(const std::string& fault)> on_fault;
+  /// For tests: a `Submitter`'s own thread launches at any rate, and on any device.
+  bool always_submits_apart = false;
 };
 
 }  // namespace penstock

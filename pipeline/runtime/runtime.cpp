@@ -80,7 +80,7 @@ class RunningPipeline final : public Pipeline {
 
 struct RunningDevice {
   RunningDevice(DeviceParts own, const RuntimeOptions& options)
-      : parts(std::move(own)), dispatcher(*parts.device, options.on_fault) {}
+      : parts(std::move(own)), dispatcher(*parts.device, options) {}
 
   DeviceParts parts;
   Dispatcher dispatcher;

@@ -15,7 +15,7 @@ namespace {
 /// That spreads the cost of a visit, and lets adjacent slots go up in one copy.
 constexpr std::uint32_t kMinShare = 8;
 constexpr std::size_t kYieldingJobBytes = std::size_t{4} << 20;
-/// Timestamps between stages cost a kernel each, so only this often does a job carry them.
+/// Timestamps between stages cost a kernel each, so only this often is a job asked for them.
 constexpr std::int64_t kTimeStagesEveryNs = 2'000'000;
 /// While there are jobs to start, completions are gathered for this long and taken together.
 constexpr std::int64_t kLookEveryNs = 20'000;
@@ -83,7 +83,7 @@ bool Scheduler::complete(std::int64_t now_ns) {
   return true;
 }
 
-bool Scheduler::dispatch(std::int64_t now_ns, bool yield_link) {
+bool Scheduler::dispatch(std::int64_t now_ns, Traffic traffic) {
   collect();
   if (!can_start()) return false;
   if (!next_job_) next_job_ = take_spare_job();
@@ -93,7 +93,7 @@ bool Scheduler::dispatch(std::int64_t now_ns, bool yield_link) {
   Job& job = *next_job_;
   const std::size_t max_bytes = core_.limits.max_job_bytes;
   fill(job, places_[choice.queue].ready,
-       yield_link ? std::min(max_bytes, kYieldingJobBytes) : max_bytes);
+       traffic.yield_link ? std::min(max_bytes, kYieldingJobBytes) : max_bytes);
   note_front(choice.queue);
   job.ready_ns = *waiting_since_ns_;
   if (ready_sources_ == 0) waiting_since_ns_.reset();
@@ -103,6 +103,7 @@ bool Scheduler::dispatch(std::int64_t now_ns, bool yield_link) {
   job.lane = choice.lane;
   job.launched_ns = now_ns;
   job.stolen = choice.lane != choice.queue;
+  job.is_alone = traffic.is_idle && ready_sources_ == 0;
   look_ahead(job.lane);
   launch(job);
   return true;
@@ -296,7 +297,6 @@ void Scheduler::launch(Job& job) {
   place.last_job = job.serial;
   place.launched_before_ns = std::exchange(place.launched_ns, job.launched_ns);
   if (job.stolen) core_.steals.add();
-  job.is_alone = busy_ == 0;
   busy_ |= bit(job.lane);
   place.lane->start(job, earlier_);
   awaited_[job.lane] = place.lane->awaited();

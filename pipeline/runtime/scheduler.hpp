@@ -24,9 +24,14 @@ class Scheduler {
   /// Moves on the lanes whose segment is done. Returns whether there were any.
   bool complete(std::int64_t now_ns);
 
+  /// What all pipelines together make of the device.
+  struct Traffic {
+    bool yield_link = false;  ///< Keep the job short, since the copy engine knows no priority.
+    bool is_idle = false;     ///< No job is in flight.
+  };
+
   /// Starts one job if a lane is free and an item waits. Returns whether to try again at once.
-  /// With `yield_link`, the job is kept short, since the copy engine knows no priority.
-  bool dispatch(std::int64_t now_ns, bool yield_link);
+  bool dispatch(std::int64_t now_ns, Traffic traffic);
 
   /// Now and then: looks for faults, which never complete, and lets the timeline move on.
   /// Returns the age of the oldest job in flight.

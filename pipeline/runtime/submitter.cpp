@@ -22,10 +22,11 @@ void poll_until(Condition is_met) {
 
 }  // namespace
 
-Submitter::Submitter(Device& device) : device_(device), thread_([this] { run(); }) {}
-
-Submitter::~Submitter() {
-  enter(State::ending);
+Submitter::Submitter(Device& device, Apart apart)
+    : device_(device),
+      apart_(apart),
+      state_(apart == Apart::always ? State::polling : State::asleep) {
+  if (apart != Apart::never) thread_ = std::jthread([this] { run(); });
 }
 
 void Submitter::launch(Stream& stream, Graph& graph) {
@@ -44,8 +45,10 @@ void Submitter::wait() const {
 
 void Submitter::tend(std::int64_t now_ns) {
   const std::int64_t elapsed_ns = now_ns - std::exchange(tended_ns_, now_ns);
-  enter(std::exchange(launches_, 0) * kBusyIntervalNs > elapsed_ns ? State::polling
-                                                                   : State::asleep);
+  const bool is_busy = std::exchange(launches_, 0) * kBusyIntervalNs > elapsed_ns;
+  // A single burst would be over before the thread has woken.
+  const bool stays_busy = std::exchange(was_busy_, is_busy) && is_busy;
+  if (apart_ == Apart::when_busy) enter(stays_busy ? State::polling : State::asleep);
   const std::lock_guard lock(mutex_);
   if (fault_) std::rethrow_exception(std::exchange(fault_, nullptr));
 }
@@ -76,7 +79,7 @@ void Submitter::run() {
       slot.stream->launch(*graph);
     } catch (const std::exception&) {
       const std::lock_guard lock(mutex_);
-      fault_ = std::current_exception();
+      if (!fault_) fault_ = std::current_exception();
     }
     slot.graph.store(nullptr, std::memory_order_release);
   }

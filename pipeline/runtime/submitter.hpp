@@ -14,13 +14,19 @@ namespace penstock {
 
 /// Launches a dispatcher's graphs, in order. It does that on the spot until they come so fast that
 /// launching is most of the dispatcher's work. Then its own thread does, while the dispatcher forms
-/// the next job. Only the dispatcher calls it, and only one of the two is in the driver at a time.
+/// the next job. Only the dispatcher calls it, and the two never enqueue at the same time.
 class Submitter {
  public:
-  explicit Submitter(Device& device);
+  /// When its own thread launches.
+  enum class Apart : std::uint8_t { never, when_busy, always };
+
+  Submitter(Device& device, Apart apart);
   Submitter(const Submitter&) = delete;
   Submitter& operator=(const Submitter&) = delete;
-  ~Submitter();
+  ~Submitter() { stop(); }
+
+  /// For good, once all launches have been made.
+  void stop() { enter(State::ending); }
 
   /// The stream and the graph must last until the launch has been made.
   void launch(Stream& stream, Graph& graph);
@@ -47,11 +53,13 @@ class Submitter {
   void run();
 
   Device& device_;
+  const Apart apart_;
   std::uint64_t queued_ = 0;
   std::int64_t launches_ = 0;
   std::int64_t tended_ns_ = 0;
+  bool was_busy_ = false;
   std::array<Slot, kSlots> slots_;
-  alignas(64) std::atomic<State> state_{State::asleep};
+  alignas(64) std::atomic<State> state_;
   Doorbell bell_;
   std::mutex mutex_;
   std::exception_ptr fault_;

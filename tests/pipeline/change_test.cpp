@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 using Changes = OnDevice;
-PENSTOCK_ON_BOTH_DEVICES(Changes);
+PENSTOCK_ON_BOTH_DEVICES_AND_THREADS(Changes);
 
 SinkOptions reading_toy() {
   return {.name = "tested", .inputs = {{"p", "toy"}}};

@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 using Lifecycle = OnDevice;
-PENSTOCK_ON_BOTH_DEVICES(Lifecycle);
+PENSTOCK_ON_BOTH_DEVICES_AND_THREADS(Lifecycle);
 
 /// A source's records as one line: `up 0 gap@1+2 3 ended`.
 std::string story(const Harness& harness, std::string_view source) {
@@ -295,7 +295,7 @@ TEST_P(Lifecycle, ASourceThatDoesNotFitFailsAlone) {
 }
 
 using FaultDeathTest = OnDevice;
-PENSTOCK_ON_BOTH_DEVICES(FaultDeathTest);
+PENSTOCK_ON_BOTH_DEVICES_AND_THREADS(FaultDeathTest);
 
 TEST_P(FaultDeathTest, AKernelFaultIsNamedAndItsItemsAreCounted) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");

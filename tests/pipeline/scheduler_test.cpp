@@ -12,7 +12,7 @@ namespace penstock::test {
 namespace {
 
 using Scheduling = OnDevice;
-PENSTOCK_ON_BOTH_DEVICES(Scheduling);
+PENSTOCK_ON_BOTH_DEVICES_AND_THREADS(Scheduling);
 
 struct Sweep {
   std::uint32_t lanes;
@@ -183,8 +183,8 @@ TEST_P(Scheduling, MovesALoneItemOfEverySizeWhole) {
   for (std::size_t k = 0; k < sizes.size(); ++k) EXPECT_EQ(value_of(records[k]), sizes[k] * 7 + 1);
 }
 
-/// On a GPU this is fast enough to put the submitter's thread to work. Most jobs are one launch.
-/// The longer sources' last ones are split, and wait on jobs that the submitter may still hold.
+/// On a GPU this is fast enough to wake the submitter's thread. The longer sources' last jobs are
+/// split, which puts it to sleep again.
 TEST_P(Scheduling, KeepsStateUnderAFloodOfTinyJobs) {
   constexpr std::uint32_t kSources = 64;
   constexpr std::uint32_t kEach = 200;

@@ -47,13 +47,13 @@ class Submitting : public testing::Test {
   std::vector<Graph> graphs{1001};
   NotingStream stream;
   std::shared_ptr<Device> device = open_cpu_device();
-  Submitter submitter{*device};
+  Submitter submitter{*device, Submitter::Apart::when_busy};
   std::int64_t now_ns = 0;
 };
 
 TEST_F(Submitting, KeepsOrderAndChangesThreadWithTheRate) {
-  bool was_fast = false;
-  for (const bool is_fast : {false, true, true, false, false, true, false, true}) {
+  int fast_in_a_row = 0;
+  for (const bool is_fast : {true, false, true, true, true, false, false, true, true, false}) {
     launch_all();
     // Going back to the caller's thread must itself wait for what is queued.
     if (is_fast) submitter.wait();
@@ -61,20 +61,22 @@ TEST_F(Submitting, KeepsOrderAndChangesThreadWithTheRate) {
     ASSERT_EQ(stream.graphs.size(), graphs.size());
     for (std::size_t k = 0; k < graphs.size(); ++k) ASSERT_EQ(stream.graphs[k], &graphs[k]);
     ASSERT_EQ(stream.threads.size(), 1);
-    EXPECT_EQ(stream.threads.contains(std::this_thread::get_id()), !was_fast);
+    EXPECT_EQ(stream.threads.contains(std::this_thread::get_id()), fast_in_a_row < 2);
     stream.graphs.clear();
     stream.threads.clear();
-    was_fast = is_fast;
+    fast_in_a_row = is_fast ? fast_in_a_row + 1 : 0;
   }
 }
 
 TEST_F(Submitting, HandsAFaultBackOnceAndGoesOn) {
-  launch_all();
-  tend_after(0.005);
+  for (int period = 0; period < 2; ++period) {
+    launch_all();
+    tend_after(0.005);
+  }
   stream.failing = &graphs[500];
   launch_all();
   submitter.wait();
-  EXPECT_EQ(stream.graphs.size(), 2 * graphs.size() - 1);
+  EXPECT_EQ(stream.graphs.size(), 3 * graphs.size() - 1);
   EXPECT_THROW(tend_after(0.005), DeviceError);
   EXPECT_NO_THROW(tend_after(0.005));
 }

@@ -92,16 +92,14 @@ TEST_P(Gaps, StagesOfKnownLengthAreBusyTimeAndAQuietSourceIsNoOverhead) {
 }
 
 TEST_P(Gaps, ADispatcherDelayBeforeAJobIsAGapBetweenJobs) {
-  // On a GPU, these go up by a wide gather and by the copy engine.
-  for (const std::uint32_t words : {33'000, 4'200'000}) {
-    const PipelineStats stats = measure(device, {{"toy", {{"stall_us", 50'000}}}}, words).stats;
-    for (const TimeSplit& split : {stats.time, stats.lanes[0]}) {
-      EXPECT_GE(split.inter_job_gap_s, 0.499);
-      EXPECT_EQ(split.intra_job_gap_s, 0);
-      EXPECT_GT(split.overhead(), 0.5);
-    }
-    RecordProperty("inter_job_gap_s", std::to_string(stats.time.inter_job_gap_s));
+  // On a GPU, items of this size go through the copy engine.
+  const PipelineStats stats = measure(device, {{"toy", {{"stall_us", 20'000}}}}, 33'000).stats;
+  for (const TimeSplit& split : {stats.time, stats.lanes[0]}) {
+    EXPECT_GE(split.inter_job_gap_s, 0.199);
+    EXPECT_EQ(split.intra_job_gap_s, 0);
+    EXPECT_GT(split.overhead(), 0.5);
   }
+  RecordProperty("inter_job_gap_s", std::to_string(stats.time.inter_job_gap_s));
 }
 
 TEST_P(Gaps, ADispatcherDelayAtAGateIsAGapWithinTheJob) {
@@ -140,8 +138,7 @@ TEST_P(Gaps, WaitingForTheDeliveryThreadIsAGapBetweenJobs) {
   EXPECT_TRUE(eventually([&] { return pipeline.stats().time.inter_job_gap_s > 0.25; }));
 }
 
-/// On a GPU these are its own timestamps, and an upload that overlaps is a megabyte through the
-/// copy engine.
+/// On a GPU these are its own timestamps, and the upload is a megabyte through the copy engine.
 TEST_P(Gaps, OneJobsUploadOverlapsAnothersKernelsAndStateWaitsItsTurn) {
   std::vector<std::vector<Span>> jobs(4);
   const auto keep = [&](const JobTrace& trace) {

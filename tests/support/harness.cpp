@@ -8,8 +8,24 @@ namespace penstock::test {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+bool submits_apart = false;
+
+RuntimeOptions for_this_test(RuntimeOptions options) {
+  options.always_submits_apart = submits_apart;
+  return options;
+}
+
+}  // namespace
+
+void OnDevice::TearDown() {
+  submits_apart = false;
+}
+
 void OnDevice::SetUp() {
-  if (GetParam() == "Cpu") {
+  submits_apart = GetParam().ends_with("Apart");
+  if (GetParam().starts_with("Cpu")) {
     device = open_cpu_device();
     return;
   }
@@ -28,7 +44,7 @@ std::size_t LambdaSink::write(std::span<const Record> records) {
 }
 
 Harness::Harness(std::shared_ptr<Device> device, RuntimeOptions options)
-    : device_(std::move(device)), runtime_(std::move(options)) {}
+    : device_(std::move(device)), runtime_(for_this_test(std::move(options))) {}
 
 Pipeline& Harness::add_pipeline(const Registry& registry, const Shape& source,
                                 const std::vector<StageEntry>& stages, PipelineOptions options) {

@@ -19,12 +19,18 @@ namespace penstock::test {
 class OnDevice : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
+  void TearDown() override;
 
   std::shared_ptr<Device> device;
 };
 
 #define PENSTOCK_ON_BOTH_DEVICES(suite)                               \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("Cpu", "Cuda"), \
+                           [](const auto& test) { return test.param; })
+
+/// The same twice: as usual, and with every `Harness` launching from the submitter's thread.
+#define PENSTOCK_ON_BOTH_DEVICES_AND_THREADS(suite)                                            \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("Cpu", "Cuda", "CpuApart", "CudaApart"), \
                            [](const auto& test) { return test.param; })
 
 /// A record that outlives its sink.
