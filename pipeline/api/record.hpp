@@ -26,7 +26,9 @@ struct StageInfo {
   Setting params;  ///< With the source's overrides in it.
   /// The stages that it reads. The source itself is not listed.
   std::vector<std::string> inputs;
-  bool has_lines_and_zones = false;  ///< As its type declares.
+  // As its type declares.
+  bool has_lines_and_zones = false;
+  bool is_tracker = false;
 };
 
 /// Fixed from attach to detach.

@@ -48,6 +48,9 @@ struct StageType {
   std::string data;
   /// Whether it has the parameters `lines` and `zones` of `count`, to be drawn and edited.
   bool has_lines_and_zones = false;
+  /// It repeats its inputs' objects with their tracks, so pictures draw only its own. `count` keeps
+  /// a lost track for as long as its `max_age_s`, if it has that parameter.
+  bool is_tracker = false;
   std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
 };

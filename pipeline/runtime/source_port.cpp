@@ -77,6 +77,7 @@ SourcePort::SourcePort(Core& core, SourceOptions options)
     StageInfo& stage =
         info_.stages.emplace_back(StageInfo{node.name, node.type->name, node.params});
     stage.has_lines_and_zones = node.type->has_lines_and_zones;
+    stage.is_tracker = node.type->is_tracker;
     for (const int input : node.inputs) {
       if (input != StageGraph::kSource) stage.inputs.push_back(core.graph.node(input).name);
     }

@@ -129,7 +129,7 @@ class Pen {
 bool is_repeated(const SourceInfo& source, std::span<const StageResult> results,
                  std::string_view stage) {
   return std::ranges::any_of(source.stages, [&](const StageInfo& reader) {
-    return reader.type == "track" && std::ranges::count(reader.inputs, stage) > 0 &&
+    return reader.is_tracker && std::ranges::count(reader.inputs, stage) > 0 &&
            std::ranges::count(results, reader.name, &StageResult::stage) > 0;
   });
 }

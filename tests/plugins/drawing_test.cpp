@@ -136,14 +136,14 @@ SourceInfo counting_source() {
   const Table line{{"name", "entry"}, {"from", List{0.0, 0.9}}, {"to", List{1.0, 0.9}}};
   const Table zone{{"name", "yard"},
                    {"polygon", List{List{0.7, 0.1}, List{0.9, 0.1}, List{0.9, 0.6}}}};
-  return {
-      .stages = {{"motion", "motion"},
-                 {"detect", "detect"},
-                 {.name = "follow", .type = "track", .inputs = {"detect"}},
-                 {.name = "count",
-                  .type = "count",
-                  .params = Table{{"lines", List{Setting(line)}}, {"zones", List{Setting(zone)}}},
-                  .has_lines_and_zones = true}}};
+  return {.stages = {
+              {"motion", "motion"},
+              {"detect", "detect"},
+              {.name = "follow", .type = "own_tracker", .inputs = {"detect"}, .is_tracker = true},
+              {.name = "count",
+               .type = "count",
+               .params = Table{{"lines", List{Setting(line)}}, {"zones", List{Setting(zone)}}},
+               .has_lines_and_zones = true}}};
 }
 
 cv::Mat annotated(const DataWriter& records) {

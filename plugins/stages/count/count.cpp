@@ -9,12 +9,12 @@
 namespace penstock {
 namespace {
 
-/// A track must not be given up here while `track` may still find it again.
+/// A track must not be given up here while a tracker may still find it again.
 double max_age_s(const Setting& params, const SourceInfo& source) {
   if (params["max_age_s"].is_set()) return params["max_age_s"].real();
   std::optional<double> longest;
   for (const StageInfo& stage : source.stages) {
-    if (stage.type != "track") continue;
+    if (!stage.is_tracker || !stage.params["max_age_s"].is_set()) continue;
     longest = std::max(longest.value_or(0), stage.params["max_age_s"].real());
   }
   return longest.value_or(kDefaultMaxAgeS);

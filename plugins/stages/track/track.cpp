@@ -165,6 +165,7 @@ void add_track(Registry& registry) {
       .takes = {Kind::objects},
       .gives = Kind::objects,
       .data = "as its input, each object with `track`; with more than 1,000 objects, `omitted`",
+      .is_tracker = true,
       .make = [](const Setting& /*params*/, std::span<const Shape> /*inputs*/) {
         return std::make_unique<Track>();
       }});
