@@ -8,6 +8,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/bus_errors.hpp"
 #include "plugins/sources/gstreamer/credentials.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
@@ -18,21 +19,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kSourceName = "penstock_input";
-
-[[noreturn]] void throw_error(GstMessage* message, const Secrets& secrets) {
-  GError* raw_error = nullptr;
-  gchar* raw_debug = nullptr;
-  gst_message_parse_error(message, &raw_error, &raw_debug);
-  const Handle<GError> error(raw_error);
-  const Handle<gchar> debug(raw_debug);
-  // The system's own words, such as "Connection refused", follow a line that names the source file.
-  const std::string_view detail = debug ? debug.get() : "";
-  const std::size_t line_break = detail.find('\n');
-  std::string text = error->message;
-  if (line_break != std::string_view::npos)
-    text += concat(" (", detail.substr(line_break + 1), ')');
-  throw std::runtime_error(secrets.hidden_in(text));
-}
 
 /// With no display, `autovideosink` only warns, and then throws the pictures away.
 bool says_no_display(GstMessage* message) {
@@ -140,7 +126,8 @@ bool Output::read_bus(std::chrono::milliseconds limit) {
   while (const Handle<GstMessage> message{gst_bus_timed_pop_filtered(
       bus_.get(), std::max<std::int64_t>(0, deadline_ns - steady_ns()), kWanted)}) {
     if (GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_EOS) return true;
-    if (GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_ERROR) throw_error(message.get(), *secrets_);
+    if (GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_ERROR)
+      throw std::runtime_error(parse_error(message.get(), *secrets_).text);
     if (says_no_display(message.get())) throw std::runtime_error("autovideosink finds no display");
   }
   return false;

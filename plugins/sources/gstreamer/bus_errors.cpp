@@ -101,13 +101,18 @@ void BusErrors::note_missing_plugin(const GstStructure* report) {
   }
 }
 
-SourceError BusErrors::explain(GstMessage* message) const {
+BusError parse_error(GstMessage* message, const Secrets& secrets) {
   GError* raw_error = nullptr;
   gchar* raw_debug = nullptr;
   gst_message_parse_error(message, &raw_error, &raw_debug);
-  const Handle<GError> error(raw_error);
+  Handle<GError> error(raw_error);
   const Handle<gchar> debug(raw_debug);
-  const std::string text = secrets_.hidden_in(with_cause(error->message, debug.get()));
+  std::string text = secrets.hidden_in(with_cause(error->message, debug.get()));
+  return {std::move(error), std::move(text)};
+}
+
+SourceError BusErrors::explain(GstMessage* message) const {
+  const auto [error, text] = parse_error(message, secrets_);
   const auto is = [&](GQuark domain, int code) {
     return g_error_matches(error.get(), domain, code) != 0;
   };

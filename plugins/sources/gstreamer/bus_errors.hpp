@@ -18,6 +18,13 @@ void send_errors_to(GstElement* pipeline, GstElement* element);
 /// Most decoders only stop the flow when they fail, and the error is then posted further up.
 bool may_come_from_decoder(GstMessage* error);
 
+struct BusError {
+  Handle<GError> error;
+  std::string text;  ///< On one line, with its cause and without secrets.
+};
+
+BusError parse_error(GstMessage* message, const Secrets& secrets);
+
 /// Reads the messages of one pipeline, and says in the user's terms why it failed.
 class BusErrors {
  public:
