@@ -3,24 +3,13 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <random>
 
 #include "pipeline/api/clock.hpp"
+#include "service/run/back_off.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr std::chrono::milliseconds kFirstBackOff = 250ms;
-constexpr std::chrono::milliseconds kLongestBackOff = 5s;
-
-/// From half of `time` to all of it, so that cameras that fell together do not return together.
-std::chrono::milliseconds jittered(std::chrono::milliseconds time) {
-  std::random_device random;
-  return time / 2 + time * (random() % 1024) / 2048;
-}
 
 /// Each connection has new threads, and so in time leaves free memory in every malloc arena.
 /// `malloc_trim` misses the end of an arena, which only a fixed threshold keeps short. Fixing that
@@ -97,7 +86,7 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
   if (source) report_connecting(assignment, attachment);
 
   Outcome logged;
-  for (auto back_off = kFirstBackOff; source; back_off = std::min(back_off * 2, kLongestBackOff)) {
+  for (BackOff back_off; source;) {
     const std::uint64_t received_before = attachment.stats().received;
     outcome = outcome_of([&] { source->run(attachment, stop); });
     const SourceStats stats = attachment.stats();
@@ -108,7 +97,7 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
       outcome = {SourceState::unreachable, "the stream ended"};
     }
     if (stats.received > received_before) {
-      back_off = kFirstBackOff;
+      back_off.reset();
       return_free_memory();
     }
     // A camera that stays down is one failure, however often it is tried.
@@ -117,7 +106,7 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
     log_failure(is_news ? LogLevel::warn : LogLevel::debug, name, outcome, "; trying again");
     attachment.report(outcome.state, outcome.cause);
     logged = std::exchange(outcome, {});
-    if (!sleep_unless(stop, jittered(back_off))) break;
+    if (!sleep_unless(stop, back_off.next())) break;
     ++reconnects;
   }
   const bool was_stopped = stop.stop_requested();
