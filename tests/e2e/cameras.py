@@ -92,6 +92,18 @@ def reaches(service, state, name="cam"):
     return wait_for(last).get("detail", "")
 
 
+def shows(service, state, name="cam"):
+    """Like `reaches`, and the metric and a line of the log say the same."""
+    detail = reaches(service, state, name)
+
+    def agrees(metrics):
+        return (name, state) in [(e["source"], e["state"]) for e in metrics.labels("source_state")]
+
+    service.metrics(until=agrees)
+    service.wait_for_log(re.escape(f'source "{name}": {state}: {detail}'))
+    return detail
+
+
 class Port:
     """A TCP port that stays ours while no server is on it. Until then it refuses connections."""
 

@@ -98,6 +98,14 @@ def states(records, name):
     return [r["data"].get("state") for r in select(records, stage="health", source=name)]
 
 
+def iou(a, b):
+    def area(x1, y1, x2, y2):
+        return max(x2 - x1, 0) * max(y2 - y1, 0)
+
+    shared = area(*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:]))
+    return shared / (area(*a) + area(*b) - shared)
+
+
 def wait_for(condition):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE_S

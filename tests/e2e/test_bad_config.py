@@ -248,6 +248,35 @@ WHOLE_FILE = {
         "".join(f"[sources.s{i}]\n" for i in range(4097)),
         "1: sources: must have at most 4096 keys, not 4097",
     ),
+    "too many pipelines": (
+        BASE + "".join(f"[pipelines.p{i}]\n" for i in range(64)),
+        "1: pipelines: must have at most 64 keys, not 65",
+    ),
+    "too many sinks": (
+        BASE + "".join(f"[sinks.s{i}]\n" for i in range(65)),
+        "6: sinks: must have at most 64 keys, not 65",
+    ),
+    "too many stages": (
+        BASE.replace('{ type = "motion" }', '{ type = "motion" }, ' * 64),
+        "2: pipelines.yard.stages: must have from 0 to 64 elements, not 65",
+    ),
+    "too many shards": (
+        BASE + "[service]\nshards = 1025",
+        "7: service.shards: must be from 1 to 1024, not 1025",
+    ),
+    "too many labels": (
+        BASE + "".join(f'labels.l{i} = ""\n' for i in range(33)),
+        "6: sources.gate.labels: must have at most 32 keys",
+    ),
+    "too long a block": (
+        '[pipelines.p]\nblock = 1048577\n[sources.s]\ntype = "audio"\nuri = "a.wav"',
+        "2: pipelines.p.block: must be from 1 to 1048576, not 1048577",
+    ),
+    "too many channels": (
+        '[pipelines.p]\n[sources.s]\ntype = "samples"\nuri = "-"\nformat = "u8"\nrate_hz = 1\n'
+        "channels = 257",
+        "7: sources.s.channels: must be from 1 to 256, not 257",
+    ),
     "an endless key": (
         f"# {'.' * 300}\na = '{'.' * 300}'\nb = [{'0.5, ' * 300}]\n[a" + '."=#".a' * 50_000 + "]",
         "4: a key may have at most 256 parts",

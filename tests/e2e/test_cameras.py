@@ -15,6 +15,7 @@ from cameras import (
     h264,
     picture,
     reaches,
+    shows,
     sources,
     stream,
 )
@@ -71,8 +72,9 @@ def test_a_password_works_however_it_is_given(penstock, own, method):
     service = penstock.start(sources(**good, **bad))
     all_flow(service, good)
     for name in bad:
-        assert "check username and password" in reaches(service, "unauthorized", name)
-    service.metrics(until=lambda metrics: metrics("source_reconnects_total", source="wrong") > 0)
+        assert "check username and password" in shows(service, "unauthorized", name)
+    service.metrics(until=lambda metrics: metrics("source_reconnects_total", source="wrong") > 1)
+    assert service.log.count('source "wrong": unauthorized') == 1
 
 
 @pytest.mark.parametrize("kind", [RtspCamera, MjpegCamera, SrtCamera])
@@ -136,7 +138,7 @@ def test_other_tracks_do_not_matter(penstock, own):
     service = penstock.start(microphone + sources(**tables))
     all_flow(service, streams)
     service.metrics(until=lambda metrics: metrics("items_processed_total", source="ear") > 0)
-    assert reaches(service, "unsupported", "blind") == "the input has no video"
+    assert shows(service, "unsupported", "blind") == "the input has no video"
     assert "X-NOSUCH" in reaches(service, "unsupported", "codec")
 
 

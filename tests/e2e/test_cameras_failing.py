@@ -19,6 +19,7 @@ from cameras import (
     health,
     picture,
     reaches,
+    shows,
     sources,
     stream,
 )
@@ -68,21 +69,15 @@ def test_each_state_is_a_record_a_metric_and_one_line(penstock, own):
     camera = own(RtspCamera())
     service = penstock.start(sources(cam={"uri": camera.uri(), "stall_timeout_s": 2}))
 
-    def shows(state):
-        detail = reaches(service, state)
-        service.metrics(until=lambda now: now.labels("source_state")[0]["state"] == state)
-        service.wait_for_log(re.escape(f'source "cam": {state}: {detail}'))
-        return detail
-
-    assert shows("unreachable") == "cannot connect: Connection refused"
+    assert shows(service, "unreachable") == "cannot connect: Connection refused"
     service.metrics(until=lambda metrics: metrics("source_reconnects_total") >= 2)
     assert service.log.count("Connection refused") == 1
     camera.start()
-    shows("up")
+    shows(service, "up")
     camera.freeze()
-    assert shows("stalled") == "no data for 2 s"
+    assert shows(service, "stalled") == "no data for 2 s"
     camera.thaw()
-    shows("up")
+    shows(service, "up")
     log = service.stop().ok().log
     reports = [data for data in health(service) if "state" in data]
     assert (reports[0]["state"], reports[-1]["state"]) == ("connecting", "ended")
@@ -289,6 +284,9 @@ def test_under_overload_pictures_stay_whole_and_recent(penstock, reason):
     metrics = service.metrics(until=lambda metrics: passed(metrics) > count)
     assert metrics("items_dropped_total", reason=reason) > count / 4
     assert metrics("source_missing_total") == 0
+    if reason == "overflow":
+        # A frame waits behind no more than its ring and the jobs of the one lane.
+        assert metrics("items_in_flight") <= 4 + 7
     service.stop().ok()
     records = [each for each in frames(service) if each["seq"] < count]
     assert records[-1]["seq"] >= len(records)

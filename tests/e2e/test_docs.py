@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its examples are TOML."""
+"""The manual's links lead somewhere, and its examples use keys and types that exist."""
 
 import re
 import tomllib
@@ -21,7 +21,7 @@ def anchors(page):
 
 @pytest.mark.skipif(not (ROOT / "pipeline").exists(), reason="no source tree")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_examples(page):
+def test_links_and_examples(penstock, page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists()
@@ -29,4 +29,8 @@ def test_links_and_examples(page):
     for language, code in CODE.findall(page.read_text(encoding="utf-8")):
         if language == "toml":
             assert tomllib.loads(code)
+            result = penstock.call("validate", penstock.write(code))
+            # Most are fragments, which lack a source or a pipeline.
+            assert not re.search("unknown (key|[a-z]+ type)", result.log)
+            assert page.name != "README.md" or result.ok()
     assert page.parent == ROOT or f"(docs/{page.name})" in prose(ROOT / "README.md")

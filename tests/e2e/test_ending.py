@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import BINARY, Service, ball, motion, parse_records, seqs, source, states
+from harness import BINARY, Service, ball, motion, parse_records, seqs, source, states, wait_for
 
 # The promise is 5 s. What is stuck in these tests would stay so for ten minutes.
 STUCK_LIMIT_S = 15
@@ -16,6 +16,22 @@ BULKY = f'labels.padding = "{"x" * 8000}"'
 
 def has_processed(count):
     return lambda metrics: metrics("items_processed_total") >= count
+
+
+def test_a_file_of_records_reopens_whole_after_each_kill(penstock):
+    path = penstock.folder / "out.jsonl"
+    path.touch()
+    sink = '[sinks.out]\ntype = "jsonl"\npath = "out.jsonl"\n'
+    whole = b""
+    for _ in range(3):
+        service = penstock.start(source("cam", launch=ball()) + BULKY + motion() + sink)
+        wait_for(lambda known=whole: path.stat().st_size > len(known) + 100_000)
+        service.stop(signal.SIGKILL)
+        assert path.read_bytes().startswith(whole)
+        whole = path.read_bytes().rpartition(b"\n")[0]
+    penstock.run(source("last", launch=ball(3)) + motion() + sink).ok()
+    assert path.read_bytes().startswith(whole)
+    assert seqs(parse_records(path.read_text()), source="last") == [0, 1, 2]
 
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "SIGINT"])

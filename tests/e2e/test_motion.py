@@ -3,7 +3,7 @@
 import functools
 
 import pytest
-from harness import Penstock, ball, motion, select, source, write_clip
+from harness import Penstock, ball, iou, motion, select, source, write_clip
 
 CAR_FRAMES = 377
 # Model-labelled, in seconds.
@@ -52,14 +52,6 @@ def squares(tmp_path_factory):
 
 def boxes(record):
     return [each["box"] for each in record["data"].get("objects", [])]
-
-
-def iou(a, b):
-    def area(x1, y1, x2, y2):
-        return max(x2 - x1, 0) * max(y2 - y1, 0)
-
-    shared = area(*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:]))
-    return shared / (area(*a) + area(*b) - shared)
 
 
 def test_boxes_on_cars_and_none_on_the_empty_road(cars, device):

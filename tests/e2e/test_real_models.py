@@ -1,7 +1,7 @@
 """Published detectors give their known answers."""
 
 import pytest
-from harness import select, wait_for
+from harness import iou, select, wait_for
 from model_runs import (
     TO_FILE,
     config,
@@ -11,15 +11,6 @@ from model_runs import (
     preprocess,
     written,
 )
-
-
-def iou(a, b):
-    def area(x1, y1, x2, y2):
-        return max(x2 - x1, 0) * max(y2 - y1, 0)
-
-    shared = area(*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:]))
-    return shared / (area(*a) + area(*b) - shared)
-
 
 # What ONNX Runtime gives after OpenCV's resize: by file and `seq`, label, score and box.
 KNOWN = {

@@ -203,6 +203,18 @@ def test_a_nan_does_not_end_an_alarm(penstock, device, field):
     assert [each["data"]["reason"] for each in events] == ["above", "ended"]
 
 
+def test_a_long_block_leaves_room_for_fewer_channels(penstock):
+    config = 'pipelines.main = {block = 1048576, stages = [{type = "signal_stats"}]}\n'
+    for channels in (4, 5):
+        (penstock.folder / f"{channels}.raw").write_bytes(bytes(100 * channels))
+        keys = f'uri = "{channels}.raw", format = "u8", rate_hz = 1, channels = {channels}'
+        config += f'sources.of{channels} = {{type = "samples", {keys}}}\n'
+    result = penstock.run(config)
+    assert result.status == 1
+    assert "unsupported: it has 5 channels, and the limit at this block size is 4" in result.log
+    assert [each["source"] for each in result.records if each["stage"] != "health"] == ["of4"]
+
+
 def test_a_mistyped_field_or_channel_is_logged(penstock):
     mistyped = ["channels.*.bin_hz", "channels.1.non_finite", "channels.fan.non_finite"]
     fields = [*mistyped, "channels.0.peaks.9.hz"]
