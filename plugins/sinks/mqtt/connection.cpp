@@ -33,6 +33,11 @@ bool is_final(int reason) {
          reason == MQTT_RC_PACKET_TOO_LARGE || reason == MQTT_RC_PAYLOAD_FORMAT_INVALID;
 }
 
+/// Brokers give these for a message that they will never take, and for passing trouble too.
+bool is_vague(int reason) {
+  return reason == MQTT_RC_UNSPECIFIED || reason == MQTT_RC_IMPLEMENTATION_SPECIFIC;
+}
+
 }  // namespace
 
 void Connection::Destroy::operator()(mosquitto* client) const {
@@ -162,10 +167,12 @@ void Connection::on_answer(int packet_id, int reason) {
     return !each.is_answered && each.packet_id == packet_id;
   });
   if (flight == flights_.end()) return;
-  if (is_final(reason)) {
+  const bool is_status = flight->answer.number == 0;
+  if (is_final(reason) || (is_status && is_vague(reason))) {
     flight->answer.refusal = concat("the broker says: ", mosquitto_reason_string(reason));
   } else if (reason >= MQTT_RC_UNSPECIFIED) {
     failure_ = concat("it takes no record for now: ", mosquitto_reason_string(reason));
+    blames_message_ = is_vague(reason);
     return;
   }
   flight->is_answered = true;

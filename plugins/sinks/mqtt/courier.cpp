@@ -151,7 +151,7 @@ void Courier::note_hang_up(const Connection& connection, const HungUp& end) {
   singly_until_ = std::max(singly_until_, number);
   hang_ups_ = connection.unanswered() == 1 ? hang_ups_ + 1 : 0;
   if (hang_ups_ < kMostHangUps) return;
-  refused_.add(host_, 1, concat("one ends the connection each time it is sent: ", end.what()));
+  refused_.add(host_, 1, concat("one fails each time it is sent: ", end.what()));
   spool_.settle(answered_ = number);
   hang_ups_ = 0;
   pause_ = 0ms;
