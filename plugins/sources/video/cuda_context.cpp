@@ -36,9 +36,9 @@ Function* need(const char* library, const char* name) {
 
 void check(int status, const char* action) {
   if (status == 0) return;
-  const char* text = "unknown error";
+  const char* text = nullptr;
   need<int(int, const char**)>(kDriver, "cuGetErrorString")(status, &text);
-  throw SourceError(SourceState::failed, concat(action, ": ", text));
+  throw SourceError(SourceState::failed, concat(action, ": ", text ? text : "unknown error"));
 }
 
 /// Once a decoder has stopped, each frame that comes back is freed, which waits for the whole

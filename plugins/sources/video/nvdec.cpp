@@ -129,6 +129,16 @@ void add_cuda_caps(GstQuery* query) {
   gst_query_set_caps_result(query, caps.get());
 }
 
+/// After 1.22, a decoder that the driver refuses counts as a damaged packet, of which any number is
+/// forgiven. So from a camera's first keyframe to its first picture, none must be.
+void forgive_errors(GstElement* decoder, bool forgives) {
+  guint major = 0;
+  guint minor = 0;
+  guint unused = 0;
+  gst_version(&major, &minor, &unused, &unused);
+  if (minor > 22) g_object_set(decoder, "max-errors", forgives ? -1 : 0, nullptr);
+}
+
 }  // namespace
 
 bool has_nvdec() {
@@ -158,15 +168,17 @@ void set_up_nvdec(Playback& playback, GstElement* decoder) {
   // the same, since the parameter sets may come only there.
   const auto key_pts =
       std::make_shared<std::optional<GstClockTime>>();  // One thread feeds and decodes.
-  playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, [key_pts](GstPadProbeInfo* info) {
+  playback.probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, [=](GstPadProbeInfo* info) {
     const GstBuffer* packet = gst_pad_probe_info_get_buffer(info);
     if (!is_keyframe(packet)) return GST_PAD_PROBE_OK;
     *key_pts = GST_BUFFER_PTS_IS_VALID(packet) ? packet->pts : 0;
+    forgive_errors(decoder, false);
     return GST_PAD_PROBE_REMOVE;
   });
   playback.probe(
-      pad_of(decoder, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [key_pts](GstPadProbeInfo* info) {
+      pad_of(decoder, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [=](GstPadProbeInfo* info) {
         const bool has_begun = *key_pts && gst_pad_probe_info_get_buffer(info)->pts >= **key_pts;
+        if (has_begun) forgive_errors(decoder, true);
         return has_begun ? GST_PAD_PROBE_REMOVE : GST_PAD_PROBE_DROP;
       });
 }
