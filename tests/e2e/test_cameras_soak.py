@@ -157,7 +157,14 @@ def test_connecting_again_and_again_leaks_nothing_and_costs_the_others_no_frame(
     cycle(cycles // 5)
     warm, first = holdings(), service.metrics()
     busy = cycle(cycles // 5 + cycles)
+    # GLib keeps a few idle threads for a while. A short run ends before the allocator is warm.
+    slack = {"descriptors": 0, "threads": 4, "resident_mb": 48 if on_gpu else 4 if LONG else 12}
+    # The steady decoders' pools may grow to fill their rings. A picture lost each cycle is more.
+    slack |= dict.fromkeys(warm.keys() & {"gpu_mb", "whole_gpu_mb"}, 256)
     last = holdings()
+    # An attempt that the camera's end has caught may last as long as a reading. A leak stays.
+    if not has_not_grown(warm, last, slack):
+        last = holdings()
     quiet_s = 6 if on_gpu or LONG else 0
     time.sleep(quiet_s)
     quiet = (busy[1] + 1, time.monotonic())
@@ -175,8 +182,4 @@ def test_connecting_again_and_again_leaks_nothing_and_costs_the_others_no_frame(
     if on_gpu:
         assert all(name.startswith("nv") for name in re.findall(r"decoded by (\w+)", log))
         assert decoders["steady0"].startswith("nv")
-    # GLib keeps a few idle threads for a while. A short run ends before the allocator is warm.
-    slack = {"descriptors": 0, "threads": 4, "resident_mb": 48 if on_gpu else 4 if LONG else 12}
-    # The steady decoders' pools may grow to fill their rings. A picture lost each cycle is more.
-    slack |= dict.fromkeys(warm.keys() & {"gpu_mb", "whole_gpu_mb"}, 256)
     assert has_not_grown(warm, last, slack)
