@@ -301,6 +301,10 @@ TEST_P(Scheduling, BatchesWhatIsReadyInTurnAcrossSources) {
   const auto quiet = harness.attach("quiet");
   for (int k = 0; k < 630; ++k) feed_sum(*flood, 0);
   for (int k = 0; k < 10; ++k) feed_sum(*quiet, 0);
+  // A round that began before `quiet` was ready could otherwise be the one to see the pause end.
+  // Removing a pipeline waits for the dispatcher's next round.
+  harness.runtime().remove_pipeline(
+      harness.add_pipeline(toys(), kToySamples, {{"toy"}}, {.name = "passing"}));
   harness.drain();
   const auto records = harness.records("toy");
   ASSERT_EQ(records.size(), 640);
