@@ -301,10 +301,13 @@ TEST_P(Scheduling, BatchesWhatIsReadyInTurnAcrossSources) {
   const auto quiet = harness.attach("quiet");
   for (int k = 0; k < 630; ++k) feed_sum(*flood, 0);
   for (int k = 0; k < 10; ++k) feed_sum(*quiet, 0);
-  // A round that began before `quiet` was ready could otherwise be the one to see the pause end.
-  // Removing a pipeline waits for the dispatcher's next round.
+  // A job passes over a ring that is locked, as it is to report on its source or to detach it...
+  ASSERT_TRUE(eventually([&] { return harness.records("health").size() == 2; }));
+  // ...and over one that became ready during that round. This waits for the dispatcher's next.
   harness.runtime().remove_pipeline(
       harness.add_pipeline(toys(), kToySamples, {{"toy"}}, {.name = "passing"}));
+  pipeline.set_paused(false);
+  EXPECT_TRUE(eventually([&] { return harness.records("toy").size() == 640; }));
   harness.drain();
   const auto records = harness.records("toy");
   ASSERT_EQ(records.size(), 640);
