@@ -7,8 +7,9 @@
 namespace penstock {
 namespace {
 
-std::string_view stage_name(const StageGraph& graph, int stage) {
-  return stage == Router::kHealth ? kHealthStage : std::string_view(graph.node(stage).name);
+template <class Stages>
+std::string_view stage_name(const Stages& stages, int stage) {
+  return stage == Router::kHealth ? kHealthStage : std::string_view(stages[stage].name);
 }
 
 /// Fetches the `bytes` that will be appended a few records from now.
@@ -30,16 +31,20 @@ bool ends_with_frame_of(const RecordBatch& batch, const Record& record) {
 
 bool Router::refresh() {
   if (!core_.feeds.is_newer_than(feeds_)) return false;
+  Feeds::Taken next = core_.feeds.subscribe();
+  for (Route& route : routes_) {
+    if (std::ranges::count(*next.list, route.feed->sink, &Feed::sink) == 0) part_with(route);
+  }
   routes_.clear();
   for (auto& readers : readers_) readers.clear();
   wants_frames_ = false;
-  Feeds::unsubscribe(std::exchange(feeds_, core_.feeds.subscribe()));
+  Feeds::unsubscribe(std::exchange(feeds_, std::move(next)));
   routes_.reserve(feeds_.list->size());
   for (const Feed& feed : *feeds_.list) {
     const SinkOptions& options = feed.sink->options();
     routes_.push_back({&feed, RecordBatch(options.queue_bytes)});
     for (int stage = kHealth; stage < std::ssize(core_.graph.nodes); ++stage) {
-      const std::string name(stage_name(core_.graph, stage));
+      const std::string name(stage_name(core_.graph.nodes, stage));
       if (!options.is_watcher && !feed.inputs.contains({core_.options.name, name})) continue;
       readers_[stage + 1].push_back(&routes_.back());
       wants_frames_ = wants_frames_ || !feed.sink->frames().empty();
@@ -48,10 +53,20 @@ bool Router::refresh() {
   return true;
 }
 
+/// `keep` will not reach this sink again, but its queue may still point at any of the sources.
+void Router::part_with(Route& route) {
+  {
+    const std::lock_guard lock(core_.sources_mutex);
+    for (const auto& entry : core_.sources) route.staged.sources.push_back({entry.second, false});
+  }
+  route.feed->sink->submit(route.staged);
+}
+
 void Router::add(SourcePort& source, int stage, const Item& item, const FrameFormat* format,
                  Value data) {
+  // The source's own copy of the name, since a record may wait for longer than its pipeline lasts.
   const Record record{.source = &source.info(),
-                      .stage = stage_name(core_.graph, stage),
+                      .stage = stage_name(source.info().stages, stage),
                       .number = source.delivered.records++,
                       .seq = item.seq,
                       .pts_ns = item.pts_ns,
@@ -90,7 +105,7 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
 }
 
 void Router::keep(const std::shared_ptr<SourcePort>& source) {
-  for (Route& route : routes_) route.staged.sources.push_back(source);
+  for (Route& route : routes_) route.staged.sources.push_back({source, true});
 }
 
 void Router::flush() {

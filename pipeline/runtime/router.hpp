@@ -42,6 +42,8 @@ class Router {
     RecordBatch staged;
   };
 
+  void part_with(Route& route);
+
   const Core& core_;
   Feeds::Taken feeds_;
   std::vector<Route> routes_;

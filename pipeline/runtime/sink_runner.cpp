@@ -85,6 +85,8 @@ void SinkRunner::stop() {
   if (!thread_.joinable()) return;
   request_stop();
   thread_.join();
+  const std::lock_guard lock(mutex_);
+  queue_.clear();  // A source that has not retired must not outlive its pipeline's stages.
 }
 
 void SinkRunner::submit(RecordBatch& batch) {
@@ -180,7 +182,9 @@ void SinkRunner::write_queue(const std::stop_token& stop) {
   Value::Iterator data(writing_.data.data());
   for (Record& record : writing_.records) record.data = *data++;
   write(writing_.records, stop);
-  for (const auto& source : writing_.sources) guarded([&] { sink_->end_source(source->info()); });
+  for (const auto& source : writing_.sources) {
+    if (source.has_ended) guarded([&] { sink_->end_source(source.handle->info()); });
+  }
   const std::size_t bytes = writing_.bytes();
   const std::size_t droppable = writing_.droppable_bytes;
   const std::size_t frames = writing_.waiting_frames;

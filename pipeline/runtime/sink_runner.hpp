@@ -21,6 +21,11 @@ namespace penstock {
 
 /// Records on their way to one sink. Batches trade places rather than being made anew.
 struct RecordBatch {
+  struct KeptSource {
+    std::shared_ptr<const SourceHandle> handle;
+    bool has_ended = false;
+  };
+
   /// Only the pages that get used count as memory.
   explicit RecordBatch(std::size_t queue_bytes);
 
@@ -32,8 +37,8 @@ struct RecordBatch {
 
   std::vector<Record> records;  ///< Their `data` is not set until the sink gets them...
   std::vector<std::byte> data;  ///< ...and lies here meanwhile, one after another.
-  /// Retired sources, kept until the records that point at them are written.
-  std::vector<std::shared_ptr<const SourceHandle>> sources;
+  /// Those that give this sink no more, kept until the records that point at them are written.
+  std::vector<KeptSource> sources;
   std::size_t droppable_bytes = 0;  ///< Of `bytes`, those of sources that do not block.
   std::size_t waiting_frames = 0;   ///< Of sources that do.
 };

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <thread>
 
+#include "pipeline/api/log.hpp"
 #include "tests/pipeline/toys.hpp"
 
 namespace penstock::test {
@@ -145,6 +146,34 @@ TEST_P(Changes, PipelinesComeAndGoBesideOneThatLosesNothing) {
   harness.drain();
   EXPECT_EQ(harness.records("toy", "steady").size(), steady->stats().received);
   EXPECT_EQ(dropped(steady->stats()), 0);
+}
+
+TEST_P(Changes, ASinkThatIsBehindWritesWholeRecordsOfAPipelineThatHasGone) {
+  const std::vector<SinkChange> changes{
+      {}, {.remove = {"tested"}}, {.reroute = {{.name = "tested", .inputs = {{"other", "toy"}}}}}};
+  for (const SinkChange& change : changes) {
+    std::atomic<bool> is_stuck{true};
+    std::vector<std::string> written;
+    Harness harness(device);
+    harness.runtime().add_sink(reading_toy(), std::make_unique<LambdaSink>([&](const Record& each) {
+                                 is_stuck.wait(true);
+                                 written.push_back(concat(each.source->name, '.', each.stage));
+                               }));
+    Pipeline& pipeline = harness.add_pipeline(toys(), kToySamples, {{"toy"}});
+    auto source = harness.attach("a");
+    for (int k = 0; k < 5; ++k) feed_sum(*source, 0);
+    EXPECT_TRUE(eventually([&] { return source->stats().processed == 5; }));
+    const std::weak_ptr<Attachment> gone = std::exchange(source, nullptr);
+    harness.runtime().change_sinks(change);
+    harness.runtime().remove_pipeline(pipeline);
+    EXPECT_TRUE(eventually([&] { return harness.records("health").size() == 2; }));
+    EXPECT_FALSE(gone.expired());
+    is_stuck = false;
+    is_stuck.notify_all();
+    EXPECT_TRUE(eventually([&] { return gone.expired(); }));
+    harness.drain();
+    EXPECT_EQ(written, std::vector<std::string>(5, "a.toy"));
+  }
 }
 
 TEST_P(Changes, ADiscardedSourceRetiresDuringAPause) {
