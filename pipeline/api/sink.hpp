@@ -62,8 +62,8 @@ class Sink {
   /// hands. If it cannot write even the first it throws, and is offered them again after a pause.
   virtual std::size_t write(std::span<const Record> records) = 0;
 
-  /// After a source's last item, and again after each later announcement. This and the next two log
-  /// an exception and go on.
+  /// After a source's last item, and again after each later announcement. Also once a reload has
+  /// taken the source's pipeline out of `inputs`. This and the next two log an exception and go on.
   virtual void end_source(const SourceInfo& /*source*/) {}
   /// About ten times a second, unless `write` blocks.
   virtual void tick() {}

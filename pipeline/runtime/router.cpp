@@ -54,10 +54,12 @@ bool Router::refresh() {
 }
 
 /// `keep` will not reach this sink again, but its queue may still point at any of the sources.
+/// To a sink that stays they have ended. One that is put out finishes them all when it closes.
 void Router::part_with(Route& route) {
+  const bool stays = !route.feed->sink->is_put_out();
   {
     const std::lock_guard lock(core_.sources_mutex);
-    for (const auto& entry : core_.sources) route.staged.sources.push_back({entry.second, false});
+    for (const auto& entry : core_.sources) route.staged.sources.push_back({entry.second, stays});
   }
   route.feed->sink->submit(route.staged);
 }

@@ -62,6 +62,9 @@ class SinkRunner final : public SinkHost {
 
   /// The sink begins once `earlier` are ready, or have had a few seconds.
   void start(std::vector<std::shared_future<void>> earlier);
+  /// Before any pipeline's feeds change, which is before `leave`.
+  void note_put_out() { put_out_ = true; }
+  bool is_put_out() const { return put_out_; }
   /// It closes once it has no feeder and nothing to write.
   void leave();
   /// Ready once the sink has closed.
@@ -136,6 +139,7 @@ class SinkRunner final : public SinkHost {
   std::atomic<std::uint64_t> dropped_{0};
   std::atomic<std::uint64_t> failed_{0};
   std::atomic<int> feeders_{0};
+  std::atomic<bool> put_out_{false};
   std::atomic<bool> leaving_{false};
   std::atomic<bool> reachable_{true};
   Doorbell bell_;

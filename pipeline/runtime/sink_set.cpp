@@ -52,6 +52,7 @@ SinkRunner* SinkSet::remove(const std::string& name, bool is_watcher) {
   destroy_ended();
   const auto feed = find(name, is_watcher);
   if (feed == installed_.end()) return nullptr;
+  feed->sink->note_put_out();
   leaving_.push_back(feed->sink);
   installed_.erase(feed);
   return leaving_.back().get();

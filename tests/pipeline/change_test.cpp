@@ -47,6 +47,17 @@ class PacketSink final : public Sink {
   bool announced_ = false;
 };
 
+class EndCounter final : public Sink {
+ public:
+  explicit EndCounter(std::atomic<int>& ends) : ends_(ends) {}
+
+  std::size_t write(std::span<const Record> records) override { return records.size(); }
+  void end_source(const SourceInfo& /*source*/) override { ++ends_; }
+
+ private:
+  std::atomic<int>& ends_;
+};
+
 TEST_P(Changes, SinksThatReplaceEachOtherWriteEachRecordOnceAndInOrder) {
   constexpr std::uint64_t kItems = 3000;
   std::vector<std::uint64_t> written;  // With no lock: no two of the sinks may run at once.
@@ -99,6 +110,26 @@ TEST_P(Changes, ASinkGetsWhatItIsRoutedUntilItIsRemoved) {
   feed_one();
   harness.drain();
   EXPECT_EQ(written, (std::vector<std::string>{"toy", "tally"}));
+}
+
+TEST_P(Changes, SourcesEndForASinkThatTurnsToAnotherPipelineButNotForOneThatIsRemoved) {
+  std::atomic<int> turned{0};
+  std::atomic<int> removed{0};
+  Harness harness(device);
+  Runtime& runtime = harness.runtime();
+  runtime.add_sink(reading_toy(), std::make_unique<EndCounter>(turned));
+  runtime.add_sink({.name = "old", .inputs = {{"p", "toy"}}},
+                   std::make_unique<EndCounter>(removed));
+  harness.add_pipeline(toys(), kToySamples, {{"toy"}});
+  const auto source = harness.attach("a");
+  feed_sum(*source, 0);
+  EXPECT_TRUE(eventually([&] { return source->stats().processed == 1; }));
+  runtime.change_sinks(
+      {.remove = {"old"}, .reroute = {{.name = "tested", .inputs = {{"other", "toy"}}}}});
+  EXPECT_TRUE(eventually([&] { return turned == 1; }));
+  harness.drain();
+  EXPECT_EQ(turned, 1);
+  EXPECT_EQ(removed, 0);
 }
 
 TEST_P(Changes, AStuckWatcherHoldsNothingBack) {
