@@ -28,7 +28,8 @@ target_sources(penstock_plugins PRIVATE
 penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/records nlohmann_json::nlohmann_json)
 penstock_plugin(sources/samples)
-penstock_plugin(sources/video PkgConfig::GStreamer ${CMAKE_DL_LIBS})
+include(media/Media.cmake)
+penstock_plugin(sources/video PkgConfig::GStreamer PkgConfig::Libav penstock_kernels ${CMAKE_DL_LIBS})
 
 target_sources(penstock_plugins PRIVATE field_path.cpp)
 

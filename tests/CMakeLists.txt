@@ -23,10 +23,10 @@ endif()
 
 penstock_tests(kernels penstock_kernels penstock_opencv $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 
-penstock_tests(plugins test-harness penstock_plugins penstock_opencv PkgConfig::GStreamer)
+penstock_tests(plugins test-harness penstock_plugins penstock_opencv PkgConfig::GStreamer
+               PkgConfig::Libav)
 
 penstock_tests(service penstock_service)
 
-add_subdirectory(nvdec)
 add_subdirectory(bench)
 add_subdirectory(fuzz)

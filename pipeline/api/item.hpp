@@ -109,6 +109,11 @@ struct Item {
   std::int64_t pts_ns = 0;   ///< On the source's own timeline, from 0.
   std::int64_t time_ns = 0;  ///< Since the Unix epoch; 0 stands for the time of the commit.
   bool on_device = false;
+  /// Its decoder had to patch it, or one that it leans on. Stages repeat their last results for it,
+  /// and it raises no event. Only an item that has `read_ns` may be.
+  bool damaged = false;
+  /// By `steady_ns`: when it reached us, if it was decoded on its way to the ring; or else 0.
+  std::int64_t read_ns = 0;
 
   // Set by `Ingest::commit`.
   std::uint64_t seq = 0;

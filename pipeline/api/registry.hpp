@@ -95,6 +95,8 @@ class Registry {
   JpegEncoder encode_jpeg;
   /// Appends a record as `jsonl` writes it, without the line break. Any thread may call it.
   std::function<void(std::string& out, const Record& record)> append_json;
+  /// Those of the built-in `video` source.
+  std::shared_ptr<Decoders> decoders;
 
  private:
   ByName<SourceType> sources_;

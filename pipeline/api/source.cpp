@@ -16,6 +16,11 @@ std::string_view name_of(DropReason reason) {
   return kNames.at(static_cast<std::size_t>(reason));
 }
 
+std::string_view name_of(Decoding decoding) {
+  constexpr std::array kNames{"none", "own", "software", "shared", "thinned"};
+  return kNames.at(static_cast<std::size_t>(decoding));
+}
+
 std::string_view name_of(Mishap mishap) {
   constexpr std::array<const char*, kMishaps> kNames{
       "duplicate", "late", "stray", "wrong_size", "socket_overflow", "reordered", "sender_restart"};

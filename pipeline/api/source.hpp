@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "pipeline/api/decoding.hpp"
 #include "pipeline/api/item.hpp"
 #include "pipeline/api/record.hpp"
 
@@ -90,9 +91,23 @@ class Ingest {
   virtual void report(SourceState state, std::string detail) = 0;
   /// For the `decoder` label of `source_info`.
   virtual void set_decoder(std::string name) = 0;
+  /// For its `decoding` label.
+  virtual void set_decoding(Decoding decoding) = 0;
   /// Counts a copy made on the host on the way into a slot.
   virtual void count_copy(std::size_t bytes) = 0;
   virtual void count_mishap(Mishap mishap, std::uint64_t packets) = 0;
+
+  /// Whether a full ring holds the source back, so that nothing of it may be dropped.
+  virtual bool blocks() const = 0;
+  /// Returns when the ring has room or is closed, or at this time by `steady_ns`. It lets a burst
+  /// into a ring that would drop it.
+  virtual void wait_for_room(std::int64_t until_ns) = 0;
+
+  /// For pictures that a decoder makes. It may outlive this object.
+  virtual std::shared_ptr<PictureMemory> picture_memory() const = 0;
+  /// Whether a snapshot waits for the next picture. In a pipeline with no stages nothing else reads
+  /// one, so there a frame may be committed with no slot and no bytes.
+  virtual bool owes_snapshot() const = 0;
 
   /// Whether a sink records the compressed stream. It is cheap to ask, and may change at any time.
   virtual bool wants_packets() const = 0;

@@ -99,6 +99,10 @@ class Device {
   virtual void free(MemoryKind kind, std::byte* memory) noexcept = 0;
   /// Copies any host memory to the device and waits for that copy alone. For set-up.
   virtual void write(std::byte* to, std::span<const std::byte> from) = 0;
+  /// The other way, for a picture that is drawn.
+  virtual void read(const std::byte* from, std::span<std::byte> to) = 0;
+  /// All of a GPU's memory. 0 for the CPU.
+  virtual std::size_t memory_bytes() const { return 0; }
 
   /// The CPU device rings `on_write_back` after each write-back, so that no core need poll it.
   virtual std::unique_ptr<Stream> make_stream(Priority priority, Doorbell& on_write_back) = 0;

@@ -200,6 +200,10 @@ class CpuDevice final : public Device {
     copy({from.data(), to, from.size()});
   }
 
+  void read(const std::byte* from, std::span<std::byte> to) override {
+    std::copy_n(from, to.size(), to.data());
+  }
+
   std::unique_ptr<Stream> make_stream(Priority priority, Doorbell& on_write_back) override {
     return std::make_unique<CpuStream>(priority, on_write_back);
   }

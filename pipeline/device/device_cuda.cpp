@@ -193,6 +193,17 @@ class CudaDevice final : public Device {
     check_cuda(cudaStreamSynchronize(set_up_stream_.get()), "writing constants");
   }
 
+  /// On the thread's own stream: a copy on the default one would hold up every decoder.
+  void read(const std::byte* from, std::span<std::byte> to) override {
+    enter();
+    check_cuda(
+        cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, cudaStreamPerThread),
+        "downloading a frame");
+    check_cuda(cudaStreamSynchronize(cudaStreamPerThread), "downloading a frame");
+  }
+
+  std::size_t memory_bytes() const override { return survey_gpus().gpus.at(index_).memory_bytes; }
+
   std::unique_ptr<Stream> make_stream(Priority priority, Doorbell& /*on_write_back*/) override {
     enter();
     return std::make_unique<CudaStream>(priority);

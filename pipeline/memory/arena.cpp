@@ -10,11 +10,25 @@ namespace {
 
 constexpr std::size_t kChunkBytes = std::size_t{32} << 20;
 
+}  // namespace
+
 std::string mebibytes(std::size_t bytes) {
   return concat(std::fixed, std::setprecision(1), static_cast<double>(bytes) / (1 << 20), " MiB");
 }
 
-}  // namespace
+bool Budget::take(std::size_t bytes, std::size_t spare_bytes) {
+  std::size_t used = used_bytes;
+  do {
+    if (bytes + spare_bytes > limit_bytes - used) return false;
+  } while (!used_bytes.compare_exchange_weak(used, used + bytes));
+  return true;
+}
+
+void Block::read(const std::byte* from, std::span<std::byte> to) const {
+  const Arena& arena = *memory_.get_deleter().arena;
+  if (arena.kind_ == MemoryKind::device) return arena.device_->read(from, to);
+  std::copy_n(from, to.size(), to.data());
+}
 
 void Block::GiveBack::operator()(std::byte* memory) const noexcept {
   arena->give_back(memory, bytes);
@@ -42,7 +56,7 @@ Block Arena::take(std::size_t bytes) {
                              kind_ == MemoryKind::pinned ? "pinned" : "device",
                              " memory: ", mebibytes(used), " are in use",
                              used + bytes > budget_->limit_bytes
-                                 ? concat(", and pinned_memory_mb is ", budget_->limit_bytes >> 20)
+                                 ? concat(", and ", budget_->key, " is ", budget_->limit_bytes >> 20)
                                  : concat(", and ", device_->id(), " gives no more")));
   }
   lent_bytes_ += bytes;
@@ -68,10 +82,7 @@ std::byte* Arena::take_free(std::size_t bytes) {
 }
 
 std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
-  std::size_t used = budget_->used_bytes;
-  do {
-    if (chunk_bytes > budget_->limit_bytes - used) return nullptr;
-  } while (!budget_->used_bytes.compare_exchange_weak(used, used + chunk_bytes));
+  if (!budget_->take(chunk_bytes)) return nullptr;
 
   // Slow, so outside the lock. The spare end keeps two chunks' blocks from being adjacent: one copy
   // may span blocks that are, but it must not span two allocations.

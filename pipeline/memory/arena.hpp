@@ -22,9 +22,16 @@ class OutOfMemory : public std::runtime_error {
 
 /// What a group of arenas may take from their devices.
 struct Budget {
+  /// Counts `bytes` as used, unless that would leave less than `spare_bytes`.
+  bool take(std::size_t bytes, std::size_t spare_bytes = 0);
+
+  const char* key = "pinned_memory_mb";  ///< The setting that gives the limit.
   std::size_t limit_bytes = std::numeric_limits<std::size_t>::max();
   std::atomic<std::size_t> used_bytes{0};
 };
+
+/// Such as `1.5 MiB`.
+std::string mebibytes(std::size_t bytes);
 
 /// Owns a piece of an arena, and keeps the arena and its device alive.
 class Block {
@@ -37,6 +44,8 @@ class Block {
   T* as() const {
     return reinterpret_cast<T*>(data());
   }
+  /// Copies some of its bytes to the host, wherever they are.
+  void read(const std::byte* from, std::span<std::byte> to) const;
 
  private:
   friend class Arena;

@@ -21,6 +21,10 @@ class SlotPool::Pooled final : public Slot {
     while (slot) delete std::exchange(slot, slot->next);
   }
 
+  void read(const std::byte* from, std::span<std::byte> to) const override {
+    slab_->read(from, to);
+  }
+
   Pooled* next = nullptr;
   std::span<std::byte> room;
 

@@ -24,7 +24,7 @@ struct Binding {
     std::byte* state = nullptr;
     std::optional<std::int64_t> at_least_every_ns;
     std::int64_t last_forced_ns = 0;  ///< Dispatcher: the `pts` at which that last ran out.
-    DataWriter last_records;          ///< Delivery: what an item that its gate skips repeats.
+    DataWriter last_records;          ///< Delivery: what a skipped item repeats.
   };
 
   Format format;

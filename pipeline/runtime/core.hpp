@@ -27,6 +27,8 @@ struct DeviceParts {
   std::shared_ptr<Device> device;
   std::shared_ptr<Arena> pinned;
   std::shared_ptr<Arena> memory;
+  std::shared_ptr<Budget> memory_budget;
+  std::shared_ptr<PictureMemory> pictures;
 };
 
 /// A pipeline's options with the defaults worked out.

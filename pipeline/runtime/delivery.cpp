@@ -32,6 +32,8 @@ void Delivery::stop() {
 
 void Delivery::read(PipelineStats& stats) const {
   stats.latency_seconds = latency_seconds_.read();
+  stats.arrival_latency_seconds = stats.latency_seconds;
+  if (is_video_) stats.arrival_latency_seconds = arrival_latency_seconds_.read();
   stats.batch_size = batch_size_.read();
   for (const auto& node : core_.graph.nodes) {
     stats.stages.push_back({.name = node.name, .errors = reporter_.errors(stats.stages.size())});
@@ -131,6 +133,10 @@ void Delivery::deliver(Job& job) {
     }
     for (const Job::Member& member : std::span(job.items).subspan(run->first, run->count)) {
       latency_seconds_.observe(to_seconds(now_ns - member.item.arrival_ns));
+      if (!is_video_) continue;
+      const std::int64_t read_ns = member.item.read_ns;
+      arrival_latency_seconds_.observe(
+          to_seconds(now_ns - (read_ns != 0 ? read_ns : member.item.arrival_ns)));
     }
     run->source->ring.count_processed(run->count);
   }

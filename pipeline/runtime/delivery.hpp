@@ -44,6 +44,8 @@ class Delivery {
   std::vector<std::shared_ptr<SourcePort>> watched_;  ///< Those with notes.
   std::int64_t logged_loss_ns_ = 0;
   Histogram latency_seconds_{kSecondsBounds};
+  const bool is_video_ = core_.graph.source.kind == Kind::video;
+  Histogram arrival_latency_seconds_{kSecondsBounds};  ///< Only video is decoded before its ring.
   Histogram batch_size_{kBatchBounds};
   std::jthread thread_;
 };

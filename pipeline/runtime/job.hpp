@@ -27,6 +27,7 @@ struct Job {
     std::uint64_t overdue_stages = 0;  ///< A bit for each gated stage that must run regardless.
     bool reset = false;
     bool after_gap = false;
+    bool skips_all = false;  ///< It is damaged, so no device stage runs over it.
   };
 
   /// Consecutive items of one source. A job has at most one run of each.

@@ -1,6 +1,8 @@
 #include "pipeline/runtime/job_table.hpp"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 namespace penstock {
 
@@ -15,7 +17,8 @@ JobTable::Chosen JobTable::choose(Job& job, std::size_t segment) const {
   Chosen chosen;
   for (const Job::Run& run : job.runs) {
     for (std::uint32_t index = run.first; index < run.first + run.count; ++index) {
-      if (segment > 0 && !passes(job, core_.graph.segments[segment], index)) {
+      if (job.items[index].skips_all ||
+ (segment > 0 && !passes(job, core_.graph.segments[segment], index))) {
         job.rows[segment][index] = Job::kSkipped;
         continue;
       }
@@ -81,6 +84,8 @@ void JobTable::write_entries(const Job& job, int stage, std::byte* entry) {
     work.local = own.local.get();
     work.state = own.state;
     work.rows = run.binding->rows;
+    auto uncounted = static_cast<std::uint32_t>(std::ranges::count(
+        std::span(job.items).subspan(run.first, run.count), false, &Job::Member::skips_all));
     for (std::uint32_t index = run.first; index < run.first + run.count; ++index) {
       const std::uint32_t row = job.rows[node.segment][index];
       if (row == Job::kSkipped) continue;
@@ -95,7 +100,7 @@ void JobTable::write_entries(const Job& job, int stage, std::byte* entry) {
       work.result = result_at(stage, row);
       work.first_row = row;
       // Behind a gate there is no state, so each item is a run of its own.
-      work.run = node.segment > 0 ? 1 : index == run.first ? run.count : 0;
+      work.run = node.segment > 0 ? 1 : std::exchange(uncounted, 0);
       const int first = node.inputs.front();
       work.length = first == StageGraph::kSource ? member.item.length : lengths_[first][index];
       work.reset = member.reset;

@@ -169,7 +169,7 @@ bool Lane::advance() {
 }
 
 const Lane::Bucket& Lane::bucket_for(std::uint32_t rows) const {
-  return buckets_[segment_][std::bit_width(rows - 1)];
+  return buckets_[segment_][std::bit_width(std::max(rows, 1U) - 1)];
 }
 
 void Lane::run(const Program& program, std::span<Lane* const> earlier) {

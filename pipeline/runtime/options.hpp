@@ -62,6 +62,8 @@ struct SinkOptions {
 
 struct RuntimeOptions {
   std::size_t pinned_budget_bytes = std::size_t{8192} << 20;
+  /// For each GPU. 0: four fifths of what it has.
+  std::size_t device_budget_bytes = 0;
   std::string state_dir;  ///< For `SinkHost`.
   /// Called once, on a dispatcher's thread, if a device fails. Nothing more is processed on it.
   std::function<void(const std::string& fault)> on_fault;

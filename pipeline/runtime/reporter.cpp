@@ -11,11 +11,13 @@ constexpr std::uint64_t bit(int stage) {
   return std::uint64_t{1} << stage;
 }
 
-void repeat_as_stale(const DataWriter& last, Emitter& emitter) {
+/// Gives the records again, with the marks that apply.
+void repeat(const DataWriter& last, bool is_stale, bool is_damaged, Emitter& emitter) {
   for (const Value record : last) {
     DataWriter& data = emitter.record();
     for (const Value member : record) data.add(member.key(), member);
-    data.add("stale", true);
+    if (is_stale) data.add("stale", true);
+    if (is_damaged) data.add("damaged", true);
   }
 }
 
@@ -103,6 +105,8 @@ void Reporter::report_item(const Job& job, const Job::Run& run, std::uint32_t in
                job.rows[node.segment][index] != Job::kSkipped) {
       count_error(source, stage, job.failure);
       failed |= bit(stage);
+    } else if (item.damaged && node.on_host && node.output.kind == Kind::values) {
+      stages_[stage].records.clear();  // These raise the events, and wait for a whole picture.
     } else if (stages_[stage].is_wanted) {
       const bool worked = emit(source, stage, item, format, [&](Emitter& emitter) {
         if (node.on_device) return report_result(job, run, index, stage, emitter);
@@ -135,9 +139,9 @@ void Reporter::report_result(const Job& job, const Job::Run& run, std::uint32_t 
   const StageGraph::Node& node = core_.graph.node(stage);
   Binding::PerStage& own = run.binding->stages[stage];
   const std::uint32_t row = job.rows[node.segment][index];
-  if (row == Job::kSkipped) return repeat_as_stale(own.last_records, emitter);
-
   const Job::Member& member = job.items[index];
+  if (row == Job::kSkipped) return repeat(own.last_records, true, member.item.damaged, emitter);
+
   // Results are fresh from the link, and in no cache.
   if (constexpr std::uint32_t kAhead = 4; row + kAhead < core_.limits.max_rows) {
     claim_lines(core_.result_of(job, stage, row + kAhead),
@@ -145,11 +149,16 @@ void Reporter::report_result(const Job& job, const Job::Run& run, std::uint32_t 
   }
   node.on_device->report(
       {member.item, core_.result_of(job, stage, row), own.local.get(), member.after_gap}, emitter);
-  if (node.segment == 0) return;
+  // Only behind a gate, or after a decoder, can the next item be skipped.
+  if (node.segment == 0 && member.item.read_ns == 0) return;
   DataWriter& records = stages_[stage].records;
   records.close_all();
   own.last_records.clear();
   for (const Value record : records) own.last_records.push(record);
+  if (!member.item.damaged) return;
+  records.clear();
+  Emitter marked(records);
+  repeat(own.last_records, false, true, marked);
 }
 
 std::span<const Value> Reporter::gather_inputs(const StageGraph::Node& node, const Item* item) {

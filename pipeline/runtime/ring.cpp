@@ -51,6 +51,15 @@ Ring::Pushed Ring::push(Item&& item, const std::shared_ptr<Binding>& binding,
   return Pushed::newly_listed;
 }
 
+void Ring::wait_for_room(std::int64_t until_ns) {
+  const std::chrono::steady_clock::time_point until{std::chrono::nanoseconds(until_ns)};
+  std::unique_lock lock(mutex_);
+  while (size_ == entries_.size() && !closed_) {
+    producer_waits_ = true;
+    if (has_room_.wait_until(lock, until) == std::cv_status::timeout) return;
+  }
+}
+
 void Ring::skip(std::uint64_t missing) {
   const std::lock_guard lock(mutex_);
   position_ += missing;

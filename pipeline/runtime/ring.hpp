@@ -53,6 +53,7 @@ class Ring {
   // The source's side.
   Pushed push(Item&& item, const std::shared_ptr<Binding>& binding,
               const std::atomic<bool>& paused);
+  void wait_for_room(std::int64_t until_ns);
   void skip(std::uint64_t missing);
   void drop(DropReason reason, std::uint64_t frames);
   /// False if there is nothing new to say. A `time_ns` of 0 leaves the time to the ring.

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/memory/picture_pool.hpp"
 #include "pipeline/runtime/delivery.hpp"
 #include "pipeline/runtime/dispatcher.hpp"
 #include "pipeline/runtime/sink_set.hpp"
@@ -86,6 +87,19 @@ struct RunningDevice {
   Dispatcher dispatcher;
 };
 
+DeviceParts parts_for(const std::shared_ptr<Device>& device, std::shared_ptr<Budget> pinned_budget,
+                      const RuntimeOptions& options) {
+  const auto budget = std::make_shared<Budget>();
+  budget->key = "device_memory_mb";
+  if (device->is_gpu()) {
+    budget->limit_bytes = options.device_budget_bytes > 0 ? options.device_budget_bytes
+                                                          : device->memory_bytes() / 5 * 4;
+  }
+  const auto pinned = std::make_shared<Arena>(device, MemoryKind::pinned, std::move(pinned_budget));
+  const auto memory = std::make_shared<Arena>(device, MemoryKind::device, budget);
+  return {device, pinned, memory, budget, std::make_shared<PicturePool>(pinned, memory, budget)};
+}
+
 template <class Condition>
 bool wait_until(std::chrono::steady_clock::time_point deadline, Condition is_met) {
   while (!is_met()) {
@@ -100,7 +114,6 @@ bool wait_until(std::chrono::steady_clock::time_point deadline, Condition is_met
 struct Runtime::Parts {
   RuntimeOptions options;
   std::shared_ptr<Budget> pinned = std::make_shared<Budget>();
-  std::shared_ptr<Budget> memory = std::make_shared<Budget>();
   mutable std::mutex mutex;  ///< Around the sinks, and changes to the lists.
   std::list<RunningDevice> devices;
   SinkSet sinks;
@@ -190,11 +203,8 @@ Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,
                                    [](const RunningDevice& each) { return each.parts.device; });
   if (running == devices.end()) {
     const std::lock_guard lock(parts_->mutex);
-    running = devices.emplace(
-        devices.end(),
-        DeviceParts{device, std::make_shared<Arena>(device, MemoryKind::pinned, parts_->pinned),
-                    std::make_shared<Arena>(device, MemoryKind::device, parts_->memory)},
-        parts_->options);
+    running = devices.emplace(devices.end(), parts_for(device, parts_->pinned, parts_->options),
+ parts_->options);
   }
   device->enter();
   std::list<RunningPipeline> made;
@@ -301,9 +311,12 @@ std::vector<Measure> Runtime::measures(const Attachment& source) const {
 
 MemoryStats Runtime::memory_stats() const {
   MemoryStats stats{.pinned_bytes = parts_->pinned->used_bytes,
-                    .device_bytes = parts_->memory->used_bytes};
+                    .pinned_limit_bytes = parts_->pinned->limit_bytes};
   const std::lock_guard lock(parts_->mutex);
   for (const auto& device : parts_->devices) {
+    const Budget& budget = *device.parts.memory_budget;
+    stats.device_bytes += budget.used_bytes;
+    if (device.parts.device->is_gpu()) stats.device_limit_bytes += budget.limit_bytes;
     stats.lent_bytes += device.parts.pinned->lent_bytes() + device.parts.memory->lent_bytes();
   }
   return stats;

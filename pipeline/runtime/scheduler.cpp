@@ -260,7 +260,12 @@ void Scheduler::link(Job& job) {
     binding.last_lane = job.lane;
     for (Job::Member& member : std::span(job.items).subspan(run.first, run.count)) {
       const Item& item = member.item;
-      member.reset = !std::exchange(binding.started, true);
+      // A damaged picture must not get into a stage's state. Before the first whole one there is no
+      // result to repeat, so each runs as a first item.
+      member.reset = !binding.started;
+      member.skips_all = item.damaged && binding.started;
+      binding.started = binding.started || !item.damaged;
+      if (member.skips_all) continue;
       member.after_gap = !member.reset && item.position != binding.next_position;
       binding.next_position = item.position + item.length;
       for (const int stage : gated_stages_) {

@@ -67,9 +67,10 @@ SourcePort::SourcePort(Core& core, SourceOptions options)
       core_(core),
       info_(std::move(options.info)),
       block_(core.graph.source.block),
+      is_video_(core.graph.source.kind == Kind::video),
       mailbox_(core.mailbox),
       slots_(core.pinned),
-      gives_snapshots_(core.graph.source.kind == Kind::video) {
+      gives_snapshots_(is_video_) {
   info_.pipeline = core.options.name;
   std::random_device entropy;
   info_.instance = std::uniform_int_distribution<std::uint64_t>()(entropy);
@@ -113,6 +114,7 @@ bool SourcePort::commit(Item item, const Format& format) {
     post(SourceState::up, "", false, item.time_ns);
     log_up(info_.name, format, stats());
   }
+  if (item.damaged) ++damaged_;
 
   const Ring::Pushed pushed = ring.push(std::move(item), binding_, core_.paused);
   if (pushed == Ring::Pushed::newly_listed) {
@@ -220,6 +222,9 @@ void SourcePort::post(SourceState state, std::string detail, bool is_last, std::
 SourceStats SourcePort::stats() const {
   SourceStats stats = ring.stats();
   std::copy(mishaps_.begin(), mishaps_.end(), stats.mishaps.begin());
+  stats.decoding = decoding_;
+  stats.damaged = damaged_;
+  stats.is_video = is_video_;
   const std::lock_guard lock(decoder_mutex_);
   stats.decoder = decoder_;
   return stats;

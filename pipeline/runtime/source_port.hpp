@@ -32,8 +32,13 @@ class SourcePort final : public Attachment,
   void set_live() override { ring.set_live(); }
   void report(SourceState state, std::string detail) override;
   void set_decoder(std::string name) override;
+  void set_decoding(Decoding decoding) override { decoding_ = decoding; }
   void count_copy(std::size_t bytes) override;
   void count_mishap(Mishap mishap, std::uint64_t packets) override;
+  bool blocks() const override { return ring.blocks(); }
+  void wait_for_room(std::int64_t until_ns) override { ring.wait_for_room(until_ns); }
+  std::shared_ptr<PictureMemory> picture_memory() const override { return core_.pictures; }
+  bool owes_snapshot() const override { return owes_snapshot_.load(std::memory_order_relaxed); }
   bool wants_packets() const override { return core_.feeds.wants_packets(); }
   void tap(const std::shared_ptr<const Packet>& packet) override;
   std::optional<int> gpu() const override { return core_.device->cuda_index(); }
@@ -48,7 +53,6 @@ class SourcePort final : public Attachment,
   SourceStats stats() const override;
 
   // The delivery thread's.
-  bool owes_snapshot() const { return owes_snapshot_.load(std::memory_order_relaxed); }
   void give_snapshot(Snapshot snapshot);
   /// After the last record.
   void retire();
@@ -83,6 +87,7 @@ class SourcePort final : public Attachment,
   Core& core_;
   SourceInfo info_;
   std::uint32_t block_;
+  const bool is_video_;
   std::shared_ptr<Mailbox> mailbox_;
   SlotPool slots_;
   std::atomic<bool> retired_{false};
@@ -101,6 +106,8 @@ class SourcePort final : public Attachment,
 
   mutable std::mutex decoder_mutex_;
   std::string decoder_;
+  std::atomic<Decoding> decoding_{Decoding::none};
+  std::atomic<std::uint64_t> damaged_{0};
 };
 
 }  // namespace penstock

@@ -43,6 +43,9 @@ struct SourceStats {
   std::string detail;  ///< Of the state.
   bool live = false;
   std::string decoder;
+  Decoding decoding = Decoding::none;
+  std::uint64_t damaged = 0;  ///< Of those received.
+  bool is_video = false;
 };
 
 struct StageStats {
@@ -53,6 +56,7 @@ struct StageStats {
 
 struct PipelineStats {
   HistogramStats latency_seconds;
+  HistogramStats arrival_latency_seconds;  ///< With the wait for a decoder, and the decoding.
   HistogramStats batch_size;
   std::vector<StageStats> stages;
   TimeSplit time;
@@ -79,6 +83,8 @@ struct MemoryStats {
   std::size_t pinned_bytes = 0;
   std::size_t device_bytes = 0;
   std::size_t lent_bytes = 0;  ///< Of those two, what is in use rather than kept for reuse.
+  std::size_t pinned_limit_bytes = 0;
+  std::size_t device_limit_bytes = 0;  ///< Summed over the GPUs in use.
 };
 
 }  // namespace penstock

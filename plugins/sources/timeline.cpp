@@ -65,6 +65,25 @@ Timeline::Place Timeline::place(std::optional<std::int64_t> stamp_ns, std::int64
   return place;
 }
 
+Timeline::Place Timeline::place_coded(std::optional<std::int64_t> stamp_ns,
+                                      std::int64_t duration_ns, bool is_keyframe) {
+  constexpr std::int64_t kMaxReorderedFrames = 16;
+  if (!stamp_ns || !stamp_to_pts_ns_ || !last_) return place(stamp_ns, duration_ns);
+  const std::int64_t pts_ns = *stamp_ns + *stamp_to_pts_ns_;
+  const std::int64_t reach_ns = is_keyframe ? 0 : kMaxReorderedFrames * last_->duration_ns;
+  if (pts_ns >= last_->pts_ns || last_->pts_ns - pts_ns > std::max(reach_ns, kMaxJitterNs)) {
+    return place(stamp_ns, duration_ns);
+  }
+  return {.pts_ns = pts_ns,
+          .time_ns = live_ ? 0 : start_time_ns_.value_or(0) + pts_ns,
+          .duration_ns = duration_ns > 0 ? duration_ns : last_->duration_ns};
+}
+
+Timeline::Place Timeline::next_place() const {
+  const std::int64_t pts_ns = next_pts_ns(steady_ns());
+  return {.pts_ns = pts_ns, .time_ns = live_ ? 0 : start_time_ns_.value_or(0) + pts_ns};
+}
+
 void Timeline::pace(std::int64_t pts_ns, const std::stop_token& stop) {
   if (!realtime_ || live_) return;
   const std::int64_t now_ns = steady_ns();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <stop_token>
@@ -14,7 +15,8 @@ namespace penstock {
 std::vector<Param> timeline_params();
 
 /// Turns a stream's timestamps, which may be missing, start anywhere and jump back, into `pts` and
-/// `time`. It lasts as long as its source, across loops and reconnects. One thread at a time.
+/// `time`. It lasts as long as its source, across loops and reconnects. One thread at a time may
+/// place, and one may pace.
 class Timeline {
  public:
   struct Place {
@@ -41,6 +43,15 @@ class Timeline {
   /// `duration_ns` is 0 if unknown.
   Place place(std::optional<std::int64_t> stamp_ns, std::int64_t duration_ns);
 
+  /// The same for compressed frames, which come in the order of decoding. One may be shown before
+  /// those that came ahead of it, so here `pts` may step back by some frames.
+  Place place_coded(std::optional<std::int64_t> stamp_ns, std::int64_t duration_ns,
+                    bool is_keyframe);
+
+  /// Where the next item would go if it had no stamp. It takes no place.
+  Place next_place() const;
+
+  bool is_realtime() const { return realtime_; }
   /// With `realtime`, sleeps until `pts_ns` is due or `stop` is requested.
   void pace(std::int64_t pts_ns, const std::stop_token& stop);
 
@@ -49,7 +60,7 @@ class Timeline {
   std::int64_t next_pts_ns(std::int64_t now_ns) const;
 
   bool realtime_;
-  bool live_ = false;
+  std::atomic<bool> live_ = false;
   bool refuses_leaps_ = false;
   bool interrupted_ = false;
   std::optional<std::int64_t> start_time_ns_;

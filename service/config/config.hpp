@@ -38,6 +38,9 @@ struct ServiceConfig {
   std::vector<std::string> plugin_dirs;
   std::uint32_t shards = 1;
   std::size_t pinned_memory_mb = 0;
+  std::size_t device_memory_mb = 0;  ///< 0 if it is not set.
+  std::optional<std::uint32_t> decoder_sessions;
+  std::optional<std::uint32_t> decoder_cores;
   LogLevel log_level = LogLevel::info;
   LogFormat log_format = LogFormat::text;
 

@@ -16,7 +16,7 @@ std::string check_labels(const Setting& labels) {
   if (labels.table().size() > kMaxLabels) return concat("must have at most ", kMaxLabels, " keys");
   std::vector<std::string> complaints;
   for (const auto& [name, value] : labels.table()) {
-    if (name == "pipeline" || name == "source" || name == "type" || name == "decoder") {
+    if (name == "pipeline" || name == "source" || name == "type" || name == "decoder" || name == "decoding") {
       complaints.push_back(in_quotes(name) + " is a label that penstock_source_info has already");
     } else if (!is_identifier(name) || name.starts_with("__")) {
       complaints.push_back(in_quotes(name) +
@@ -98,6 +98,15 @@ const std::vector<Param>& service_keys() {
       Param::integer("pinned_memory_mb", "The budget of pinned memory, in MiB.")
           .range(16, 1 << 22)
           .preset(static_cast<std::int64_t>(RuntimeOptions{}.pinned_budget_bytes >> 20)),
+      Param::integer("device_memory_mb",
+                     "The budget of each GPU's memory, in MiB. By default four fifths of it.")
+          .range(16, 1 << 22),
+      Param::integer("decoder_sessions", "The most NVDEC sessions on each GPU. By default 224.")
+          .range(0, 4096),
+      Param::integer("decoder_cores",
+                     "The most cores for software decoding. By default five eighths of those that "
+                     "the process may use, rounded up.")
+          .range(0, 1024),
       Param::choice("log_level", "The least that is logged.", {"debug", "info", "warn", "error"})
           .preset("info"),
       Param::choice("log_format", "Of the lines on standard error.", {"text", "json"})

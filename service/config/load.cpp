@@ -10,6 +10,10 @@
 namespace penstock {
 namespace {
 
+std::optional<std::uint32_t> count_if_set(const Setting& value) {
+  return value.is_set() ? std::optional<std::uint32_t>(count_or_zero(value)) : std::nullopt;
+}
+
 Param section(std::string name, std::size_t most) {
   return Param::map(std::move(name), "", Param::any("", "")).check([most](const Setting& tables) {
     const std::size_t count = tables.table().size();
@@ -32,6 +36,9 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
           .plugin_dirs = std::move(plugin_dirs),
           .shards = count_or_zero(table["shards"]),
           .pinned_memory_mb = count_or_zero(table["pinned_memory_mb"]),
+          .device_memory_mb = count_or_zero(table["device_memory_mb"]),
+          .decoder_sessions = count_if_set(table["decoder_sessions"]),
+          .decoder_cores = count_if_set(table["decoder_cores"]),
           .log_level = choice_of<LogLevel>(service_keys(), table, "log_level"),
           .log_format = choice_of<LogFormat>(service_keys(), table, "log_format")};
 }

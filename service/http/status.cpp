@@ -70,6 +70,7 @@ Json json_of(const Pipeline& pipeline) {
             {"inter_job_gap", stats.time.inter_job_gap_s},
             {"starved", stats.time.starved_s}}},
           {"latency_seconds", json_of(stats.latency_seconds)},
+          {"arrival_latency_seconds", json_of(stats.arrival_latency_seconds)},
           {"batch_size", json_of(stats.batch_size)},
           {"stages", std::move(stages)}};
 }
@@ -95,10 +96,12 @@ Json json_of(const WatchedSource& source) {
           {"state", name_of(stats.state)},
           {"detail", stats.detail},
           {"decoder", stats.decoder},
+          {"decoding", name_of(stats.decoding)},
           {"received", stats.received},
           {"processed", stats.processed},
           {"dropped", std::move(dropped)},
           {"in_flight", stats.in_flight},
+          {"damaged", stats.damaged},
           {"missing", stats.missing},
           {"reconnects", source.reconnects},
           {"counting", std::move(counting)}};
@@ -107,6 +110,16 @@ Json json_of(const WatchedSource& source) {
 Json json_of(const SinkStats& sink) {
   return {
       {"name", sink.name}, {"up", sink.up}, {"records", sink.written}, {"dropped", sink.dropped}};
+}
+
+Json json_of(const DecoderStats& stats) {
+  return {{"device", stats.device},
+          {"decoder", stats.decoder},
+          {"threads", stats.threads},
+          {"load_ratio", stats.load_ratio},
+          {"frames", stats.frames},
+          {"sessions", stats.lent_sessions},
+          {"session_limit", stats.session_limit}};
 }
 
 template <class Range>
@@ -134,6 +147,9 @@ std::string status_json(const Control& control) {
       {"uptime_s", to_seconds(steady_ns() - kStartNs)},
       {"trouble", control.runtime.trouble()},
       {"memory_bytes", {{"pinned", memory.pinned_bytes}, {"device", memory.device_bytes}}},
+      {"memory_limit_bytes",
+       {{"pinned", memory.pinned_limit_bytes}, {"device", memory.device_limit_bytes}}},
+      {"decoders", list_of(control.registry.decoders->stats())},
       {"pipelines", std::move(pipelines)},
       {"sources", list_of(sources)},
       {"sinks", list_of(control.runtime.sink_stats())}};

@@ -7,6 +7,7 @@
 #include <limits>
 #include <set>
 
+#include "pipeline/api/quota.hpp"
 #include "service/text.hpp"
 #include "service/version.hpp"
 
@@ -32,6 +33,7 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"items_processed_total", kCounter, "Items that went through the pipeline."},
     {"items_dropped_total", kCounter, "Items received and not processed."},
     {"items_in_flight", kGauge, "Items in the ring or in a job."},
+    {"items_damaged_total", kCounter, "Pictures that were patched, or that lean on such."},
     {"source_up", kGauge, "1 while the source gives items."},
     {"source_state", kGauge, "Always 1; its label is the state that the source is in."},
     {"source_reconnects_total", kCounter, "Times that live input was opened again."},
@@ -42,6 +44,7 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"ring_fill_ratio", kGauge, "The share of the ring's slots in which an item waits."},
     {"source_info", kGauge, "Always 1; its labels describe the source."},
     {"latency_seconds", kHistogram, "From an item's arrival in the ring to the sinks' queues."},
+    {"arrival_latency_seconds", kHistogram, "The same from its arrival, before any decoding."},
     {"batch_size", kHistogram, "Items in a job."},
     {"stage_seconds", kHistogram, "A stage's time for one job; sampled when jobs are many."},
     {"stage_errors_total", kCounter, "Items for which a stage failed."},
@@ -62,6 +65,15 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"config_ok", kGauge, "0 from a reload that failed until one succeeds, else 1."},
     {"saved_sources_ok", kGauge, "1 unless a source that was added over HTTP cannot be run."},
     {"memory_bytes", kGauge, "Memory that the runtime holds."},
+    {"memory_limit_bytes", kGauge, "The most that it may hold."},
+    {"decoder_threads", kGauge, "Threads of a kind of decoder."},
+    {"decoder_load_ratio", kGauge, "What live sources ask of it, over what it can do."},
+    {"decoder_frames_total", kCounter, "Packets that it has decoded."},
+    {"decoder_busy_seconds_total", kCounter, "Time that its threads have worked, summed."},
+    {"decoder_sessions", kGauge, "NVDEC sessions that are lent to a source, or idle."},
+    {"decoder_sessions_limit", kGauge, "The most sessions that the GPU may have."},
+    {"quota_used", kGauge, "Threads or file descriptors that sources and decoders have reserved."},
+    {"quota_limit", kGauge, "The most that sources may reserve."},
     {"build_info", kGauge, "Always 1, for each device in use."},
 });
 
@@ -156,6 +168,7 @@ void add_source(Families& out, const Runtime& runtime, const WatchedSource& sour
             stats.dropped.at(i));
   }
   out.add("items_in_flight", labels, stats.in_flight);
+  if (stats.is_video) out.add("items_damaged_total", labels, stats.damaged);
   out.add("source_up", labels, stats.state == SourceState::up);
   out.add("source_state", with(labels, "state", name_of(stats.state)), 1);
   out.add("source_reconnects_total", labels, source.reconnects);
@@ -163,6 +176,7 @@ void add_source(Families& out, const Runtime& runtime, const WatchedSource& sour
   if (stats.live && source.attachment->block() > 0) add_mishaps(out, labels, stats);
   out.add("ring_fill_ratio", labels, stats.ring_fill_ratio);
   Labels described = with(with(labels, "type", info.type), "decoder", stats.decoder);
+  described = with(std::move(described), "decoding", name_of(stats.decoding));
   for (const auto& [name, value] : info.labels) described.push_back({name, value});
   out.add("source_info", described, 1);
   add_measures(out, labels, runtime.measures(*source.attachment));
@@ -179,6 +193,7 @@ void add_pipeline(Families& out, const Pipeline& pipeline) {
   const PipelineStats stats = pipeline.stats();
   const Labels labels{{"pipeline", pipeline.name()}};
   out.add("latency_seconds", labels, stats.latency_seconds);
+  out.add("arrival_latency_seconds", labels, stats.arrival_latency_seconds);
   out.add("batch_size", labels, stats.batch_size);
   for (const StageStats& stage : stats.stages) {
     out.add("stage_seconds", with(labels, "stage", stage.name), stage.seconds);
@@ -198,10 +213,23 @@ void add_pipeline(Families& out, const Pipeline& pipeline) {
   out.add("copied_bytes_total", with(labels, "direction", "host"), stats.host_copied_bytes);
 }
 
+void add_decoder(Families& out, const DecoderStats& stats) {
+  const Labels device{{"device", stats.device}};
+  const Labels labels = with(device, "decoder", stats.decoder);
+  out.add("decoder_threads", labels, stats.threads);
+  out.add("decoder_load_ratio", labels, stats.load_ratio);
+  out.add("decoder_frames_total", labels, stats.frames);
+  out.add("decoder_busy_seconds_total", labels, stats.busy_s);
+  if (!stats.has_sessions) return;
+  out.add("decoder_sessions", with(device, "state", "lent"), stats.lent_sessions);
+  out.add("decoder_sessions", with(device, "state", "idle"), stats.idle_sessions);
+  out.add("decoder_sessions_limit", device, stats.session_limit);
+}
+
 }  // namespace
 
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
-                         std::span<const WatchedSource> sources, const ChangeStats& changes) {
+                         std::span<const WatchedSource> sources, const ChangeStats& changes, std::span<const DecoderStats> decoders) {
   Families out;
   for (const WatchedSource& source : sources) add_source(out, runtime, source);
   std::set<std::string> devices;
@@ -222,6 +250,17 @@ std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipe
   const MemoryStats memory = runtime.memory_stats();
   out.add("memory_bytes", {{"kind", "pinned"}}, memory.pinned_bytes);
   out.add("memory_bytes", {{"kind", "device"}}, memory.device_bytes);
+  out.add("memory_limit_bytes", {{"kind", "pinned"}}, memory.pinned_limit_bytes);
+  if (memory.device_limit_bytes > 0) {
+    out.add("memory_limit_bytes", {{"kind", "device"}}, memory.device_limit_bytes);
+  }
+  for (const auto& [resource, name] :
+       {std::pair(Resource::threads, "threads"), {Resource::descriptors, "descriptors"}}) {
+    const QuotaUse use = quota_use(resource);
+    out.add("quota_used", {{"resource", name}}, use.used);
+    out.add("quota_limit", {{"resource", name}}, use.limit);
+  }
+  for (const DecoderStats& decoder : decoders) add_decoder(out, decoder);
   for (const std::string& device : devices) {
     out.add("build_info", {{"version", version()}, {"device", device}}, 1);
   }

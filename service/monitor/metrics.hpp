@@ -24,6 +24,7 @@ struct ChangeStats {
 /// All the work of a scrape: the counters as they are now, in Prometheus's text format. Any thread
 /// may call it.
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
-                         std::span<const WatchedSource> sources, const ChangeStats& changes = {});
+                         std::span<const WatchedSource> sources, const ChangeStats& changes = {},
+ std::span<const DecoderStats> decoders = {});
 
 }  // namespace penstock

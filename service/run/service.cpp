@@ -50,6 +50,7 @@ class Service {
           std::unique_ptr<HttpServer> http)
       : deployment_(registry,
                     {.pinned_budget_bytes = config.service.pinned_memory_mb << 20,
+                     .device_budget_bytes = config.service.device_memory_mb << 20,
                      .state_dir = config.service.state_dir,
                      .on_fault = [this](const std::string& fault) { on_fault(fault); }},
                     options.trace_path),
@@ -90,7 +91,7 @@ class Service {
     return {.runtime = runtime_,
             .registry = registry,
             .token = std::bind_front(&Changes::token, &changes_),
-            .metrics = [this] { return metrics(); },
+            .metrics = [this, &registry] { return metrics(*registry.decoders); },
             .is_stopping = [this] { return stopping_.load(); },
             .inspect = std::bind_front(&Deployment::inspect, &deployment_),
             .set_paused = std::bind_front(&Changes::set_paused, &changes_),
@@ -99,10 +100,10 @@ class Service {
             .delete_source = std::bind_front(&Changes::delete_source, &changes_)};
   }
 
-  std::string metrics() const {
+  std::string metrics(const Decoders& decoders) const {
     std::string text;
     deployment_.inspect([&](const Running& running) {
-      text = metrics_text(runtime_, running.pipelines, running.sources, changes_.stats());
+      text = metrics_text(runtime_, running.pipelines, running.sources, changes_.stats(), decoders.stats());
     });
     return text;
   }
@@ -209,6 +210,7 @@ int run_service(Config config, const Registry& registry, const RunOptions& optio
     return 2;
   }
   raise_descriptor_limit();
+  registry.decoders->set_limits({config.service.decoder_sessions, config.service.decoder_cores});
   return Service(config, registry, options, listen_at(config.service.listen)).run();
 }
 

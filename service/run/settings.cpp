@@ -27,6 +27,9 @@ std::vector<Problem> fixed_key_changes(const ServiceConfig& running, const Servi
   compare("state_dir", &ServiceConfig::state_dir);
   compare("plugin_dirs", &ServiceConfig::plugin_dirs);
   compare("pinned_memory_mb", &ServiceConfig::pinned_memory_mb);
+  compare("device_memory_mb", &ServiceConfig::device_memory_mb);
+  compare("decoder_sessions", &ServiceConfig::decoder_sessions);
+  compare("decoder_cores", &ServiceConfig::decoder_cores);
   compare("log_format", &ServiceConfig::log_format);
   if (next.token_file != running.token_file && is_pipe(next.token_file)) {
     problems.push_back({0, "service.token_file", "a pipe is read at start-up only"});

@@ -34,7 +34,11 @@ class FakeIngest final : public Ingest {
   const SourceInfo& info() const override { return info_; }
   std::uint32_t block() const override { return block_samples; }
 
-  Ref<Slot> acquire(std::size_t bytes) override {
+  /// Takes the stages away, as in a pipeline that only records.
+  void need_no_pictures() { info_.stages.clear(); }
+
+  Ref<Slot> acquire(std::size_t bytes) override { return lend(bytes); }
+  Ref<Slot> lend(std::size_t bytes) const {
     if (bytes > max_slot_bytes) throw SourceError(SourceState::failed, "over the memory budget");
     return Ref<Slot>(new HeapSlot(lent, bytes));
   }
@@ -49,7 +53,10 @@ class FakeIngest final : public Ingest {
   }
 
   void skip(std::uint64_t missing) override { position_ += missing; }
-  void drop(DropReason /*reason*/, std::uint64_t frames) override { position_ += frames; }
+  void drop(DropReason reason, std::uint64_t frames) override {
+    position_ += frames;
+    dropped.at(static_cast<std::size_t>(reason)) += frames;
+  }
   bool wants_packets() const override { return records_packets; }
   void tap(const std::shared_ptr<const Packet>& packet) override {
     taps.push_back({packet, commits.size()});
@@ -59,6 +66,13 @@ class FakeIngest final : public Ingest {
   void set_live() override { live = true; }
   void report(SourceState /*state*/, std::string /*detail*/) override {}
   void set_decoder(std::string name) override { decoder = std::move(name); }
+  void set_decoding(Decoding now) override { decoding = now; }
+  bool blocks() const override { return !live; }
+  void wait_for_room(std::int64_t /*until_ns*/) override {}
+  bool owes_snapshot() const override { return wants_snapshot; }
+  std::shared_ptr<PictureMemory> picture_memory() const override {
+    return std::make_shared<Pictures>(*this);
+  }
   void count_copy(std::size_t bytes) override { copied_bytes += bytes; }
   void count_mishap(Mishap mishap, std::uint64_t packets) override {
     mishaps.at(static_cast<std::size_t>(mishap)) += packets;
@@ -93,6 +107,9 @@ class FakeIngest final : public Ingest {
   std::atomic<std::size_t> copied_bytes = 0;
   std::array<std::atomic<std::uint64_t>, kMishaps> mishaps{};
   std::string decoder;
+  std::atomic<Decoding> decoding = Decoding::none;
+  std::atomic<bool> wants_snapshot = false;
+  std::array<std::uint64_t, kDropReasons> dropped{};
 
  private:
   class HeapSlot final : public Slot {
@@ -118,7 +135,18 @@ class FakeIngest final : public Ingest {
     std::shared_ptr<Lent> lent_;
   };
 
-  SourceInfo info_;
+  class Pictures final : public PictureMemory {
+   public:
+    explicit Pictures(const FakeIngest& ingest) : ingest_(ingest) {}
+
+    Ref<Slot> lend(std::size_t bytes, bool /*on_device*/) override { return ingest_.lend(bytes); }
+    std::shared_ptr<void> reserve(std::size_t /*bytes*/) override { return nullptr; }
+
+   private:
+    const FakeIngest& ingest_;
+  };
+
+  SourceInfo info_{.stages = {StageInfo{}}};
   std::uint64_t position_ = 0;
   bool restarted_ = false;
 };

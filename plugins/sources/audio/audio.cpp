@@ -27,7 +27,7 @@ class AudioSource final : public Source {
     gst::Playback playback(input_, kAudio, ingest);
     gst::BlockSink sink(playback, ingest, timeline_);
     try {
-      const bool ended = playback.run(sink.first(), stop);
+      const bool ended = playback.run([&](const GstCaps*) { return sink.first(); }, stop);
       sink.flush();
       return ended && !playback.is_live();
     } catch (const SourceError&) {

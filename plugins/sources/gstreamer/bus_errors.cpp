@@ -61,13 +61,6 @@ void send_errors_to(GstElement* pipeline, GstElement* element) {
   gst_element_set_bus(element, relay.get());
 }
 
-bool may_come_from_decoder(GstMessage* error) {
-  const GstFlowReturn flow = flow_of(error);
-  return flow == GST_FLOW_NOT_NEGOTIATED || flow == GST_FLOW_ERROR ||
-         (GST_IS_ELEMENT(error->src) &&
-          is_a(GST_ELEMENT(error->src), GST_ELEMENT_FACTORY_TYPE_DECODER));
-}
-
 std::optional<SourceError> BusErrors::read(GstMessage* message) {
   if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) return explain(message);
   if (gst_message_has_name(message, "missing-plugin")) {

@@ -15,9 +15,6 @@ namespace penstock::gst {
 /// leave the pipeline waiting for ever. For an element that is in its bin, and not yet running.
 void send_errors_to(GstElement* pipeline, GstElement* element);
 
-/// Most decoders only stop the flow when they fail, and the error is then posted further up.
-bool may_come_from_decoder(GstMessage* error);
-
 struct BusError {
   Handle<GError> error;
   std::string text;  ///< On one line, with its cause and without secrets.

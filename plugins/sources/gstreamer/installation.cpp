@@ -60,13 +60,6 @@ constexpr auto kElements = std::to_array<Part>({
 });
 
 constexpr auto kMediaTypes = std::to_array<Part>({
-    {"video/x-h264", kLibav, "H.264"},
-    {"video/x-h265", kLibav, "H.265"},
-    {"video/x-vp8", kGood, "VP8"},
-    {"video/x-vp9", kGood, "VP9"},
-    {"video/x-av1", kBad, "AV1"},
-    {"image/jpeg", kGood, "JPEG"},
-    {"video/mpeg", kLibav},
     {"video/x-h263", kLibav},
     {"video/quicktime", kGood},
     {"video/x-matroska", kGood},
@@ -92,25 +85,6 @@ std::string advice(std::span<const Part> parts, std::string_view name) {
   const auto part =
       std::ranges::find_if(parts, [&](const Part& each) { return each.name == name; });
   return part == parts.end() ? "" : concat("; install ", part->package);
-}
-
-/// The one that would be chosen, or "".
-std::string software_decoder(const Part& media_type) {
-  const Handle<GstCaps> caps(gst_caps_new_empty_simple(media_type.name));
-  GList* decoders = g_list_sort(
-      gst_element_factory_list_get_elements(GST_ELEMENT_FACTORY_TYPE_DECODER, GST_RANK_MARGINAL),
-      gst_plugin_feature_rank_compare_func);
-  std::string name;
-  for (const GList* each = decoders; each && name.empty(); each = each->next) {
-    auto* factory = static_cast<GstElementFactory*>(each->data);
-    if (gst_element_factory_can_sink_any_caps(factory, caps.get()) &&
-        !gst_element_factory_list_is_type(factory, GST_ELEMENT_FACTORY_TYPE_HARDWARE) &&
-        !std::string_view(GST_OBJECT_NAME(factory)).ends_with("alphadecodebin")) {
-      name = GST_OBJECT_NAME(factory);
-    }
-  }
-  gst_plugin_feature_list_free(decoders);
-  return name;
 }
 
 }  // namespace
@@ -177,12 +151,6 @@ std::vector<Finding> diagnose() {
     const bool present = Handle<GstElementFactory>(gst_element_factory_find(part.name)) != nullptr;
     findings.push_back({part.name, present,
                         concat("for ", part.purpose, present ? "" : advice(kElements, part.name))});
-  }
-  for (const Part& part : kMediaTypes) {
-    if (!part.purpose) continue;
-    const std::string decoder = software_decoder(part);
-    findings.push_back({concat(part.purpose, " decoder"), !decoder.empty(),
-                        decoder.empty() ? concat("install ", part.package) : decoder});
   }
   return findings;
 }

@@ -31,7 +31,7 @@ std::string missing_element(std::string_view factory);
 std::string missing_decoder(std::string_view media_type, std::string_view description);
 std::string missing_protocol(std::string_view scheme);
 
-/// The version, the elements that common inputs need, and the video decoders.
+/// The version, and the elements that common inputs need.
 std::vector<Finding> diagnose();
 
 }  // namespace penstock::gst

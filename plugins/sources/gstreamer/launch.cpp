@@ -7,6 +7,22 @@
 #include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
+namespace {
+
+/// Such an element is linked only once it runs, so the text has to tell which one is last.
+GstElement* last_decoder_of(GstElement* bin, std::string_view description) {
+  std::string_view last = description.substr(description.rfind('!') + 1);
+  last.remove_prefix(std::min(last.find_first_not_of(" \t\r\n"), last.size()));
+  const std::string_view factory = last.substr(0, last.find_first_of(" \t\r\n"));
+  if (factory != "decodebin" && factory != "uridecodebin") return nullptr;
+  // The latest child comes first.
+  for (const GList* child = GST_BIN_CHILDREN(bin); child; child = child->next) {
+    if (factory_of(GST_ELEMENT(child->data)) == factory) return GST_ELEMENT(child->data);
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 Launched launch(const std::string& description) {
   // With an element of ours at the end, a description may finish in caps or in dynamic pads.
@@ -43,6 +59,8 @@ Launched launch(const std::string& description) {
   gst_element_add_pad(bin, launched.output);
   if (gst_pad_is_linked(pad_of(last.get(), "sink").get())) {
     launched.caps.reset(gst_pad_query_caps(launched.output, nullptr));
+  } else {
+    launched.last_decoder = last_decoder_of(bin, description);
   }
   return launched;
 }

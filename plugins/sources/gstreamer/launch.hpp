@@ -13,6 +13,8 @@ struct Launched {
   GstPad* output = nullptr;
   /// What may come out. Null if the last element has no pad until it runs, as a `decodebin`.
   Handle<GstCaps> caps;
+  /// That element, if it is a `decodebin` or a `uridecodebin`. It belongs to `bin`.
+  GstElement* last_decoder = nullptr;
 };
 
 /// Throws `SourceError`.

@@ -66,6 +66,7 @@ Playback::Playback(const Input& input, const Media& media, Ingest& ingest)
   if (!input.path.empty()) check_input_file(input.path);
   start();
   pipeline_ = adopt(gst_pipeline_new(nullptr));
+  inbox_.take_over(pipeline_.get());
 }
 
 GstElement* Playback::add(const char* factory) {
@@ -94,11 +95,18 @@ void Playback::probe(GstPad* pad, int types, Probe callback) {
 void Playback::consume(GstPad* pad, std::function<bool(GstBuffer*)> callback) {
   probe(pad, GST_PAD_PROBE_TYPE_BUFFER,
         [this, callback = std::move(callback)](GstPadProbeInfo* info) {
-          progress_.begin_consuming();
-          if (!callback(GST_PAD_PROBE_INFO_BUFFER(info))) ending_.request_stop();
-          progress_.end_consuming();
+          GstBuffer* buffer = gst_pad_probe_info_get_buffer(info);
+          std::optional<std::int64_t> stamp_ns;
+          if (GST_BUFFER_PTS_IS_VALID(buffer)) stamp_ns = buffer->pts;
+          hand_on(stamp_ns, [&] { return callback(buffer); });
           return GST_PAD_PROBE_DROP;
         });
+}
+
+void Playback::hand_on(std::optional<std::int64_t> /*stamp_ns*/, const std::function<bool()>& callback) {
+  progress_.begin_consuming();
+  if (!callback()) end();
+  progress_.end_consuming();
 }
 
 template <class... Arguments>
@@ -128,7 +136,8 @@ void Playback::fail() noexcept {
   ending_.request_stop();
 }
 
-bool Playback::run(GstElement* first, const std::stop_token& stop) {
+bool Playback::run(Route route, const std::stop_token& stop) {
+  route_ = std::move(route);
   const std::stop_callback pass_on(stop, [this] { ending_.request_stop(); });
   bool ended = false;
   try {
@@ -136,9 +145,9 @@ bool Playback::run(GstElement* first, const std::stop_token& stop) {
     connect<GstBin*, GstElement*>(pipeline_.get(), "deep-element-added",
                                   [this](GstBin*, GstElement* added) { set_up_element(added); });
     if (input_.launch.empty()) {
-      add_uri(first);
+      add_uri();
     } else {
-      add_launch(first);
+      add_launch();
     }
     descriptors_.emplace(descriptors_for(input_));
     ended = play();
@@ -169,14 +178,14 @@ void Playback::explain_failure(const std::stop_token& stop) {
   }
 }
 
-void Playback::add_uri(GstElement* first) {
+void Playback::add_uri() {
   std::string uri = input_.uri;
   if (!input_.path.empty()) pipe_ = open_if_pipe(input_.path);
   if (pipe_) uri = concat("fd://", fileno(pipe_.get()));
-  g_object_set(add_decoder("uridecodebin", first), "uri", uri.c_str(), nullptr);
+  g_object_set(add_decoder("uridecodebin"), "uri", uri.c_str(), nullptr);
 }
 
-void Playback::add_launch(GstElement* first) {
+void Playback::add_launch() {
   const Launched launched = launch(input_.launch);
   for_each_in(launched.bin.get(), [this](GstElement* element) {
     secrets_.add_properties(element);
@@ -184,25 +193,51 @@ void Playback::add_launch(GstElement* first) {
   });
   gst_bin_add(GST_BIN(pipeline_.get()), launched.bin.get());
 
+  if (launched.last_decoder && media_.packet_caps) {
+    aim(launched.last_decoder);
+    probe(launched.output, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
+          [this, pad = launched.output](GstPadProbeInfo* info) {
+            GstEvent* event = gst_pad_probe_info_get_event(info);
+            if (GST_EVENT_TYPE(event) == GST_EVENT_CAPS) link(pad, caps_of(event));
+            return GST_PAD_PROBE_OK;
+          });
+    return;
+  }
   // Raw output is linked directly, so that its source can choose a format that we take as it is.
   const Handle<GstCaps> raw(gst_caps_from_string(media_.raw_caps));
   const bool is_raw = !launched.caps || (!gst_caps_is_any(launched.caps.get()) &&
                                          gst_caps_can_intersect(launched.caps.get(), raw.get()));
-  GstElement* next = is_raw ? first : add_decoder("decodebin", first);
-  if (gst_pad_link(launched.output, pad_of(next, "sink").get()) != GST_PAD_LINK_OK) {
+  const bool is_linked = is_raw ? link(launched.output, nullptr)
+                                : gst_pad_link(launched.output,
+                                               pad_of(add_decoder("decodebin"), "sink").get()) ==
+                                      GST_PAD_LINK_OK;
+  if (!is_linked) {
     throw SourceError(SourceState::unsupported,
                       concat("launch gives ", media_.name, " that is not in host memory"));
   }
 }
 
-GstElement* Playback::add_decoder(const char* factory, GstElement* first) {
+GstElement* Playback::add_decoder(const char* factory) {
   GstElement* decoder = add(factory);
-  const Handle<GstCaps> raw(gst_caps_from_string(media_.raw_caps));
-  g_object_set(decoder, "caps", raw.get(), "expose-all-streams", FALSE, nullptr);
-  // Linking fails for all tracks but the first, which is as it should be.
-  connect<GstPad*>(decoder, "pad-added",
-                   [first](GstPad* pad) { gst_pad_link(pad, pad_of(first, "sink").get()); });
+  aim(decoder);
+  connect<GstPad*>(decoder, "pad-added", [this](GstPad* pad) {
+    const Handle<GstCaps> current(gst_pad_get_current_caps(pad));
+    link(pad, current ? current.get() : Handle<GstCaps>(gst_pad_query_caps(pad, nullptr)).get());
+  });
   return decoder;
+}
+
+void Playback::aim(GstElement* decoder) const {
+  const std::string text =
+      media_.packet_caps ? concat(media_.raw_caps, ';', media_.packet_caps) : media_.raw_caps;
+  const Handle<GstCaps> caps(gst_caps_from_string(text.c_str()));
+  g_object_set(decoder, "caps", caps.get(), "expose-all-streams", FALSE, nullptr);
+}
+
+bool Playback::link(GstPad* pad, const GstCaps* caps) {
+  const std::scoped_lock lock(first_mutex_);
+  if (!first_) first_ = route_(caps);
+  return gst_pad_link(pad, pad_of(first_, "sink").get()) == GST_PAD_LINK_OK;
 }
 
 void Playback::set_up_source(GstElement* source) {
@@ -246,8 +281,7 @@ void Playback::set_up_rtsp(GstElement* rtsp) {
 
 void Playback::set_up_element(GstElement* element) {
   const std::string_view factory = factory_of(element);
-  if (!choose_decoders_) set_default(element, "force-sw-decoders", "true");
-  if (choose_decoders_ && factory.ends_with("decodebin")) choose_decoders_(element);
+  set_default(element, "force-sw-decoders", "true");
   if (factory == "uridecodebin") {
     connect<GstElement*>(element, "source-setup", [this](GstElement* source) {
       secrets_.add_properties(source);
@@ -280,11 +314,7 @@ void Playback::set_up_element(GstElement* element) {
 
 void Playback::set_up_decoder(GstElement* decoder) {
   ingest_.set_decoder(std::string(factory_of(decoder)));
-  if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) {
-    progress_.excuse_opening();
-    const std::scoped_lock lock(hardware_mutex_);
-    hardware_.reset(GST_ELEMENT(gst_object_ref(decoder)));
-  }
+  if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) progress_.excuse_opening();
   probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo*) {
     progress_.note_packet();
     return GST_PAD_PROBE_OK;
@@ -318,10 +348,7 @@ void Playback::set_live() {
 }
 
 bool Playback::play() {
-  const Handle<GstBus> bus(gst_element_get_bus(pipeline_.get()));
-  const std::stop_callback wake(ending_.get_token(), [&bus] {
-    gst_bus_post(bus.get(), gst_message_new_application(nullptr, gst_structure_new_empty("wake")));
-  });
+  const std::stop_callback wake(ending_.get_token(), [this] { inbox_.wake(); });
   progress_.start();
   // A live source gives nothing while paused, so this is known before its first buffer.
   GstStateChangeReturn change = gst_element_set_state(pipeline_.get(), GST_STATE_PAUSED);
@@ -331,11 +358,11 @@ bool Playback::play() {
   }
 
   const bool refused = change == GST_STATE_CHANGE_FAILURE;  // Then the reason is on the bus by now.
-  const GstClockTime wait_ns =
+  const std::int64_t wait_ns =
       refused ? 0 : to_ns(std::min(input_.stall_timeout_s / 10, kMaxTickS));
   BusErrors errors(media_.name, input_.is_remote() || live_, secrets_);
   for (; !ending_.stop_requested(); check_progress()) {
-    const Handle<GstMessage> message(gst_bus_timed_pop(bus.get(), wait_ns));
+    const Handle<GstMessage> message = inbox_.wait(wait_ns);
     if (!message && refused) {
       throw SourceError(SourceState::failed, "GStreamer cannot start the input");
     }
@@ -346,28 +373,11 @@ bool Playback::play() {
     if (!input_.path.empty()) check_not_truncated(input_.path);
     if (!input_.path.empty() && !progress_.has_consumed()) explain_if_wav(input_.path);
     // A camera may close before its first keyframe, which a decoder takes for an error.
-    if (error && !(live_ && decoder_saw_end_)) {
-      const std::optional<SourceError> own = hardware_failure();
-      may_be_decoder_fault_ =
-          own || (may_come_from_decoder(message.get()) && error->state != SourceState::unreachable);
-      throw own.value_or(*error);
-    }
+    if (error && !(live_ && decoder_saw_end_)) throw *error;
     if (!progress_.has_consumed() && !live_) throw errors.nothing_found();
     return true;
   }
   return false;
-}
-
-/// A hardware decoder may only refuse a packet, which the source then reports as it would a broken
-/// connection.
-std::optional<SourceError> Playback::hardware_failure() {
-  const std::scoped_lock lock(hardware_mutex_);
-  if (!hardware_) return std::nullopt;
-  const GstFlowReturn flow = gst_pad_get_last_flow_return(pad_of(hardware_.get(), "sink").get());
-  if (flow != GST_FLOW_ERROR && flow != GST_FLOW_NOT_NEGOTIATED) return std::nullopt;
-  return SourceError(SourceState::failed,
-                     concat("cannot decode the input: ", factory_of(hardware_.get()),
-                            " does not take the stream, or the GPU has no memory for it"));
 }
 
 void Playback::check_progress() {
@@ -377,7 +387,7 @@ void Playback::check_progress() {
   }
   // A `launch` may leave frames out on purpose.
   if (!live_ || !input_.is_remote()) return;
-  const double fruitless_s = progress_.fruitless_s();
+  const double fruitless_s = std::max(progress_.fruitless_s(), barren_s_);
   if (fruitless_s > std::max(kLongestFruitlessS, input_.stall_timeout_s)) {
     throw SourceError(SourceState::failed, "data arrives, but none of it can be decoded");
   }

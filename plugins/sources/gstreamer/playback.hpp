@@ -16,6 +16,7 @@
 #include "plugins/sources/gstreamer/bus_errors.hpp"
 #include "plugins/sources/gstreamer/descriptors.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
+#include "plugins/sources/gstreamer/inbox.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
 #include "plugins/sources/gstreamer/progress.hpp"
 #include "plugins/sources/gstreamer/server.hpp"
@@ -27,15 +28,19 @@ namespace penstock::gst {
 struct Media {
   std::string_view name;
   const char* raw_caps;
+  const char* packet_caps = nullptr;  ///< What the owner decodes itself, if anything.
   GstElementFactoryListType decoders;
 };
 
-/// One pass over a file, or one connection: a GStreamer pipeline from the input to decoded buffers,
-/// which the owner's elements take on. All callbacks run on GStreamer's threads, only during `run`,
+/// One pass over a file, or one connection: a GStreamer pipeline from the input to raw buffers or
+/// packets, which the owner's elements take on. All callbacks run on GStreamer's threads, only during `run`,
 /// and an exception in one comes out of `run`.
 class Playback {
  public:
   using Probe = std::function<GstPadProbeReturn(GstPadProbeInfo*)>;
+  /// Returns the element that takes a track with these caps, which are null for raw buffers. It is
+  /// called once, perhaps while the pipeline runs.
+  using Route = std::function<GstElement*(const GstCaps*)>;
   using ElementCallback = std::function<void(GstElement*)>;
 
   /// Starts GStreamer. The arguments outlive it.
@@ -49,24 +54,28 @@ class Playback {
   /// Probes for buffers that `callback` takes, and may hold up for as long as it likes. It returns
   /// false to end the playback.
   void consume(GstPad* pad, std::function<bool(GstBuffer*)> callback);
+  /// The same for what the owner has made of a buffer, from within its own probe.
+  void hand_on(std::optional<std::int64_t> stamp_ns, const std::function<bool()>& callback);
 
   /// Each `callback`, in turn, gets each decoder of the media before that sees any data.
   void on_decoder(ElementCallback callback) { on_decoder_.push_back(std::move(callback)); }
-  /// Without this, only software decodes. `choose` gets each kind of `decodebin` as it is added.
-  void allow_hardware(ElementCallback choose) { choose_decoders_ = std::move(choose); }
 
-  /// Unlike the others, `callback` runs on the thread of `run`, several times a second.
+  /// Unlike the others, `callback` runs on the thread of `run`, several times a second and
+  /// whenever the inbox is woken.
   void tick(std::function<void()> callback) { on_tick_ = std::move(callback); }
+  Inbox& inbox() { return inbox_; }
+  /// From `tick`: for how long the packets that were handed on have given no picture.
+  void note_barren(double seconds) { barren_s_ = seconds; }
 
-  /// Feeds `first` until the input ends, and returns true; or false if it was stopped. Throws
+  /// Feeds the routed element until the input ends, and returns true; or false if it was stopped. Throws
   /// `SourceError`, also if the input gave no buffer.
-  bool run(GstElement* first, const std::stop_token& stop);
+  bool run(Route route, const std::stop_token& stop);
 
   /// Ends `run` with the exception being handled, from any thread. The first one counts.
   void fail() noexcept;
 
-  /// After `run` has thrown: whether another decoder might have gone on.
-  bool may_be_decoder_fault() const { return may_be_decoder_fault_; }
+  /// Ends `run` as a stop would, from any thread.
+  void end() { ending_.request_stop(); }
 
   /// Known before the first buffer.
   bool is_live() const { return live_; }
@@ -85,9 +94,13 @@ class Playback {
   template <class... Arguments>
   void connect(GstElement* element, const char* signal, Handler<Arguments...> callback);
 
-  void add_uri(GstElement* first);
-  void add_launch(GstElement* first);
-  GstElement* add_decoder(const char* factory, GstElement* first);
+  void add_uri();
+  void add_launch();
+  GstElement* add_decoder(const char* factory);
+  /// Has a kind of `decodebin` give only the media, and stop at what the owner decodes.
+  void aim(GstElement* decoder) const;
+  /// False if another track has been taken.
+  bool link(GstPad* pad, const GstCaps* caps);
   void set_up_source(GstElement* source);
   void set_up_rtsp(GstElement* rtsp);
   void set_up_element(GstElement* element);
@@ -95,7 +108,6 @@ class Playback {
   void set_live();
   /// Returns true at the end of the input.
   bool play();
-  std::optional<SourceError> hardware_failure();
   void check_progress();
   /// Throws the failure, or its cause if a look at the server shows one.
   [[noreturn]] void explain_failure(const std::stop_token& stop);
@@ -108,7 +120,9 @@ class Playback {
   std::optional<Server> server_;
   OpenFile pipe_;
   std::vector<ElementCallback> on_decoder_;
-  ElementCallback choose_decoders_;
+  Route route_;
+  std::mutex first_mutex_;
+  GstElement* first_ = nullptr;  ///< What `route_` gave.
   std::function<void()> on_tick_;
 
   Progress progress_;
@@ -117,15 +131,13 @@ class Playback {
   std::atomic<bool> decoder_saw_end_ = false;
   // Of the thread of `run`.
   bool told_of_wait_ = false;
-  bool may_be_decoder_fault_ = false;
-
-  std::mutex hardware_mutex_;
-  Handle<GstElement> hardware_;  ///< The hardware decoder that was added last.
+  double barren_s_ = 0;
 
   std::stop_source ending_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
 
+  Inbox inbox_;
   Handle<GstElement> pipeline_;
 };
 

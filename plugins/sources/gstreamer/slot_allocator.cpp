@@ -22,20 +22,16 @@ struct SlotMemory : GstMemory {
 
 class HeldBuffer final : public Slot {
  public:
-  HeldBuffer(GstBuffer* buffer, std::shared_ptr<HeldCount> count)
-      : buffer_(gst_buffer_ref(buffer)), count_(std::move(count)) {
-    ++*count_;
+  explicit HeldBuffer(GstBuffer* buffer) : buffer_(gst_buffer_ref(buffer)) {
     memory = pinned_bytes(buffer);
   }
 
  private:
   void recycle() noexcept override {
-    --*count_;
     delete this;
   }
 
   Handle<GstBuffer> buffer_;
-  std::shared_ptr<HeldCount> count_;
 };
 
 SlotAllocator& own(GstAllocator* allocator) {
@@ -133,8 +129,8 @@ bool is_original_slot(GstBuffer* buffer) {
   return !pinned_bytes(buffer).empty() && !own(gst_buffer_peek_memory(buffer, 0)).is_copy;
 }
 
-Ref<Slot> hold(GstBuffer* buffer, std::shared_ptr<HeldCount> count) {
-  return Ref<Slot>(new HeldBuffer(buffer, std::move(count)));
+Ref<Slot> hold(GstBuffer* buffer) {
+  return Ref<Slot>(new HeldBuffer(buffer));
 }
 
 }  // namespace penstock::gst

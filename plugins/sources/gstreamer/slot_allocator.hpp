@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <memory>
 #include <span>
 
 #include "pipeline/api/source.hpp"
@@ -22,10 +20,7 @@ std::span<std::byte> pinned_bytes(GstBuffer* buffer);
 /// Whether the buffer lies in one slot that GStreamer did not make by copying another.
 bool is_original_slot(GstBuffer* buffer);
 
-using HeldCount = std::atomic<int>;
-
 /// Keeps `buffer` out of its pool, and so its bytes unchanged, for as long as an item needs them.
-/// `count` is one higher meanwhile.
-Ref<Slot> hold(GstBuffer* buffer, std::shared_ptr<HeldCount> count);
+Ref<Slot> hold(GstBuffer* buffer);
 
 }  // namespace penstock::gst

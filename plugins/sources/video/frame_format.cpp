@@ -6,6 +6,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/source.hpp"
+#include "plugins/media/packets/coded_frame.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -32,24 +33,20 @@ constexpr auto kAccepted = std::to_array<Accepted>({
     {GST_VIDEO_FORMAT_GRAY8, PixelFormat::gray},
 });
 
-constexpr int kMaxStandardDefinitionRows = 576;
+}  // namespace
 
-ColorMatrix matrix_of(GstVideoColorMatrix matrix, int rows) {
-  switch (matrix) {
-    case GST_VIDEO_COLOR_MATRIX_BT601:
-    case GST_VIDEO_COLOR_MATRIX_FCC:
-      return ColorMatrix::bt601;
-    case GST_VIDEO_COLOR_MATRIX_BT709:
-    case GST_VIDEO_COLOR_MATRIX_SMPTE240M:
-      return ColorMatrix::bt709;
-    case GST_VIDEO_COLOR_MATRIX_BT2020:
-      return ColorMatrix::bt2020;
-    default:
-      return rows > kMaxStandardDefinitionRows ? ColorMatrix::bt709 : ColorMatrix::bt601;
+// `GstVideoInfo` has a guess in place of a missing tag, and that differs between versions.
+GstVideoColorimetry tagged_colors(const GstStructure* fields) {
+  GstVideoColorimetry tagged{};
+  if (const char* text = gst_structure_get_string(fields, "colorimetry")) {
+    gst_video_colorimetry_from_string(&tagged, text);
   }
+  return tagged;
 }
 
-}  // namespace
+std::optional<ColorMatrix> matrix_of(const GstVideoColorimetry& tagged) {
+  return media::matrix_of(static_cast<int>(gst_video_color_matrix_to_iso(tagged.matrix)));
+}
 
 Handle<GstCaps> accepted_caps(int families) {
   std::array<GstVideoFormat, kAccepted.size()> formats{};
@@ -71,11 +68,7 @@ StatedSize size_of(const GstStructure* fields) {
 
 void check_size(const GstCaps* caps) {
   const auto [width, height] = size_of(gst_caps_get_structure(caps, 0));
-  if (std::max(width, height) > static_cast<int>(kMaxFrameSide)) {
-    throw SourceError(
-        SourceState::unsupported,
-        concat("the picture is ", width, "×", height, "; the limit is ", kMaxFrameSide, " a side"));
-  }
+  media::check_size(width, height);
 }
 
 GstVideoInfo video_info_of(const GstCaps* caps) {
@@ -95,16 +88,12 @@ FrameFormat frame_format_of(const GstCaps* caps) {
   if (accepted == kAccepted.end()) {
     throw SourceError(SourceState::unsupported, concat("cannot convert from ", info.finfo->name));
   }
-  // `info` has GStreamer's guess in place of a missing tag, and that differs between its versions.
-  GstVideoColorimetry tagged{};
-  if (const char* text = gst_structure_get_string(gst_caps_get_structure(caps, 0), "colorimetry")) {
-    gst_video_colorimetry_from_string(&tagged, text);
-  }
+  const GstVideoColorimetry tagged = tagged_colors(gst_caps_get_structure(caps, 0));
   return {
       .width = static_cast<std::uint32_t>(info.width),
       .height = static_cast<std::uint32_t>(info.height),
       .pixels = accepted->ours,
-      .matrix = matrix_of(tagged.matrix, info.height),
+      .matrix = matrix_of(tagged).value_or(media::usual_matrix(info.height)),
       .full_range = GST_VIDEO_INFO_IS_YUV(&info) ? tagged.range == GST_VIDEO_COLOR_RANGE_0_255
                                                  : tagged.range != GST_VIDEO_COLOR_RANGE_16_235,
   };
@@ -119,7 +108,9 @@ Orientation turned(Orientation orientation, int degrees) {
   return cycle.at((std::ranges::find(cycle, orientation) - cycle.begin() + degrees / 90) % 4);
 }
 
-void read_orientation(GstTagList* tags, Orientation& orientation) {
+void read_orientation(GstEvent* event, Orientation& orientation) {
+  GstTagList* tags = nullptr;
+  gst_event_parse_tag(event, &tags);
   static_assert(static_cast<int>(Orientation::transverse) == GST_VIDEO_ORIENTATION_UR_LL,
                 "both list the same eight, in the same order");
   GstVideoOrientationMethod method{};

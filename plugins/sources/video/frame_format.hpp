@@ -2,6 +2,8 @@
 
 #include <gst/video/video.h>
 
+#include <optional>
+
 #include "pipeline/api/item.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 
@@ -24,6 +26,10 @@ struct StatedSize {
 
 StatedSize size_of(const GstStructure* fields);
 
+/// All unknown if the caps have no tag.
+GstVideoColorimetry tagged_colors(const GstStructure* fields);
+std::optional<ColorMatrix> matrix_of(const GstVideoColorimetry& tagged);
+
 /// Throws `SourceError` if `caps`, raw or compressed, give a size past the limit.
 void check_size(const GstCaps* caps);
 
@@ -36,8 +42,8 @@ FrameFormat frame_format_of(const GstCaps* caps);
 /// `orientation`, followed by a clockwise turn.
 Orientation turned(Orientation orientation, int degrees);
 
-/// Leaves `orientation` as it is if the tags have none.
-void read_orientation(GstTagList* tags, Orientation& orientation);
+/// From a tag event. It leaves `orientation` as it is if the tags have none.
+void read_orientation(GstEvent* event, Orientation& orientation);
 
 /// Sets `data`, `bytes` and `planes` for a frame in `memory`, which is laid out as `meta` says if
 /// there is one, and else as `info` does. False if the planes do not lie within it.

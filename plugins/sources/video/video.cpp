@@ -2,9 +2,8 @@
 
 #include "pipeline/api/registry.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
-#include "plugins/sources/video/decoder_choice.hpp"
-#include "plugins/sources/video/frame_sink.hpp"
-#include "plugins/sources/video/nvdec.hpp"
+#include "plugins/sources/video/packet_sink.hpp"
+#include "plugins/sources/video/raw/frame_sink.hpp"
 
 namespace penstock {
 namespace {
@@ -13,51 +12,81 @@ namespace {
 constexpr gst::Media kVideo{
     .name = "video",
     .raw_caps = "video/x-raw(ANY)",
+    .packet_caps = gst::kPacketCaps,
     .decoders = GST_ELEMENT_FACTORY_TYPE_DECODER | GST_ELEMENT_FACTORY_TYPE_MEDIA_VIDEO |
                 GST_ELEMENT_FACTORY_TYPE_MEDIA_IMAGE,
 };
 
+media::Choice choice_of(const std::string& decode) {
+  if (decode == "auto") return media::Choice::automatic;
+  return decode == "hardware" ? media::Choice::hardware : media::Choice::software;
+}
+
+media::Rank rank_of(const std::string& priority) {
+  if (priority == "normal") return media::Rank::normal;
+  return priority == "high" ? media::Rank::high : media::Rank::low;
+}
+
 class VideoSource final : public Source {
  public:
-  explicit VideoSource(const Setting& params)
+  VideoSource(const Setting& params, std::shared_ptr<media::DecoderPool> pool)
       : input_(params),
-        schedule_{Timeline(params),
-                  gst::RateLimit(params["max_fps"].is_set() ? params["max_fps"].real() : 0),
-                  static_cast<int>(params["rotate"].integer())},
-        decoders_(params["decode"].text()) {}
+        state_{Timeline(params),
+               media::RateLimit(params["max_fps"].is_set() ? params["max_fps"].real() : 0),
+               static_cast<int>(params["rotate"].integer()), choice_of(params["decode"].text()),
+               rank_of(params["priority"].text())},
+        pool_(std::move(pool)) {
+    state_.timeline.refuse_leaps();
+  }
 
   void run(Ingest& ingest, std::stop_token stop) override {
-    schedule_.frames_taken = 0;
-    while (play(ingest, stop)) {
+    while (play(ingest, stop) && input_.loop) {
     }
   }
 
  private:
-  /// Returns whether another playback follows.
+  /// True at the end of a file.
   bool play(Ingest& ingest, const std::stop_token& stop) {
     gst::Playback playback(input_, kVideo, ingest);
-    gst::FrameSink sink(playback, ingest, schedule_, decoders_.set_up(playback, ingest));
-    schedule_.timeline.open();
-    try {
-      const bool ended = playback.run(sink.first(), stop);
-      schedule_.frames_taken = 0;
-      return ended && input_.loop && !playback.is_live();
-    } catch (const SourceError& error) {
-      const bool can_go_on = playback.is_live() || input_.can_rewind();
-      if (!can_go_on || !decoders_.falls_back(playback, ingest, error)) throw;
-      if (playback.is_live()) schedule_.frames_taken = 0;
-      return true;
+    if (state_.choice == media::Choice::hardware && !ingest.gpu()) {
+      throw SourceError(SourceState::unsupported,
+                        R"(decode is "hardware", but its pipeline runs on the CPU)");
     }
+    gst::FrameSink frames(playback, ingest, state_);
+    gst::PacketSink packets(playback, ingest, state_, *pool_, stop);
+    const auto route = [&](const GstCaps* caps) {
+      const std::optional<gst::PacketFormat> format = gst::packet_format_of(caps);
+      return format ? packets.build(*format) : frames.build();
+    };
+    state_.timeline.open();
+    bool ended = false;
+    try {
+      ended = playback.run(route, stop);
+    } catch (...) {
+      packets.finish();
+      throw;
+    }
+    if (!packets.finish() || !ended || playback.is_live()) return false;
+    if (packets.gave_nothing()) {
+      throw SourceError(SourceState::failed, "cannot decode the input: it gives no picture");
+    }
+    return true;
   }
 
   gst::Input input_;
-  gst::FrameSchedule schedule_;
-  gst::DecoderChoice decoders_;
+  VideoState state_;
+  std::shared_ptr<media::DecoderPool> pool_;
 };
+
+Finding diagnose_gpu(const char* subject, const media::GpuDecoders& decoders) {
+  return {subject, decoders.make != nullptr, decoders.make ? "on cuda:0" : decoders.why_none};
+}
 
 std::vector<Finding> diagnose() {
   std::vector<Finding> findings = gst::diagnose();
-  if (findings.front().present) findings.push_back(gst::diagnose_nvdec());
+  std::ranges::move(media::diagnose_software(), std::back_inserter(findings));
+  findings.push_back(diagnose_gpu("NVDEC", media::find_nvdec(0)));
+  findings.push_back(diagnose_gpu("nvJPEG", media::find_nvjpeg(0)));
   return findings;
 }
 
@@ -68,6 +97,10 @@ std::vector<Param> video_params() {
                                  "else software; hardware fails the source instead.",
                                  {"auto", "hardware", "software"})
                        .preset("auto"));
+  params.push_back(
+      Param::choice("priority", "Who keeps their frames when decoding is short.",
+                    {"low", "normal", "high"})
+          .preset("normal"));
   params.push_back(
       Param::real("max_fps", "Takes at most this many frames a second of pts, and skips the rest.")
           .range(0.0001, 10'000));
@@ -86,12 +119,14 @@ std::vector<Param> video_params() {
 
 void add_video(Registry& registry) {
   gst::forbid_tls_resumption();
+  const auto pool = std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{});
+  registry.decoders = pool;
   registry.add(SourceType{
       .name = "video",
       .help = "Frames from a file, a camera or a GStreamer description.",
       .params = video_params(),
       .gives = Kind::video,
-      .make = [](const Setting& params) { return std::make_unique<VideoSource>(params); },
+      .make = [pool](const Setting& params) { return std::make_unique<VideoSource>(params, pool); },
       .diagnose = diagnose,
   });
 }

@@ -137,7 +137,7 @@ class Detect final : public DeviceStage {
     return flags;
   }
 
-  Decoding decoding_;
+  HeadReading decoding_;
 };
 
 std::vector<Param> detect_params() {

@@ -164,7 +164,7 @@ Param format_param() {
       .preset("yolov8");
 }
 
-Decoding plan_decoding(const Setting& params, const Shape& input) {
+HeadReading plan_decoding(const Setting& params, const Shape& input) {
   if (input.width == 0) {
     throw SettingError("inputs", "detect needs a model that reads pictures, not samples");
   }

@@ -7,7 +7,7 @@
 namespace penstock {
 
 /// How to read one model's outputs.
-struct Decoding {
+struct HeadReading {
   kernels::Head head;
   /// One for each class. Where the model gives the class as a number, there may be too few.
   Labels labels;
@@ -17,6 +17,6 @@ struct Decoding {
 Param format_param();
 
 /// Throws `SettingError` if the outputs are not of the stage's `format`, or its labels do not fit.
-Decoding plan_decoding(const Setting& params, const Shape& input);
+HeadReading plan_decoding(const Setting& params, const Shape& input);
 
 }  // namespace penstock

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "kernels/infer/gpu.hpp"
+#include "kernels/gpu.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/stages/infer/tensors.hpp"
 

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <system_error>
 
-#include "kernels/infer/gpu.hpp"
+#include "kernels/gpu.hpp"
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/stages/infer/batch_plan.hpp"

@@ -1,0 +1,242 @@
+// Decoding by NVDEC. The driver's parser reads the stream and calls back, on the calling thread, to
+// have a session made, a picture decoded or a picture shown.
+
+#include "plugins/media/decoders/nvdec_session.hpp"
+
+#define FFNV_LOG_FUNC(...)
+#define FFNV_DEBUG_LOG_FUNC(...)
+#include <ffnvcodec/dynlink_loader.h>
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <map>
+
+#include "kernels/gpu.hpp"
+#include "pipeline/api/log.hpp"
+#include "plugins/media/decoders/gpu_decoders.hpp"
+
+namespace penstock::media {
+namespace {
+
+/// The parser says nothing of a stream that it cannot read, so it gets only so many packets.
+constexpr int kMaxUnreadPackets = 4;
+/// What one of an H100's engines does.
+constexpr double kEngineWorkPerS = 1.8e9;
+
+cudaVideoCodec codec_of(Codec codec) {
+  constexpr std::array kCodecs{cudaVideoCodec_H264,  cudaVideoCodec_HEVC,  cudaVideoCodec_VP8,
+                               cudaVideoCodec_VP9,   cudaVideoCodec_AV1,   cudaVideoCodec_MPEG1,
+                               cudaVideoCodec_MPEG2, cudaVideoCodec_MPEG4};
+  return kCodecs.at(static_cast<std::size_t>(codec));
+}
+
+class Nvdec final : public Decoder {
+ public:
+  explicit Nvdec(int gpu) : gpu_(gpu) {}
+  Nvdec(const Nvdec&) = delete;
+  Nvdec& operator=(const Nvdec&) = delete;
+  ~Nvdec() override {
+    abandon();
+    try {
+      kernels::gpu::enter(gpu_);
+    } catch (const std::runtime_error&) {
+      static_cast<void>(session_.release());  // The context is gone, and the session with it.
+    }
+  }
+
+  std::string name(Codec codec) const override { return concat("nvdec_", name_of(codec)); }
+
+  void decode(const CodedFrame& frame, PictureTaker& taker) override {
+    kernels::gpu::enter(gpu_);
+    std::string with_headers;
+    if (!parser_) {
+      begin_run(frame.coding);
+      if (frame.headers) with_headers = *frame.headers + std::string(frame.bytes());
+    }
+    frame_ = &frame;
+    parse(with_headers.empty() ? frame.bytes() : with_headers, CUVID_PKT_ENDOFPICTURE, taker);
+    if (!format_ && ++unread_packets_ == kMaxUnreadPackets) refuse_unread();
+    // Unless a stream says how far it reorders, the parser holds as many pictures as it might.
+    if (frame.is_in_order && !awaits_field_) {
+      while (!unshown_.empty()) show(unshown_.begin()->second, unshown_.begin()->first);
+    }
+  }
+
+  void drain(PictureTaker& taker) override {
+    if (!parser_) return;
+    kernels::gpu::enter(gpu_);
+    frame_ = nullptr;
+    parse({}, CUVID_PKT_ENDOFSTREAM, taker);
+    if (!format_) refuse_unread();
+    abandon();
+  }
+
+  void abandon() noexcept override {
+    if (parser_) cuvid().cuvidDestroyVideoParser(std::exchange(parser_, nullptr));
+    format_.reset();
+    unshown_.clear();
+    unchecked_.clear();
+    unread_packets_ = 0;
+    awaits_field_ = false;
+  }
+
+ private:
+  /// No exception may pass through the driver, so `parse` throws it afterwards.
+  template <auto Method, class Argument>
+  static int call_back(void* decoder, Argument* argument) {
+    Nvdec& self = *static_cast<Nvdec*>(decoder);
+    try {
+      if (!self.failure_) return (self.*Method)(*argument);
+    } catch (...) {
+      self.failure_ = std::current_exception();
+    }
+    return 0;
+  }
+
+  void begin_run(const Coding& coding) {
+    coding_ = coding;
+    CUVIDPARSERPARAMS params{};
+    params.CodecType = codec_of(coding.codec);
+    params.ulMaxNumDecodeSurfaces = 1;  // Until the stream says.
+    params.ulErrorThreshold = 100;      // A damaged picture is decoded, and marked.
+    params.pUserData = this;
+    params.pfnSequenceCallback = call_back<&Nvdec::on_sequence>;
+    params.pfnDecodePicture = call_back<&Nvdec::on_picture>;
+    params.pfnDisplayPicture = call_back<&Nvdec::on_display>;
+    if (cuvid().cuvidCreateVideoParser(&parser_, &params) == CUDA_SUCCESS) return;
+    parser_ = nullptr;
+    refuse_unread();
+  }
+
+  [[noreturn]] void refuse_unread() const {
+    throw DecoderRefusal(concat("NVDEC does not take this ", name_of(coding_.codec)), false);
+  }
+
+  void parse(std::string_view bytes, unsigned flags, PictureTaker& taker) {
+    CUVIDSOURCEDATAPACKET packet{};
+    packet.flags = flags;
+    packet.payload = reinterpret_cast<const unsigned char*>(bytes.data());
+    packet.payload_size = bytes.size();
+    taker_ = &taker;
+    const CUresult status = cuvid().cuvidParseVideoData(parser_, &packet);
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    if (status != CUDA_SUCCESS && frame_) taker.note_damage(frame_->number);
+  }
+
+  /// Returns the number of surfaces.
+  int on_sequence(const CUVIDEOFORMAT& format) {
+    check_size(format.display_area.right - format.display_area.left,
+               format.display_area.bottom - format.display_area.top);
+    if (!session_ || !session_->fits(format)) {
+      // VP9 and AV1 may do so, and the frames that it leans on would go with the session.
+      if (format_ && frame_ && !frame_->is_keyframe()) {
+        throw DecoderRefusal("NVDEC does not take a change of size between keyframes", false);
+      }
+      NvdecSession::check(format, coding_.codec);
+      while (!unshown_.empty()) show(unshown_.begin()->second, unshown_.begin()->first);
+      unchecked_.clear();
+      session_.reset();
+      session_ = std::make_unique<NvdecSession>(format, taker_->memory());
+    }
+    format_ = format;
+    return session_->surfaces();
+  }
+
+  int on_picture(CUVIDPICPARAMS& picture) {
+    if (!format_) return 0;
+    const int surface = picture.CurrPicIdx;
+    if (frame_) last_number_ = frame_->number;
+    awaits_field_ = picture.field_pic_flag != 0 && picture.second_field == 0;
+    if (picture.field_pic_flag == 0 || awaits_field_) {
+      check_for_damage(last_number_);
+      std::erase_if(unshown_, [&](const auto& each) { return each.second == surface; });
+      // Of several frames in one packet, as VP9 has, the last is the one that is shown.
+      if (!frame_ || frame_->is_shown) unshown_[last_number_] = surface;
+      unchecked_[surface] = last_number_;
+    }
+    if (!session_->decode(picture)) taker_->note_damage(last_number_);
+    return 1;
+  }
+
+  // The parser sorts the timestamps that it is given, so the surface is what names a packet.
+  int on_display(const CUVIDPARSERDISPINFO& display) {
+    const auto own = std::ranges::find(unshown_, display.picture_index,
+                                       &decltype(unshown_)::value_type::second);
+    const bool may_show_again = coding_.codec == Codec::vp9 || coding_.codec == Codec::av1;
+    if (own != unshown_.end()) {
+      show(own->second, own->first);
+    } else if (may_show_again && frame_ && format_) {
+      show(display.picture_index, frame_->number);
+    }
+    return 1;
+  }
+
+  void show(int surface, std::uint64_t number) {
+    unshown_.erase(number);
+    if (!taker_->show(number)) return;
+    Picture picture = session_->copy_out(surface, *format_, taker_->memory());
+    check_for_damage(number + 1);
+    // For VP8 and VP9 the parser does not give H.273's numbers, and `coding_` has their colours.
+    const bool tells_colors = coding_.codec != Codec::vp8 && coding_.codec != Codec::vp9;
+    const auto& signal = format_->video_signal_description;
+    set_colors(picture.format, coding_, tells_colors ? signal.matrix_coefficients : 2,
+               tells_colors && signal.video_full_range_flag != 0);
+    taker_->take(std::move(picture));
+  }
+
+  /// Asks after the pictures before this one, which may be shown after it or never.
+  void check_for_damage(std::uint64_t before) {
+    std::erase_if(unchecked_, [&](const auto& each) {
+      const auto is_damaged = each.second < before ? session_->is_damaged(each.first) : std::nullopt;
+      if (is_damaged == true) taker_->note_damage(each.second);
+      return is_damaged.has_value();
+    });
+  }
+
+  const int gpu_;
+  std::unique_ptr<NvdecSession> session_;  ///< It lasts from one run to the next.
+
+  // Of the run.
+  CUvideoparser parser_ = nullptr;
+  Coding coding_;
+  std::optional<CUVIDEOFORMAT> format_;
+  std::map<std::uint64_t, int> unshown_;    ///< Surfaces, by the number of their packet.
+  std::map<int, std::uint64_t> unchecked_;  ///< The other way round.
+  std::uint64_t last_number_ = 0;
+  int unread_packets_ = 0;
+  bool awaits_field_ = false;
+
+  // Of the call.
+  const CodedFrame* frame_ = nullptr;
+  PictureTaker* taker_ = nullptr;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+GpuDecoders find_nvdec(int gpu) {
+  CUVIDDECODECAPS caps{};
+  caps.eCodecType = cudaVideoCodec_H264;
+  caps.eChromaFormat = cudaVideoChromaFormat_420;
+  int status = 0;
+  try {
+    const CuvidFunctions& functions = cuvid();
+    kernels::gpu::enter(gpu);
+    status = functions.cuvidGetDecoderCaps(&caps);
+  } catch (const std::runtime_error& error) {
+    return {.why_none = concat("there is no NVDEC: ", error.what())};
+  }
+  if (status != CUDA_SUCCESS) {
+    return {.why_none = concat(
+                "the driver's NVDEC does not find cuda:", gpu, " (CUDA error ", status,
+                "). A container that has only some of its host's GPUs can lack it even with the "
+                "video capability: give it all of them and choose with CUDA_VISIBLE_DEVICES, or "
+                "update the driver")};
+  }
+  if (!caps.bIsSupported) return {.why_none = concat("cuda:", gpu, " has no NVDEC")};
+  return {.make = [gpu] { return std::make_unique<Nvdec>(gpu); },
+          .work_per_s = std::max<int>(caps.nNumNVDECs, 1) * kEngineWorkPerS};
+}
+
+}  // namespace penstock::media

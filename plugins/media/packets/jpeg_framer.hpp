@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace penstock::media {
+
+/// Finds the JPEG pictures in bytes that come in pieces of any size. It follows their markers, so a
+/// thumbnail within one is no picture, and a picture is given as soon as its last byte has come.
+class JpegFramer {
+ public:
+  struct Jpeg {
+    std::string bytes;
+    std::uint32_t width = 0;  ///< 0 if it has no frame header.
+    std::uint32_t height = 0;
+  };
+
+  void add(std::string_view bytes) { bytes_ += bytes; }
+  /// The next whole picture, or one that the start of another has cut short.
+  std::optional<Jpeg> next();
+  /// What there is of a picture that has begun, for when no more of it will come.
+  std::optional<Jpeg> rest();
+
+  std::size_t held_bytes() const { return bytes_.size(); }
+
+ private:
+  std::uint32_t number_at(std::size_t at) const;
+  Jpeg take(std::size_t bytes);
+
+  std::string bytes_;
+  std::size_t read_ = 0;  ///< Where the search goes on; 0 before a picture's start.
+  bool is_in_scan_ = false;
+  Jpeg found_;
+};
+
+}  // namespace penstock::media

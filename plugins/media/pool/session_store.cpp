@@ -1,0 +1,63 @@
+#include "plugins/media/pool/session_store.hpp"
+
+#include <algorithm>
+
+namespace penstock::media {
+namespace {
+
+/// The driver makes one at a time. More would only keep threads from the sources that have theirs.
+constexpr std::uint32_t kMaxBeingMade = 2;
+/// As many as it makes well before a frame is late.
+constexpr std::uint32_t kReach = 8;
+constexpr std::int64_t kKeptNs = 60 * kNsPerSecond;
+
+}  // namespace
+
+SessionStore::Lent SessionStore::lend(const Coding& coding) {
+  auto chosen = std::ranges::find_if(idle_, [&](const Idle& each) {
+    return each.coding.codec == coding.codec && each.coding.width == coding.width &&
+           each.coding.height == coding.height;
+  });
+  Lent lent{.is_new = chosen == idle_.end()};
+  if (lent.is_new) {
+    const bool is_full = lent_ + idle() >= limit(steady_ns());
+    if (being_made_ == kMaxBeingMade || (is_full && idle_.empty())) return {};
+    if (is_full) --chosen;
+    ++being_made_;
+  }
+  ++lent_;
+  lent.decoder = chosen == idle_.end() ? decoders_.make() : std::move(chosen->decoder);
+  if (chosen != idle_.end()) idle_.erase(chosen);
+  return lent;
+}
+
+void SessionStore::give_back(std::unique_ptr<Decoder> decoder, const Coding& coding,
+                             std::int64_t now_ns) {
+  --lent_;
+  if (decoder) idle_.push_front({std::move(decoder), coding, now_ns});
+}
+
+void SessionStore::note_refusal(std::int64_t now_ns) {
+  room_ = lent_ + idle() - being_made_;
+  room_until_ns_ = now_ns + kKeptNs;
+}
+
+std::vector<std::unique_ptr<Decoder>> SessionStore::take_unused(std::int64_t now_ns) {
+  std::vector<std::unique_ptr<Decoder>> unused;
+  // A few at a time, since each holds the driver up.
+  for (; !idle_.empty() && now_ns - idle_.back().since_ns > kKeptNs && unused.size() < 2;
+       idle_.pop_back()) {
+    unused.push_back(std::move(idle_.back().decoder));
+  }
+  return unused;
+}
+
+std::uint32_t SessionStore::limit(std::int64_t now_ns) const {
+  return now_ns < room_until_ns_ ? std::min(room_, limit_) : limit_;
+}
+
+std::uint32_t SessionStore::within_reach(std::uint32_t patient_sources, std::int64_t now_ns) const {
+  return std::min(limit(now_ns), lent_ + idle() + patient_sources + kReach);
+}
+
+}  // namespace penstock::media

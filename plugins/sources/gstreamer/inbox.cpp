@@ -1,0 +1,43 @@
+#include "plugins/sources/gstreamer/inbox.hpp"
+
+#include <chrono>
+#include <utility>
+
+namespace penstock::gst {
+
+void Inbox::take_over(GstElement* pipeline) {
+  const Handle<GstBus> bus =
+      adopt(static_cast<GstBus*>(g_object_new(GST_TYPE_BUS, "enable-async", FALSE, nullptr)));
+  const auto take = [](GstBus*, GstMessage* message, gpointer data) {
+    Handle<GstMessage> own(message);
+    constexpr int kWanted = GST_MESSAGE_ERROR | GST_MESSAGE_EOS | GST_MESSAGE_ELEMENT;
+    if (GST_MESSAGE_TYPE_IS_EXTENDED(message) || (message->type & kWanted) == 0) return GST_BUS_DROP;
+    Inbox& inbox = *static_cast<Inbox*>(data);
+    const std::scoped_lock lock(inbox.mutex_);
+    inbox.messages_.push_back(std::move(own));
+    inbox.changed_.notify_one();
+    return GST_BUS_DROP;
+  };
+  gst_bus_set_sync_handler(bus.get(), take, this, nullptr);
+  gst_element_set_bus(pipeline, bus.get());
+}
+
+void Inbox::wake() {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(is_woken_, true)) return;
+  lock.unlock();
+  changed_.notify_one();
+}
+
+Handle<GstMessage> Inbox::wait(std::int64_t timeout_ns) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::nanoseconds(timeout_ns),
+                    [this] { return is_woken_ || !messages_.empty(); });
+  is_woken_ = false;
+  if (messages_.empty()) return nullptr;
+  Handle<GstMessage> message = std::move(messages_.front());
+  messages_.pop_front();
+  return message;
+}
+
+}  // namespace penstock::gst
