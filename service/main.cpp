@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "pipeline/api/registry.hpp"
 #include "service/commands/command_line.hpp"
+#include "service/run/signals.hpp"
 
 namespace {
 
@@ -30,6 +30,6 @@ int main(int argc, char** argv) {
   // All that is ours has ended. The exit handlers of NVIDIA's libraries would run beside threads
   // that we cannot stop, and a crash there would make a clean run look failed.
   static_cast<void>(std::fflush(nullptr));
-  std::_Exit(status);
+  penstock::exit_after_log(status);
 #endif
 }

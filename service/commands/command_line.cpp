@@ -7,6 +7,7 @@
 
 #include "service/commands/commands.hpp"
 #include "service/config/keys.hpp"
+#include "service/monitor/logging.hpp"
 #include "service/plugins/loader.hpp"
 #include "service/run/service.hpp"
 #include "service/run/signals.hpp"
@@ -99,8 +100,11 @@ int describe_types(const Arguments& arguments, const Registry& builtin) {
 
 /// `run`, `graph` and `validate`.
 int use_config(const Arguments& arguments, const Registry& builtin) {
-  // Checking loads the models, which takes long enough for a signal to come.
-  if (arguments.command == "run") catch_signals();
+  // Checking loads the models, which may log, and takes long enough for a signal to come.
+  if (arguments.command == "run") {
+    catch_signals();
+    queue_standard_error();
+  }
   const std::string& path = arguments.run.config_path;
   const ConfigFile file(path);
   PluginLoader plugins;

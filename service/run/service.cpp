@@ -82,7 +82,7 @@ class Service {
     const int status = exit_status();
     exit_soon(status);
     // The destructors would wait for what is stuck.
-    if (!sources_stopped || !drained || faulted_) std::_Exit(status);
+    if (!sources_stopped || !drained || faulted_) exit_after_log(status);
     return status;
   }
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import ROOT
 
-SERVICE_LIBRARIES = ("CLI/", "toml++/", "prometheus/", "spdlog/", "microhttpd")
+SERVICE_LIBRARIES = ("CLI/", "toml++/", "prometheus/", "microhttpd")
 PLUGIN_LIBRARIES = ("gst/", "gio/", "mosquitto", "sqlite3", "turbojpeg")
 # Our own headers that it may include, and the libraries that it may not.
 LAYERS = {
