@@ -15,6 +15,7 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/device/device.hpp"
 #include "pipeline/device/doorbell.hpp"
+#include "pipeline/device/gpu_refusal.hpp"
 #include "pipeline/device/thread.hpp"
 
 namespace penstock {
@@ -220,6 +221,14 @@ std::shared_ptr<Device> open_cpu_device() {
 GpuSurvey survey_gpus() {
   return {.why_none =
               "this build has no CUDA; install the CUDA Toolkit, 12.1 or later, and rebuild"};
+}
+
+std::string built_architectures() {
+  return {};
+}
+
+std::string why_gpu_unusable(int /*index*/) {
+  return survey_gpus().why_none;
 }
 
 std::shared_ptr<Device> open_cuda_device(int index) {

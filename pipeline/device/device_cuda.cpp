@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "pipeline/device/device.hpp"
+#include "pipeline/device/gpu_refusal.hpp"
 #include "pipeline/device/handles_cuda.hpp"
 #include "pipeline/device/transfer_cuda.hpp"
 
@@ -228,6 +229,31 @@ std::string version_text(int version) {
   return concat(version / 1000, '.', version % 1000 / 10);
 }
 
+bool is_switched_on(const char* variable) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the environment changes only at start-up.
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value == '1';
+}
+
+GpuRefusal::Cause cause_of(cudaError_t status) {
+  using Cause = GpuRefusal::Cause;
+  switch (status) {
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+      return is_switched_on("CUDA_DISABLE_PTX_JIT") ? Cause::jit_disabled : Cause::no_code;
+    case cudaErrorUnsupportedPtxVersion:
+      return Cause::ptx_too_new;
+    case cudaErrorInvalidPtx:
+      return Cause::ptx_invalid;
+    case cudaErrorJitCompilerNotFound:
+      return Cause::jit_missing;
+    case cudaErrorJitCompilationDisabled:
+      return Cause::jit_disabled;
+    default:
+      return Cause::other;
+  }
+}
+
 }  // namespace
 
 GpuSurvey survey_gpus() {
@@ -262,6 +288,32 @@ GpuSurvey survey_gpus() {
   return survey;
 }
 
+std::string built_architectures() {
+  return PENSTOCK_CUDA_ARCHITECTURES;
+}
+
+// All kernels are built for the same GPUs, so one speaks for the rest.
+std::string why_gpu_unusable(int index) {
+  cudaFuncAttributes attributes{};
+  cudaError_t status = cudaSetDevice(index);
+  if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, sample_kernel());
+  if (status == cudaSuccess) return {};
+  cudaGetLastError();  // Else this thread's next check would take it for a fault.
+
+  cudaDeviceProp properties{};
+  if (cudaGetDeviceProperties(&properties, index) != cudaSuccess) return cudaGetErrorString(status);
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  return describe(GpuRefusal{.cause = cause_of(status),
+                             .error = cudaGetErrorString(status),
+                             .model = properties.name,
+                             .capability = properties.major * 10 + properties.minor,
+                             .architectures = built_architectures(),
+                             .toolkit = version_text(CUDART_VERSION),
+                             .driver = version_text(driver),
+                             .is_ptx_forced = is_switched_on("CUDA_FORCE_PTX_JIT")});
+}
+
 std::shared_ptr<Device> open_cuda_device(int index) {
   const GpuSurvey survey = survey_gpus();
   if (index < 0 || std::cmp_greater_equal(index, survey.gpus.size())) {
@@ -269,6 +321,9 @@ std::shared_ptr<Device> open_cuda_device(int index) {
                              survey.gpus.empty()
                                  ? survey.why_none
                                  : concat("the last GPU is cuda:", survey.gpus.size() - 1)));
+  }
+  if (const std::string why = why_gpu_unusable(index); !why.empty()) {
+    throw DeviceError(concat("cuda:", index, " is not available: ", why));
   }
   return std::make_shared<CudaDevice>(index, survey.gpus[static_cast<std::size_t>(index)].model);
 }

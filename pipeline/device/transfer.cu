@@ -106,4 +106,8 @@ void launch_stamp(std::int64_t* time_ns, CUstream_st* stream) {
   stamp_kernel<<<1, 1, 0, stream>>>(time_ns);
 }
 
+const void* sample_kernel() {
+  return reinterpret_cast<const void*>(stamp_kernel);
+}
+
 }  // namespace penstock

@@ -1,5 +1,6 @@
 #include <ostream>
 
+#include "pipeline/device/gpu_refusal.hpp"
 #include "service/commands/commands.hpp"
 #include "service/version.hpp"
 
@@ -14,7 +15,9 @@ std::vector<Finding> diagnose_gpus() {
                         "install the CUDA Toolkit (12.1 or later), put nvcc on the PATH, delete "
                         "build/ and run scripts/build"});
   } else {
-    findings.push_back({"CUDA build", true, "CUDA " + survey.toolkit});
+    findings.push_back(
+        {"CUDA build", true,
+         concat("CUDA ", survey.toolkit, ", for the architectures ", built_architectures())});
     findings.push_back({"NVIDIA driver", !survey.driver.empty(),
                         survey.driver.empty()
                             ? "install NVIDIA's driver; start a container with --gpus all"
@@ -23,9 +26,10 @@ std::vector<Finding> diagnose_gpus() {
   if (survey.gpus.empty()) findings.push_back({"GPU", false, survey.why_none});
   for (std::size_t i = 0; i < survey.gpus.size(); ++i) {
     const GpuSurvey::Gpu& gpu = survey.gpus[i];
-    findings.push_back({concat("cuda:", i), true,
-                        concat(gpu.model, ", ", gpu.memory_bytes >> 20, " MiB, compute capability ",
-                               gpu.capability)});
+    const std::string why = why_gpu_unusable(static_cast<int>(i));
+    const std::string about = concat(gpu.model, ", ", gpu.memory_bytes >> 20,
+                                     " MiB, compute capability ", gpu.capability);
+    findings.push_back({concat("cuda:", i), why.empty(), why.empty() ? about : why});
   }
   findings.push_back({"cpu", true, "runs every built-in stage, with or without a GPU"});
   return findings;

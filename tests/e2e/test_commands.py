@@ -86,6 +86,25 @@ def test_auto_says_which_device_it_took(penstock, has_gpu):
     assert seqs(result.records) == [0, 1]
 
 
+def test_a_gpu_that_cannot_load_the_kernels_gets_the_cause_and_the_remedy(penstock, gpu):
+    # The driver then ignores the machine code, and may neither compile the PTX nor recall it.
+    penstock.env |= dict.fromkeys(
+        ["CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_CACHE_DISABLE"], "1"
+    )
+    why = r".* \(compute capability [\d.]+\) cannot run Penstock's kernels: "
+    why += ".*; unset CUDA_DISABLE_PTX_JIT"
+    config = source("a", launch=ball(2)) + motion()
+    assert re.search(f"missing  cuda:0: {why}", penstock.call("doctor").ok().out)
+
+    refused = penstock.run(config, device=gpu)
+    assert (refused.status, refused.out) == (1, "")
+    assert re.search(f"cuda:0 is not available: {why}", refused.log)
+
+    result = penstock.run(config, device="auto").ok()
+    assert re.search(f"warning device auto: took cpu: cuda:0 is not available: {why}", result.log)
+    assert seqs(result.records) == [0, 1]
+
+
 def test_cuda_never_falls_back_but_the_command_line_overrides_it(penstock):
     config = source("a", launch=ball(2)) + motion(keys='device = "cuda:99"')
     refused = penstock.call("run", penstock.write(config), "--listen", "")
