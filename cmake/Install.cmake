@@ -7,6 +7,14 @@ target_link_options(penstock PRIVATE "LINKER:--export-dynamic-symbol=_Z*8penstoc
 # The loader's own folders may not have the CUDA Toolkit's cuFFT.
 set_target_properties(penstock PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
+# Where the toolkit has no nvJPEG, the one that scripts/fetch-nvjpeg brought goes with the program.
+set(nvjpeg "${PROJECT_BINARY_DIR}/nvjpeg/lib/libnvjpeg.so.${CUDAToolkit_VERSION_MAJOR}")
+if(PENSTOCK_CUDA AND EXISTS "${nvjpeg}")
+  install(FILES "${nvjpeg}" DESTINATION lib/penstock)
+  install(FILES "${PROJECT_BINARY_DIR}/nvjpeg/License.txt" DESTINATION share/doc/penstock/nvjpeg)
+  set_property(TARGET penstock APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib/penstock")
+endif()
+
 add_library(plugin INTERFACE)
 target_include_directories(plugin INTERFACE "$<INSTALL_INTERFACE:include/penstock>")
 target_compile_features(plugin INTERFACE cxx_std_20)
@@ -34,6 +42,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION video)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_PROJECT_CONFIG_FILE "${CMAKE_CURRENT_LIST_DIR}/Package.cmake")
+if(PENSTOCK_CUDA AND NOT PENSTOCK_ALL_GPUS)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES ", " CPACK_PENSTOCK_ONLY_GPUS)
+endif()
 # These are loaded at run time, where dpkg-shlibdeps does not see them.
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates glib-networking gstreamer1.0-libav
        gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad

@@ -25,14 +25,16 @@ FROM ${CPU_IMAGE} AS cpu-runtime
 FROM ${VARIANT}-build AS build
 WORKDIR /src
 # Downloads first, so that a change to the code does not repeat them.
-COPY scripts/common.sh scripts/fetch-onnxruntime scripts/
+COPY scripts/common.sh scripts/fetch-nvjpeg scripts/fetch-onnxruntime scripts/
 RUN bash -c '. scripts/common.sh && install_missing "${build_packages[@]}"' \
+  && scripts/fetch-nvjpeg \
   && scripts/fetch-onnxruntime
 COPY . .
 ARG CMAKE_OPTIONS=""
 ARG CMAKE_BUILD_PARALLEL_LEVEL=""
 RUN bash -c '. scripts/common.sh \
-  && configure build -DPENSTOCK_CUDA=$WITH_CUDA -DPENSTOCK_TESTS=OFF $CMAKE_OPTIONS \
+  && configure build -DPENSTOCK_CUDA=$WITH_CUDA -DPENSTOCK_ALL_GPUS=ON -DPENSTOCK_TESTS=OFF \
+    $CMAKE_OPTIONS \
   && compile build package'
 
 FROM ${VARIANT}-runtime
@@ -45,6 +47,11 @@ RUN --mount=from=build,source=/src/build,target=/build \
   && groupadd --gid 10001 penstock \
   && useradd --uid 10001 --gid 10001 --home-dir /var/lib/penstock penstock \
   && install -d -o 10001 -g 10001 /var/lib/penstock
+
+# nvJPEG is loaded at run time, so nothing else would notice a base image that lacks it.
+ARG VARIANT
+RUN [ "$VARIANT" = cpu ] || [ -n "$(find /usr -name 'libnvjpeg.so.*')" ] \
+  || { echo "CUDA_RUNTIME_IMAGE has no libnvjpeg" >&2; exit 1; }
 
 # Only /tmp and /var/lib/penstock are written to. The driver keeps the kernels that it compiles under
 # HOME. GStreamer's list of plugins depends on the GPU, so it is made anew in each container.

@@ -14,8 +14,9 @@ build_packages=(
   dpkg-dev file make # For cpack, and for building a plugin with CMake's defaults.
   libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
   gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates glib-networking
+  libavcodec-dev libavutil-dev libswscale-dev libffmpeg-nvenc-dev
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
-  libspdlog-dev nlohmann-json3-dev libmicrohttpd-dev libgtest-dev
+  nlohmann-json3-dev libmicrohttpd-dev libgtest-dev
   libmosquitto-dev libssl-dev libsqlite3-dev libturbojpeg0-dev
 )
 test_packages=(
@@ -73,6 +74,47 @@ install_missing() {
     "${as_root[@]}" sh -c 'invoke-rc.d mosquitto stop; update-rc.d mosquitto disable' >&2 ||
       say "could not turn off the system's mosquitto service, which the tests do not need"
   fi
+}
+
+# cuda_major BUILD_FOLDER: that of the nvcc which would build there. Nothing if there is none.
+cuda_major() {
+  local banner
+  banner=$(run_nvcc --version 2>/dev/null) || true
+  if ! grep -qsx 'PENSTOCK_CUDA:[A-Z]*=OFF' "$1/CMakeCache.txt" &&
+    [[ $banner =~ release\ ([0-9]+)\. ]]; then
+    echo "${BASH_REMATCH[1]}"
+  fi
+}
+
+run_nvcc() { PATH=$PATH:/usr/local/cuda/bin "${CUDACXX:-nvcc}" "$@"; }
+
+# fetch_wheel FOLDER MARK ARRANGE PACKAGE==VERSION PYTHON HASH...
+#
+# Fills FOLDER from a wheel that has one of the hashes, unless its file VERSION already holds MARK.
+# `ARRANGE UNPACKED NEW` moves what is wanted. FOLDER changes only if all went well. Naming the
+# version of Python picks the same wheel on every system; no Python is needed to use it.
+fetch_wheel() (
+  local folder=$1 mark=$2 arrange=$3 wanted=$4 python=$5 hashes=("${@:6}")
+  if grep -qsxF "$mark" "$folder/VERSION"; then exit 0; fi
+  # A caller's `||` turns `set -e` off in here, so each step is chained.
+  install_missing python3-pip ca-certificates && mkdir -p "$(dirname "$folder")" &&
+    work=$(mktemp -d "$folder.XXXXXX") || exit
+  trap 'rm -rf "$work"' EXIT
+
+  say "fetching $wanted"
+  echo "$wanted ${hashes[*]/#/--hash=sha256:}" >"$work/wanted.txt" &&
+    /usr/bin/python3 -m pip download --quiet --disable-pip-version-check --retries 1 --no-deps \
+      --only-binary :all: --python-version "$python" --dest "$work" \
+      --requirement "$work/wanted.txt" >&2 &&
+    /usr/bin/python3 -m zipfile --extract "$work"/*.whl "$work/wheel" &&
+    mkdir "$work/new" && "$arrange" "$work/wheel" "$work/new" &&
+    echo "$mark" >"$work/new/VERSION" && rm -rf "$folder" && mv "$work/new" "$folder"
+)
+
+# fetch_optional BUILD_FOLDER: what a build can do without. Each script says what is lost.
+fetch_optional() {
+  "$root/scripts/fetch-onnxruntime" "$1" || true
+  "$root/scripts/fetch-nvjpeg" "$1" || true
 }
 
 # One job a core, as long as each has 1.5 GiB: compilers peak near that on the largest files.

@@ -56,7 +56,7 @@ spec:
           envFrom: {{ toJson .Values.envFrom }}
           ports:
             - {name: http, containerPort: 9464}
-          # Ten minutes to load models and, on most GPUs, to compile the kernels.
+          # Ten minutes to load models and, on a GPU later than Blackwell, to compile the kernels.
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
