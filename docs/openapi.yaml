@@ -305,23 +305,43 @@ components:
 
     Status:
       type: object
-      required: [version, uptime_s, trouble, memory_bytes, pipelines, sources, sinks]
+      required:
+        [version, uptime_s, trouble, memory_bytes, memory_limit_bytes, decoders, pipelines, sources,
+         sinks]
       properties:
         version: { type: string }
         uptime_s: { $ref: "#/components/schemas/Seconds" }
         trouble: { type: string, description: "Why /healthz fails, or empty." }
-        memory_bytes:
-          type: object
-          required: [pinned, device]
-          properties:
-            pinned: { $ref: "#/components/schemas/Count" }
-            device: { $ref: "#/components/schemas/Count" }
+        memory_bytes: { $ref: "#/components/schemas/Memory" }
+        memory_limit_bytes: { $ref: "#/components/schemas/Memory" }
+        decoders: { type: array, items: { $ref: "#/components/schemas/Decoder" } }
         pipelines: { type: array, items: { $ref: "#/components/schemas/Pipeline" } }
         sources:
           description: Sorted by name.
           type: array
           items: { $ref: "#/components/schemas/Source" }
         sinks: { type: array, items: { $ref: "#/components/schemas/Sink" } }
+    Memory:
+      type: object
+      required: [pinned, device]
+      properties:
+        pinned: { $ref: "#/components/schemas/Count" }
+        device: { $ref: "#/components/schemas/Count" }
+    Decoder:
+      description: One pool of decoders, listed once it has been used.
+      type: object
+      required: [device, decoder, threads, load_ratio, frames, sessions, session_limit]
+      properties:
+        device: { type: string, examples: [cpu, "cuda:0"] }
+        decoder: { enum: [software, nvdec, nvjpeg] }
+        threads: { $ref: "#/components/schemas/Count" }
+        load_ratio:
+          description: What its sources ask, over what it can do. Over 1 is overload.
+          type: number
+          minimum: 0
+        frames: { type: integer, minimum: 0, description: Packets decoded. }
+        sessions: { type: integer, minimum: 0, description: Those lent to sources. 0 unless nvdec. }
+        session_limit: { type: integer, minimum: 0, description: 0 unless nvdec. }
     Histogram:
       type: object
       required: [bounds, counts, sum]
@@ -335,7 +355,8 @@ components:
     Pipeline:
       type: object
       required:
-        [name, takes, device, device_model, lanes, paused, seconds, latency_seconds, batch_size, stages]
+        [name, takes, device, device_model, lanes, paused, seconds, latency_seconds,
+         arrival_latency_seconds, batch_size, stages]
       properties:
         name: { type: string }
         takes: { enum: [video, samples, objects, values] }
@@ -349,6 +370,7 @@ components:
           required: [busy, intra_job_gap, inter_job_gap, starved]
           additionalProperties: { $ref: "#/components/schemas/Seconds" }
         latency_seconds: { $ref: "#/components/schemas/Histogram" }
+        arrival_latency_seconds: { $ref: "#/components/schemas/Histogram" }
         batch_size: { $ref: "#/components/schemas/Histogram" }
         stages: { type: array, items: { $ref: "#/components/schemas/Stage" } }
     Stage:
@@ -368,8 +390,8 @@ components:
       description: received = processed + the sum of dropped + in_flight.
       type: object
       required:
-        [name, type, pipeline, labels, state, detail, decoder, received, processed, dropped,
-         in_flight, missing, reconnects, counting]
+        [name, type, pipeline, labels, state, detail, decoder, decoding, received, processed,
+         dropped, in_flight, damaged, missing, reconnects, counting]
       properties:
         name: { type: string }
         type: { type: string }
@@ -378,7 +400,10 @@ components:
         state:
           enum: [connecting, up, stalled, unreachable, unauthorized, unsupported, failed, ended]
         detail: { type: string, description: The cause of the state. }
-        decoder: { type: string }
+        decoder: { type: string, examples: [nvdec_h264, nvjpeg, avdec_h264, jpegdec] }
+        decoding:
+          description: How it is decoded. monitoring.md explains each way.
+          enum: [own, software, shared, thinned, none]
         received: { $ref: "#/components/schemas/Count" }
         processed: { $ref: "#/components/schemas/Count" }
         dropped:
@@ -386,6 +411,10 @@ components:
           type: object
           additionalProperties: { $ref: "#/components/schemas/Count" }
         in_flight: { $ref: "#/components/schemas/Count" }
+        damaged:
+          description: Pictures that the decoder had to patch, or that lean on such.
+          type: integer
+          minimum: 0
         missing: { $ref: "#/components/schemas/Count" }
         reconnects: { $ref: "#/components/schemas/Count" }
         counting: { type: array, items: { $ref: "#/components/schemas/Counting" } }

@@ -36,6 +36,39 @@ groups:
           summary: "{{ $labels.instance }} cannot run a source that was added over HTTP."
           description: The log names it and the cause. Restore what it needs, or PUT or DELETE it.
 
+      - alert: PenstockLogDropping
+        expr: increase(penstock_log_dropped_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has dropped lines of its log."
+          description: Whatever reads its standard error is stuck, gone or too slow. Sources are not held up.
+
+  - name: penstock-capacity
+    rules:
+      - alert: PenstockDecodersOverloaded
+        expr: penstock_decoder_load_ratio > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Sources ask {{ $value | humanizePercentage }} of what {{ $labels.decoder }} on {{ $labels.device }} can decode.
+          description: They lose frames, by priority. Use the cameras' smaller streams, lower max_fps or add a shard.
+
+      - alert: PenstockMemoryNearlyFull
+        expr: penstock_memory_bytes / (penstock_memory_limit_bytes > 0) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of its {{ $labels.kind }} memory."
+          description: The next source may not fit. Raise {{ $labels.kind }}_memory_mb, lower ring_slots or add a shard.
+
+      - alert: PenstockQuotaNearlyFull
+        expr: penstock_quota_used / (penstock_quota_limit > 0) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has reserved {{ $value | humanizePercentage }} of its {{ $labels.resource }}."
+          description: The next source may not fit. Raise the limit on tasks or open files, or add a shard.
+
   - name: penstock-sources
     rules:
       - alert: PenstockSourceDown
@@ -64,6 +97,14 @@ groups:
         annotations:
           summary: Source {{ $labels.source }} keeps losing frames or samples on the way in.
           description: Check the network. If packets are discarded as socket_overflow, raise net.core.rmem_max.
+
+      - alert: PenstockPicturesDamaged
+        expr: rate(penstock_items_damaged_total[5m]) / rate(penstock_items_received_total[5m]) > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the pictures of source {{ $labels.source }} are damaged."
+          description: They raise no events. Check the link, use TCP, or shorten the camera's keyframe interval.
 
   - name: penstock-pipelines
     rules:

@@ -61,6 +61,65 @@ tests:
           - {labels: '{alertname="PenstockConfigRejected", instance="bad"}', value: 1}
           - {labels: '{alertname="PenstockSavedSourceRejected", instance="mended"}', value: 1}
 
+  - name: a log that has just dropped lines, and not an old loss
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'penstock_log_dropped_total{instance="stuck"}', values: 0x7 40x2}
+      - {series: 'penstock_log_dropped_total{instance="old"}', values: 0 40x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="PenstockLogDropping", instance="stuck"}', value: 1}]
+
+  - name: decoders that stay overloaded, and neither full ones nor a burst
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'penstock_decoder_load_ratio{device="cuda:0", decoder="nvdec"}', values: 1.5x20}
+      - {series: 'penstock_decoder_load_ratio{device="cuda:0", decoder="software"}', values: 1x20}
+      - {series: 'penstock_decoder_load_ratio{device="cpu", decoder="software"}', values: 0.5x9 3x10}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: PenstockDecodersOverloaded
+        exp_alerts:
+          - exp_labels: {device: "cuda:0", decoder: nvdec, severity: warning}
+            exp_annotations:
+              summary: Sources ask 150% of what nvdec on cuda:0 can decode.
+              description: They lose frames, by priority. Use the cameras' smaller streams, lower max_fps or add a shard.
+
+  - name: budgets that are nearly used, and neither roomy ones nor one with no limit
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'penstock_memory_bytes{kind="pinned"}', values: 95x20}
+      - {series: 'penstock_memory_limit_bytes{kind="pinned"}', values: 100x20}
+      - {series: 'penstock_memory_bytes{kind="device"}', values: 95x20}
+      - {series: 'penstock_memory_limit_bytes{kind="device"}', values: 0x20}
+      - {series: 'penstock_quota_used{resource="threads"}', values: 95x20}
+      - {series: 'penstock_quota_limit{resource="threads"}', values: 100x20}
+      - {series: 'penstock_quota_used{resource="descriptors"}', values: 95x20}
+      - {series: 'penstock_quota_limit{resource="descriptors"}', values: 1000x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="PenstockMemoryNearlyFull", kind="pinned"}', value: 1}
+          - {labels: '{alertname="PenstockQuotaNearlyFull", resource="threads"}', value: 1}
+
+  - name: a camera whose pictures keep being damaged, and not one bad group
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'penstock_items_received_total{source="lossy"}', values: 0+600x20}
+      - {series: 'penstock_items_damaged_total{source="lossy"}', values: 0+20x20}
+      - {series: 'penstock_items_received_total{source="once"}', values: 0+600x20}
+      - {series: 'penstock_items_damaged_total{source="once"}', values: 0x14 60x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="PenstockPicturesDamaged", source="lossy"}', value: 1}]
+
   - name: a dead camera whatever its state, and not a file that has ended
     interval: 1m
     input_series:

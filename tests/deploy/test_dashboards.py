@@ -13,7 +13,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-FILES = sorted((Path(__file__).parents[2] / "docker/grafana/dashboards").glob("*.json"))
+FOLDER = Path(__file__).parents[2] / "docker/grafana/dashboards"
+FILES = sorted(FOLDER.glob("*.json"))
 # The Prometheus data source reads these in an annotation. The SDK has only the keys that all share.
 NOT_MODELLED = {"titleFormat", "textFormat"}
 
@@ -78,7 +79,7 @@ def test_keys_types_and_choices_are_grafanas(dashboard):
 )
 def test_a_mistake_is_found(right, wrong):
     with pytest.raises(AssertionError):
-        check(json.loads(FILES[0].read_text().replace(right, wrong)))
+        check(json.loads((FOLDER / "overview.json").read_text().replace(right, wrong)))
 
 
 def test_panels_are_described_and_do_not_overlap(dashboard):

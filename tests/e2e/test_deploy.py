@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+from cameras import h264
 from harness import PATIENCE_S, ROOT, Penstock, ball, motion, source, wait_for
 from prometheus_server import DOCKER, Dashboard, Prometheus
 
@@ -18,6 +19,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 DASHBOARDS = sorted(path.stem for path in (DOCKER / "grafana/dashboards").glob("*.json"))
+# The CPU device has no series for it.
+GPU_ONLY = "timeseries NVDEC sessions/"
 
 
 def promtool(*arguments, text=""):
@@ -31,7 +34,7 @@ def without_data(prometheus):
         f"{dashboard.json['title']}: {name}"
         for dashboard in dashboards
         for name, found in (dashboard.results(prometheus) | dashboard.choices(prometheus)).items()
-        if not found
+        if not found and not name.startswith(GPU_ONLY)
     ]
 
 
@@ -70,6 +73,25 @@ def test_the_compose_configuration_feeds_every_panel_and_rule(penstock, tmp_path
             for selector in re.findall(r"\b(?:penstock_\w+|up)(?:\{.*?\})?", rule["query"]):
                 assert prometheus.query(selector.replace('"ended"', '"up"')), rule["name"]
     promtool("check", "metrics", text=service.metrics().text)
+
+
+def test_the_dashboards_show_how_a_camera_is_decoded(penstock, device, tmp_path):
+    coded = source("coded", launch=h264(size=(640, 360)) + " ! h264parse")
+    config = coded + source("raw", launch=ball(live=True)) + motion()
+    service = penstock.start(config, device=device)
+    way, decoder = ("software", "software") if device == "cpu" else ("own", "nvdec")
+    with Prometheus(tmp_path, [service]) as prometheus:
+        wait_for(lambda: prometheus.query("rate(penstock_decoder_frames_total[1m]) > 0"))
+        rows = Dashboard("sources").results(prometheus)["table Sources/A"]
+        assert {row["source"]: row["decoding"] for row, _ in rows} == {"coded": way, "raw": "none"}
+
+        capacity = Dashboard("capacity").results(prometheus)
+        assert capacity["timeseries Sources by decoding/A"] == [({"decoding": way}, 1)]
+        assert decoder in [labels["decoder"] for labels, _ in capacity["timeseries Load/A"]]
+        if device != "cpu":
+            sessions = {labels["state"]: count for labels, count in capacity[GPU_ONLY + "A"]}
+            [(_, limit)] = capacity[GPU_ONLY + "B"]
+            assert limit >= sessions["lent"] == 1
 
 
 def test_the_dashboards_add_shards_up_and_bring_out_the_source_that_is_down(tmp_path):

@@ -6,8 +6,10 @@ import shutil
 import tomllib
 
 import pytest
+from cameras import h264, sources
 from changing import SERVICE, TOKEN, reload, sensor
-from harness import source, wait_for
+from harness import ROOT, ball, source, wait_for
+from mock_service import MockService, overloaded_status
 from web import LINE, PIPELINES, ZONE, camera, fetch, sources_of, tone
 
 if not shutil.which("chromedriver"):
@@ -40,7 +42,7 @@ def test_it_shows_the_service(penstock, page):
     assert page.texts(".card") == []
     page.log_in(TOKEN)
 
-    wait_for(lambda: page.texts(".card .pill") == ["up", "failed", "up"])
+    wait_for(lambda: page.texts(".card .state") == ["up", "failed", "up"])
     assert page.texts(".card h3") == ["cam", "gone", "hum"]
     page.wait_for_text(".card .note", "gone.mp4")
     page.wait_for_text(".card .counts", r"^[1-9][\d.]*/s · 0 dropped")
@@ -67,6 +69,44 @@ def test_it_shows_the_service(penstock, page):
     assert all(url.startswith(service.url + "/") and TOKEN not in url for url in page.requests())
     service.stop().ok()
     page.wait_for_text("#trouble", "does not answer")
+
+
+def test_it_shows_how_each_camera_is_decoded(penstock, page):
+    cameras = sources(coded={"launch": h264() + " ! h264parse"}, raw={"launch": ball(live=True)})
+    page.open(penstock.start(cameras, device="cpu").url)
+    wait_for(lambda: page.texts(".card .way") == ["software", ""])
+    assert page.texts("#ways .pill") == ["1 software"]
+    page.wait_for_text(".decoder h3", "^software on cpu$")
+    page.wait_for_text(".decoder .gauge", r"^load \d+%$")
+    page.wait_for_text(".decoder p", r"^[1-9][\d.]* frames/s · \d+ threads?$")
+    assert page.count(".decoder .gauge:not([hidden])") == 1
+    page.wait_for_text(".pipeline .bar", r"latency [\d.]+ [µm]?s \([\d.]+ [µm]?s from the ring\)")
+
+
+@pytest.mark.skipif(not (ROOT / "service").exists(), reason="no source tree")
+def test_an_overloaded_gpu_with_1000_cameras(page):
+    with MockService(overloaded_status) as service:
+        page.open(service.url)
+        page.wait_for_text(".total strong", "1000 of 1000")
+        assert page.texts("#ways .pill") == ["250 own", "150 software", "400 shared", "200 thinned"]
+        assert page.texts(".decoder h3") == ["nvdec on cuda:0", "software on cuda:0"]
+        assert page.texts('.gauge[data-tone="bad"]') == ["load 130%"]
+        assert page.texts('.gauge[data-tone="warn"]') == ["256 of 256 sessions"]
+        assert page.count(".decoder .pill:not([hidden])") == 1
+        page.wait_for_text(".decoder p", "^5,400 frames/s · 14 threads$")
+        assert page.texts('.total[data-tone="warn"]')[-1] == "Device memory15 GiBof 16 GiB"
+        assert (page.count(".cell"), page.count(".cell.late"), page.count(".card")) == (
+            1000,
+            400,
+            12,
+        )
+        assert page.count("*") < 2000
+        assert "7 damaged" in page.texts(".card .counts")[0]
+
+        page.type("#way", "thinned")
+        assert page.texts("#range") == ["1–12 of 200"]
+        assert page.texts(".card .way") == ["thinned"] * 12
+        page.open("about:blank")
 
 
 def test_a_sensor_with_no_spectrum_shows_its_fields(penstock, page):

@@ -1,7 +1,8 @@
 // Asks for the status once a second while the tab is in sight, and hands it to the panels.
 
 import { causeOf, getStatus, hasToken, Refusal, setToken, sleep } from "./api.js";
-import { byId, duration, figure, html, setText, sum } from "./dom.js";
+import { showDecoders } from "./decoders.js";
+import { byId, duration, figure, html, setText, size, sum } from "./dom.js";
 import { showPipelines } from "./pipelines.js";
 import { watchSources } from "./records.js";
 import { isDown, showSources } from "./sources.js";
@@ -59,14 +60,22 @@ function showTotals(status, readings) {
     );
   const up = status.sources.filter((source) => source.state === "up").length;
   const dropRate = sum(readings.map((each) => each.dropRate));
-  const { pinned, device } = status.memory_bytes;
+  /** @type {(label: string, kind: "pinned" | "device") => HTMLElement} */
+  const memory = (label, kind) => {
+    const [held, limit] = [status.memory_bytes[kind], status.memory_limit_bytes[kind]];
+    const isTight = limit > 0 && held > 0.9 * limit;
+    const element = total(label, size(held), isTight ? "warn" : "");
+    if (limit > 0) element.append(html("span", { class: "dim" }, `of ${size(limit)}`));
+    return element;
+  };
   byId("totals", HTMLElement).replaceChildren(
     total("Sources up", `${up} of ${readings.length}`, status.sources.some(isDown) ? "bad" : ""),
     total("Items a second", figure(sum(readings.map((each) => each.rate)))),
     total("Dropped a second", figure(dropRate), dropRate > 0 ? "warn" : ""),
     total("Processed", figure(sum(status.sources.map((source) => source.processed)))),
     total("Dropped", figure(sum(readings.map((each) => each.dropped)))),
-    total("Memory held", `${figure((pinned + device) / 2 ** 20)} MiB`),
+    memory("Pinned memory", "pinned"),
+    memory("Device memory", "device"),
   );
 }
 
@@ -96,6 +105,7 @@ function show(status) {
   setText(byId("about", HTMLElement), about.join(" · "));
   main.hidden = false;
   showTotals(status, readings);
+  showDecoders(status, then);
   showSources(readings);
   showPipelines(status.pipelines, then.pipelines);
   showSinks(status.sinks);

@@ -1,6 +1,7 @@
 // One source: its picture or spectrum, its state and its counts.
 
 import { causeOf, getSnapshot } from "./api.js";
+import { WAYS } from "./decoders.js";
 import { figure, html, setText, svg } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { fieldsOf } from "./records.js";
@@ -23,14 +24,16 @@ export class Card {
   plot = svg("svg", { class: "spectrum" });
   note = html("span", { class: "note dim" });
   face = html("button", { class: "face", type: "button" }, this.plot, this.canvas, this.note);
-  pill = html("span", { class: "pill" });
+  pill = html("span", { class: "pill state" });
+  way = html("span", { class: "pill way" });
   about = html("p", { class: "dim about" });
   counts = html("p", { class: "counts" });
 
   /** @param {string} name */
   constructor(name) {
     this.name = name;
-    const title = html("div", { class: "bar" }, html("h3", { title: name }, name), this.pill);
+    const heading = html("h3", { title: name }, name);
+    const title = html("div", { class: "bar" }, heading, this.way, this.pill);
     const caption = html("div", { class: "caption" }, title, this.about, this.counts);
     this.element = html("article", { class: "panel card" }, this.face, caption);
     this.face.addEventListener("click", () => {
@@ -51,11 +54,16 @@ export class Card {
     const { source, rate, dropped } = reading;
     setText(this.pill, tone === "warn" ? "dropping" : source.state);
     this.pill.dataset.tone = tone;
+    const way = WAYS.get(source.decoding);
+    setText(this.way, way ? source.decoding : "");
+    this.way.title = way ? `${source.decoder}: ${way.meaning}` : "";
+    this.way.dataset.tone = way?.tone ?? "";
     const labels = Object.entries(source.labels).map((pair) => pair.join("="));
     this.about.title = [source.type, source.pipeline, ...labels].join(" · ");
     setText(this.about, this.about.title);
 
     const counts = [`${figure(rate)}/s`, `${figure(dropped)} dropped`];
+    if (source.damaged > 0) counts.push(`${figure(source.damaged)} damaged`);
     if (source.missing > 0) counts.push(`${figure(source.missing)} missing`);
     if (source.reconnects > 0) counts.push(`${figure(source.reconnects)} reconnects`);
     setText(this.counts, counts.join(" · "));

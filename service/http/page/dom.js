@@ -81,6 +81,10 @@ export function figure(value) {
   return (Math.abs(value) < 100 ? threeDigits : whole).format(value);
 }
 
+/** @param {number} bytes */
+export const size = (bytes) =>
+  bytes < 2 ** 30 ? `${figure(bytes / 2 ** 20)} MiB` : `${figure(bytes / 2 ** 30)} GiB`;
+
 /** @param {number} seconds */
 export function duration(seconds) {
   if (!Number.isFinite(seconds)) return "–";

@@ -107,9 +107,11 @@ class PipelineView {
     const then = earlier && ageOf(earlier) < ageOf(pipeline) ? earlier : undefined;
     this.pill.hidden = !pipeline.paused;
     const latency = duration(meanOf(since(pipeline.latency_seconds, then?.latency_seconds)));
+    const arrival = since(pipeline.arrival_latency_seconds, then?.arrival_latency_seconds);
+    const latencies = `latency ${duration(meanOf(arrival))} (${latency} from the ring)`;
     const batch = figure(meanOf(since(pipeline.batch_size, then?.batch_size)));
     const lanes = `${pipeline.lanes} ${pipeline.lanes === 1 ? "lane" : "lanes"}`;
-    setText(this.about, `latency ${latency} · batch ${batch} · ${lanes} on ${pipeline.device}`);
+    setText(this.about, `${latencies} · batch ${batch} · ${lanes} on ${pipeline.device}`);
     this.graph.replaceChildren(drawGraph(pipeline, then));
 
     const spanS = ageOf(pipeline) - (then ? ageOf(then) : 0);

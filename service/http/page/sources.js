@@ -1,6 +1,7 @@
 // A small cell for every source, and cards for one page of them. Only cards cost the service work.
 
 import { Card } from "./card.js";
+import { WAYS } from "./decoders.js";
 import { byId, follow, html, setText } from "./dom.js";
 import { watchSources } from "./records.js";
 
@@ -10,6 +11,7 @@ const MAX_SNAPSHOTS = 3;
 
 const search = byId("search", HTMLInputElement);
 const troubled = byId("troubled", HTMLInputElement);
+const way = byId("way", HTMLSelectElement);
 const previous = byId("previous", HTMLButtonElement);
 const next = byId("next", HTMLButtonElement);
 const cellBox = byId("cells", HTMLElement);
@@ -35,8 +37,9 @@ function toneOf({ source, dropRate }) {
 /** @param {Reading} reading */
 function isSought({ source, dropRate }) {
   if (troubled.checked && !isDown(source) && !(dropRate > 0)) return false;
+  if (way.value && source.decoding !== way.value) return false;
   const labels = Object.entries(source.labels).map((pair) => pair.join("="));
-  const text = [source.name, source.pipeline, source.state, ...labels].join("\n");
+  const text = [source.name, source.pipeline, source.state, source.decoder, ...labels].join("\n");
   return text.toLowerCase().includes(search.value.trim().toLowerCase());
 }
 
@@ -58,6 +61,7 @@ function makeCell(name) {
 /** @param {Reading[]} readings */
 export function showSources(readings) {
   all = readings;
+  way.hidden = !way.value && !all.some(({ source }) => WAYS.has(source.decoding));
   const found = all.filter(isSought);
   const names = found.map((reading) => reading.source.name);
   page = Math.max(0, Math.min(page, Math.ceil(found.length / PAGE_SIZE) - 1));
@@ -72,6 +76,7 @@ export function showSources(readings) {
     card?.show(reading, tone);
     const cell = cells.get(reading.source.name)?.element;
     cell?.classList.toggle("shown", card !== undefined);
+    cell?.classList.toggle("late", reading.source.decoding === "shared");
     if (cell && cell.dataset.tone !== tone) cell.dataset.tone = tone;
   }
 
@@ -98,6 +103,11 @@ function refreshPictures() {
   }
 }
 
+way.append(
+  html("option", { value: "" }, "Any decoding"),
+  ...[...WAYS.keys(), "none"].map((name) => html("option", {}, name)),
+);
+way.addEventListener("change", () => turnTo(0));
 search.addEventListener("input", () => turnTo(0));
 troubled.addEventListener("change", () => turnTo(0));
 previous.addEventListener("click", () => turnTo(page - 1));

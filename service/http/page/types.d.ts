@@ -5,6 +5,7 @@ type Line = { name: string; from: Point; to: Point };
 type Zone = { name: string; polygon: Point[] };
 type Counting = { stage: string; lines: Line[]; zones: Zone[] };
 type Histogram = { bounds: number[]; counts: number[]; sum: number };
+type Decoding = "own" | "software" | "shared" | "thinned" | "none";
 type TimeState = "busy" | "intra_job_gap" | "inter_job_gap" | "starved";
 
 interface Source {
@@ -14,8 +15,11 @@ interface Source {
   labels: Record<string, string>;
   state: string;
   detail: string;
+  decoder: string;
+  decoding: Decoding;
   processed: number;
   dropped: Record<string, number>;
+  damaged: number;
   missing: number;
   reconnects: number;
   counting: Counting[];
@@ -41,8 +45,19 @@ interface Pipeline {
   paused: boolean;
   seconds: Record<TimeState, number>;
   latency_seconds: Histogram;
+  arrival_latency_seconds: Histogram;
   batch_size: Histogram;
   stages: Stage[];
+}
+
+interface Decoder {
+  device: string;
+  decoder: string;
+  threads: number;
+  load_ratio: number;
+  frames: number;
+  sessions: number;
+  session_limit: number;
 }
 
 interface Status {
@@ -50,6 +65,8 @@ interface Status {
   uptime_s: number;
   trouble: string;
   memory_bytes: { pinned: number; device: number };
+  memory_limit_bytes: { pinned: number; device: number };
+  decoders: Decoder[];
   pipelines: Pipeline[];
   sources: Source[];
   sinks: { name: string; up: boolean; records: number; dropped: number }[];
