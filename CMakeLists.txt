@@ -3,6 +3,9 @@ project(Penstock VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/Options.cmake)
 
+# Where scripts/fetch-nvjpeg leaves a library that the programs load by name.
+list(APPEND CMAKE_BUILD_RPATH "${PROJECT_BINARY_DIR}/nvjpeg/lib")
+
 add_subdirectory(pipeline)
 if(NOT PENSTOCK_RUNTIME_ONLY)
   add_subdirectory(kernels)

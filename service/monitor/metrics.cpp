@@ -8,6 +8,7 @@
 #include <set>
 
 #include "pipeline/api/quota.hpp"
+#include "service/monitor/logging.hpp"
 #include "service/text.hpp"
 #include "service/version.hpp"
 
@@ -74,6 +75,7 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"decoder_sessions_limit", kGauge, "The most sessions that the GPU may have."},
     {"quota_used", kGauge, "Threads or file descriptors that sources and decoders have reserved."},
     {"quota_limit", kGauge, "The most that sources may reserve."},
+    {"log_dropped_total", kCounter, "Lines left out of the log while standard error was blocked."},
     {"build_info", kGauge, "Always 1, for each device in use."},
 });
 
@@ -245,6 +247,7 @@ std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipe
   }
   out.add("reloads_total", {{"result", "ok"}}, changes.good_reloads);
   out.add("reloads_total", {{"result", "failed"}}, changes.failed_reloads);
+  out.add("log_dropped_total", {}, dropped_log_lines());
   out.add("config_ok", {}, changes.config_ok);
   out.add("saved_sources_ok", {}, changes.saved_sources_ok);
   const MemoryStats memory = runtime.memory_stats();

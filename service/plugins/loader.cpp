@@ -97,6 +97,7 @@ Registry PluginLoader::added_to(const Registry& builtin) const {
   Registry all = types_;
   all.encode_jpeg = builtin.encode_jpeg;
   all.append_json = builtin.append_json;
+  all.decoders = builtin.decoders;
   for_each_kind(builtin, [&](const char* kind, const auto& types, auto of) {
     for (const auto& [name, type] : types) {
       if ((types_.*of)().contains(name)) {
