@@ -8,11 +8,15 @@ namespace penstock::bench {
 
 Figures raw_video(const Context& context);
 Figures cameras(const Context& context);
+Figures fleet(const Context& context);
 Figures latency(const Context& context);
 Figures detect(const Context& context);
 Figures spectrum(const Context& context);
 Figures udp(const Context& context);
 Figures idle(const Context& context);
+
+/// What `FleetOptions::cases` may hold.
+std::vector<std::string> fleet_cases();
 
 // These need a GPU.
 Figures small_jobs(const Context& context);

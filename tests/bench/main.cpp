@@ -22,6 +22,7 @@ struct Benchmark {
 const std::vector<Benchmark> kBenchmarks{
     {"raw_video", raw_video, false},
     {"cameras", cameras, false},
+    {"fleet", fleet, false},
     {"small_jobs", PENSTOCK_CUDA(small_jobs), true},
     {"preprocess", PENSTOCK_CUDA(preprocess), true},
     {"latency", latency, false},
@@ -57,11 +58,15 @@ int run_all(const Context& context, const std::vector<std::string>& names,
       std::cout << benchmark.name << " is skipped: it needs a GPU\n";
       continue;
     }
+    const std::int64_t start_ns = steady_ns();
     try {
-      const std::int64_t start_ns = steady_ns();
       const Figures figures = benchmark.run(context);
       print(benchmark.name, results[benchmark.name] = figures, to_seconds(steady_ns() - start_ns));
     } catch (const std::exception& error) {
+      if (const auto* failure = dynamic_cast<const FailureWithFigures*>(&error)) {
+        print(benchmark.name, results[benchmark.name] = failure->figures,
+              to_seconds(steady_ns() - start_ns));
+      }
       log(LogLevel::error, benchmark.name, " failed: ", error.what());
       status = 1;
     }
@@ -69,6 +74,21 @@ int run_all(const Context& context, const std::vector<std::string>& names,
   json << std::setw(2) << nlohmann::json{{"device", context.device->model()}, {"results", results}}
        << '\n';
   return status;
+}
+
+void add_fleet_options(CLI::App& app, FleetOptions& options) {
+  app.add_option("--cases", options.cases, "For fleet: by default all, or overload on the CPU")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(fleet_cases()));
+  app.add_option("--seconds", options.window_s, "For fleet: how long each case is measured")
+      ->check(CLI::Range(1.0, 600.0))
+      ->capture_default_str();
+  app.add_option("--penstock", options.program, "For fleet: the program, if not beside this one")
+      ->check(CLI::ExistingFile);
+  app.add_option("--service", options.service_keys, "For fleet: a KEY=VALUE for [service], in TOML")
+      ->allow_extra_args(false);
+  app.add_option("--logs", options.logs, "For fleet: a folder for each run's log and metrics");
 }
 
 int run(int argc, char** argv) {
@@ -90,8 +110,12 @@ int run(int argc, char** argv) {
   app.add_option("--repeats", context.repeats, "How many repeats each median is of")
       ->check(CLI::Range(1, 100))
       ->capture_default_str();
-  app.add_option("--cameras", context.cameras, "How many: 160 on a GPU, and 2 on the CPU")
-      ->check(CLI::Range(1, 1000));
+  app.add_option("--cameras", context.cameras,
+                 "For cameras: how many, in place of 160 on a GPU and 2 on the CPU. "
+                 "For fleet: how many in every case")
+      ->check(CLI::Range(1, 4000));
+  app.add_option("--clips", context.clips, "A folder that keeps the encoded clips between runs");
+  add_fleet_options(app, context.fleet);
   app.add_option("--npp", context.npp_peer,
                  "The NPP peer for preprocess, as scripts/gpu-bench builds it")
       ->check(CLI::ExistingFile);

@@ -1,33 +1,28 @@
 // Compressed video from many sources through preprocess and motion: at their own pace, and unpaced.
 
-#include <gst/gst.h>
-
+#include <cstring>
 #include <fstream>
 #include <mutex>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
-#include "plugins/sources/video/cuda_context.hpp"
+#include "tests/bench/bare/decoder.hpp"
 #include "tests/bench/benchmarks.hpp"
-#include "tests/bench/cameras/fleet.hpp"
-#include "tests/bench/cameras/rtsp_cameras.hpp"
+#include "tests/bench/cameras/video_sources.hpp"
+#include "tests/bench/rtsp/cameras.hpp"
 #include "tests/support/scratch_folder.hpp"
-
-#ifdef PENSTOCK_WITH_CUDA
-#include <cuda_runtime.h>
-#endif
 
 namespace penstock::bench {
 namespace {
 
-/// Of the whole GPU, since a decoder's memory is the driver's own.
-double used_gpu_mib([[maybe_unused]] const Context& context) {
-  std::size_t free = 0;
-  std::size_t total = 0;
-#ifdef PENSTOCK_WITH_CUDA
-  if (context.device->is_gpu()) cudaMemGetInfo(&free, &total);
-#endif
-  return static_cast<double>((total - free) >> 20);
+Clip scene_clip(const Context& context) {
+  const Inputs scene = make_scene(context, MemoryKind::pinned, 1);
+  const auto draw = [&](int frame, std::span<std::uint8_t> picture) {
+    std::memcpy(picture.data(), scene.at(frame % kSceneFrames), picture.size());
+  };
+  return make_clip(
+      {.name = "scene", .mode = kSceneMode, .group_frames = 8 * kSceneFrames, .draw = draw},
+      context.clips);
 }
 
 Setting::Table source_params(const Context& context, const char* key, const std::string& value) {
@@ -35,9 +30,9 @@ Setting::Table source_params(const Context& context, const char* key, const std:
 }
 
 /// The frames that count are those that the cameras were due to send within the time.
-Figures paced(const Context& context, const std::vector<CodedFrame>& clip, std::size_t count) {
+Figures paced(const Context& context, const Clip& clip, std::size_t count) {
   const int seconds = 6 * context.repeats;
-  RtspCameras cameras(clip, count);
+  RtspCameras cameras(clip, count, RtspCameras::Start::on_request);
   std::vector<Setting::Table> sources;
   sources.reserve(count);
   for (std::size_t k = 0; k < count; ++k)
@@ -54,10 +49,10 @@ Figures paced(const Context& context, const std::vector<CodedFrame>& clip, std::
   };
   const double idle_mib = used_gpu_mib(context);
   const std::int64_t start_ns = steady_ns();
-  const Fleet fleet(context, sources, take);
+  const VideoSources running(context, sources, take);
   Figures figures{{"sources", static_cast<double>(count)},
                   {"all_up_s", to_seconds(steady_ns() - start_ns)}};
-  fleet.check();
+  running.check();
   // The last to start have been sending while their decoders were made.
   sleep_s(3);
 
@@ -69,11 +64,11 @@ Figures paced(const Context& context, const std::vector<CodedFrame>& clip, std::
   figures["cores"] = (process_cpu_s() - cameras.cpu_s() - cpu_before_s) / seconds;
   figures["gpu_mib_per_source"] = (used_gpu_mib(context) - idle_mib) / figures["sources"];
   sleep_s(1);
-  fleet.check();
+  running.check();
 
   lock.lock();
   from_ns.reset();
-  figures["frames"] = figures["sources"] * kClipFps * seconds;
+  figures["frames"] = figures["sources"] * clip.fps * seconds;
   figures["processed_ratio"] = static_cast<double>(latencies_ms.size()) / figures["frames"];
   figures["p50_ms"] = quantile(latencies_ms, 0.5);
   figures["p99_ms"] = quantile(latencies_ms, 0.99);
@@ -92,59 +87,16 @@ double frames_per_s(const Context& context, const std::function<std::uint64_t()>
   return interleave(context, {{"", trial}})[""]["rate"];
 }
 
-/// The ceiling: pipelines that decode and do nothing more. On a GPU they share one context and
-/// leave their frames there, which is GStreamer at its best.
-double bare_frames_per_s(const Context& context, const std::string& input, std::size_t count) {
-  struct Bare {
-    Bare() = default;
-    Bare(const Bare&) = delete;
-    Bare& operator=(const Bare&) = delete;
-    ~Bare() { gst_element_set_state(pipeline.get(), GST_STATE_NULL); }
-
-    std::atomic<std::uint64_t> frames = 0;
-    gst::Handle<GstElement> pipeline;
-  };
-  const std::optional<int> gpu = context.device->cuda_index();
-  const std::string description =
-      concat(input, gpu ? " ! nvh264dec ! video/x-raw(memory:CUDAMemory)" : " ! decodebin",
-             " ! fakesink name=out sync=false async=false signal-handoffs=true");
-  std::vector<Bare> all(count);
-  {
-    std::vector<std::jthread> starters;
-    for (Bare& bare : all) {
-      bare.pipeline = gst::adopt(gst_parse_launch(description.c_str(), nullptr));
-      const gst::Handle<GstElement> out(gst_bin_get_by_name(GST_BIN(bare.pipeline.get()), "out"));
-      g_signal_connect_swapped(out.get(), "handoff", G_CALLBACK(+[](Bare* own) { ++own->frames; }),
-                               &bare);
-      if (gpu) gst::CudaContext::of(*gpu).share_with(bare.pipeline.get());
-      starters.emplace_back(gst_element_set_state, bare.pipeline.get(), GST_STATE_PLAYING);
-    }
-  }
-  const std::int64_t deadline_ns = steady_ns() + kStartLimitNs;
-  for (const Bare& bare : all) {
-    wait_until([&] { return bare.frames > 0; }, deadline_ns, "a bare decoder did not start");
-  }
-  const double rate = frames_per_s(context, [&] {
-    std::uint64_t sum = 0;
-    for (const Bare& bare : all) sum += bare.frames;
-    return sum;
-  });
-  std::vector<std::jthread> stoppers;
-  for (Bare& bare : all)
-    stoppers.emplace_back(gst_element_set_state, bare.pipeline.get(), GST_STATE_NULL);
-  return rate;
-}
-
-Figures unpaced(const Context& context, const std::vector<CodedFrame>& clip, std::size_t count) {
+Figures unpaced(const Context& context, const Clip& clip, std::size_t count) {
   const ScratchFolder folder;
   const std::string path = folder.path("clip.h264");
-  for (std::ofstream file(path); const CodedFrame& frame : clip) file << frame;
+  for (std::ofstream file(path); const std::string& frame : clip.frames) file << frame;
   const std::string input = concat("multifilesrc loop=true location=", path,
                                    " caps=video/x-h264,stream-format=byte-stream ! h264parse");
-  const double bare = bare_frames_per_s(context, input, count);
-  const Fleet fleet(context, {count, source_params(context, "launch", input)}, nullptr);
-  const double ours = frames_per_s(context, [&] { return fleet.processed(); });
-  fleet.check();
+  const double bare = bare_frames_per_s(context, clip);
+  const VideoSources running(context, {count, source_params(context, "launch", input)}, nullptr);
+  const double ours = frames_per_s(context, [&] { return running.processed(); });
+  running.check();
   return {{"unpaced_per_s", ours}, {"bare_per_s", bare}, {"decode_ratio", ours / bare}};
 }
 
@@ -152,7 +104,7 @@ Figures unpaced(const Context& context, const std::vector<CodedFrame>& clip, std
 
 Figures cameras(const Context& context) {
   const std::size_t count = context.cameras.value_or(context.device->is_gpu() ? 160 : 2);
-  const std::vector<CodedFrame> clip = encode_scene(context);
+  const Clip clip = scene_clip(context);
   Figures figures = paced(context, clip, count);
   figures.merge(unpaced(context, clip, count));
   return figures;

@@ -9,6 +9,10 @@
 #include "pipeline/device/doorbell.hpp"
 #include "tests/bench/harness/inputs.hpp"
 
+#ifdef PENSTOCK_WITH_CUDA
+#include <cuda_runtime.h>
+#endif
+
 namespace penstock::bench {
 
 std::map<std::string, Figures> interleave(const Context& context,
@@ -49,6 +53,15 @@ void wait_until(const std::function<bool()>& condition, std::int64_t deadline_ns
 
 double process_cpu_s() {
   return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+}
+
+double used_gpu_mib([[maybe_unused]] const Context& context) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+#ifdef PENSTOCK_WITH_CUDA
+  if (context.device->is_gpu()) cudaMemGetInfo(&free, &total);
+#endif
+  return static_cast<double>((total - free) >> 20);
 }
 
 Trial link_trial(const Context& context, Ways ways) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -13,11 +14,22 @@
 
 namespace penstock::bench {
 
+/// For `fleet`.
+struct FleetOptions {
+  std::vector<std::string> cases;  ///< If empty, those that suit the device.
+  double window_s = 20;
+  std::string program;                    ///< If empty, the `penstock` beside this program.
+  std::vector<std::string> service_keys;  ///< Lines of TOML for `[service]`.
+  std::string logs;                       ///< A folder for each run's configuration and log.
+};
+
 struct Context {
   std::shared_ptr<Device> device;
   Registry registry;
   int repeats = 5;
   std::optional<std::size_t> cameras;
+  std::string clips;  ///< A folder that keeps encoded clips between runs.
+  FleetOptions fleet;
   std::string npp_peer;
   // For `detect`. Each is chosen for the device unless it is set.
   std::string model;
@@ -27,6 +39,14 @@ struct Context {
 
 using Figures = std::map<std::string, double>;
 using Trial = std::function<Figures()>;
+
+/// A benchmark's failure, with the figures that it has all the same.
+struct FailureWithFigures : std::runtime_error {
+  FailureWithFigures(const std::string& cause, Figures measured)
+      : std::runtime_error(cause), figures(std::move(measured)) {}
+
+  Figures figures;
+};
 
 /// Runs the trials in turn, again and again, so that whatever drifts affects all alike. Gives the
 /// median of each one's figures.
@@ -48,6 +68,9 @@ void wait_until(const std::function<bool()>& condition, std::int64_t deadline_ns
 
 /// The time that all this process's threads have run.
 double process_cpu_s();
+
+/// Of the whole GPU, since a decoder's memory is the driver's own. It is 0 on the CPU device.
+double used_gpu_mib(const Context& context);
 
 enum class Ways : std::uint8_t { up, both };
 

@@ -6,21 +6,25 @@
 #include <vector>
 
 #include "pipeline/runtime/runtime.hpp"
-#include "tests/bench/harness/trials.hpp"
+#include "tests/bench/harness/scene.hpp"
+#include "tests/bench/rtsp/clip.hpp"
 
 namespace penstock::bench {
 
+/// How the scene is encoded for them.
+inline constexpr VideoMode kSceneMode{kSceneWidth, kSceneHeight, 30, 4000};
+
 /// Real `video` sources, named 0, 1 and so on, through the stages of `motion_load`.
-class Fleet {
+class VideoSources {
  public:
   /// On the sink's thread, for each record, with the number of its frame by `pts`.
   using Take = std::function<void(std::size_t source, std::int64_t frame)>;
 
   /// Returns once every source has had a frame processed.
-  Fleet(const Context& context, const std::vector<Setting::Table>& sources, Take take);
-  Fleet(const Fleet&) = delete;
-  Fleet& operator=(const Fleet&) = delete;
-  ~Fleet();
+  VideoSources(const Context& context, const std::vector<Setting::Table>& sources, Take take);
+  VideoSources(const VideoSources&) = delete;
+  VideoSources& operator=(const VideoSources&) = delete;
+  ~VideoSources();
 
   std::uint64_t processed() const;
   /// Throws if a source has failed, or a record has had no box on the scene's block.

@@ -1,34 +1,33 @@
-#include "tests/bench/cameras/fleet.hpp"
+#include "tests/bench/cameras/video_sources.hpp"
 
 #include <cmath>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
-#include "tests/bench/cameras/clip.hpp"
-#include "tests/bench/harness/scene.hpp"
 #include "tests/plugins/make_plugin.hpp"
 
 namespace penstock::bench {
 
-class Fleet::CheckingSink final : public Sink {
+class VideoSources::CheckingSink final : public Sink {
  public:
-  CheckingSink(Fleet& fleet, Take take) : fleet_(fleet), take_(std::move(take)) {}
+  CheckingSink(VideoSources& owner, Take take) : owner_(owner), take_(std::move(take)) {}
 
   std::size_t write(std::span<const Record> records) override {
     for (const Record& record : records) {
-      const std::int64_t frame = std::llround(to_seconds(record.pts_ns) * kClipFps);
-      if (!has_box_on_block(record, frame)) ++fleet_.wrong_;
+      const std::int64_t frame = std::llround(to_seconds(record.pts_ns) * kSceneMode.fps);
+      if (!has_box_on_block(record, frame)) ++owner_.wrong_;
       if (take_) take_(std::stoul(record.source->name), frame);
     }
     return records.size();
   }
 
  private:
-  Fleet& fleet_;
+  VideoSources& owner_;
   Take take_;
 };
 
-Fleet::Fleet(const Context& context, const std::vector<Setting::Table>& sources, Take take) {
+VideoSources::VideoSources(const Context& context, const std::vector<Setting::Table>& sources,
+                           Take take) {
   runtime_.add_sink({.name = "bench", .inputs = {{"bench", "motion"}}},
                     std::make_unique<CheckingSink>(*this, std::move(take)));
   Pipeline& pipeline = runtime_.add_pipeline(
@@ -58,19 +57,19 @@ Fleet::Fleet(const Context& context, const std::vector<Setting::Table>& sources,
   }
 }
 
-Fleet::~Fleet() {
+VideoSources::~VideoSources() {
   for (std::jthread& thread : threads_) thread.request_stop();
   threads_.clear();
   runtime_.drain(std::chrono::seconds(10));
 }
 
-std::uint64_t Fleet::processed() const {
+std::uint64_t VideoSources::processed() const {
   std::uint64_t sum = 0;
   for (const auto& attachment : attachments_) sum += attachment->stats().processed;
   return sum;
 }
 
-void Fleet::check() const {
+void VideoSources::check() const {
   for (const auto& attachment : attachments_) {
     if (const SourceStats stats = attachment->stats(); stats.state != SourceState::up) {
       throw std::runtime_error(concat("source ", attachment->info().name, ": ", stats.detail));

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tests/bench/rtsp/clip.hpp"
+
+// What the fleet's cameras see: a textured ground under fresh noise in every frame, and a bright
+// block that crosses it once between two keyframes, in two lanes by turns. Keyframes show the empty
+// ground, so `motion` learns a clean background wherever it starts.
+
+namespace penstock::bench {
+
+inline constexpr int kKeyframeIntervalS = 2;
+
+/// In fractions of the picture.
+struct Box {
+  float left;
+  float top;
+  float right;
+  float bottom;
+};
+
+Clip traffic_clip(const VideoMode& mode, const std::string& cache_folder);
+
+/// The frame of the clip that has the block where this box is, if any has.
+std::optional<std::int64_t> frame_showing(const Clip& clip, const Box& box);
+
+/// Whether `track` has seen the block often enough to report it in this frame.
+bool must_show_block(const Clip& clip, std::int64_t frame);
+bool is_on_block(const Clip& clip, std::int64_t frame, const Box& box);
+
+}  // namespace penstock::bench

@@ -1,0 +1,55 @@
+#include "tests/bench/fleet/workload.hpp"
+
+#include <iomanip>
+
+#include "pipeline/api/log.hpp"
+
+namespace penstock::bench {
+namespace {
+
+/// `track` gives a record for each frame, and `count` one for each crossing.
+constexpr std::string_view kJob = R"(
+[[pipelines.fleet.stages]]
+type = "preprocess"
+color = "gray"
+interpolation = "area"
+
+[[pipelines.fleet.stages]]
+type = "motion"
+
+[[pipelines.fleet.stages]]
+type = "track"
+
+[[pipelines.fleet.stages]]
+type = "count"
+lines = [{ name = "middle", from = [0.52, 0], to = [0.52, 1] }]
+
+[sinks.records]
+type = "jsonl"
+inputs = ["fleet.track", "fleet.count", "health"]
+)";
+
+}  // namespace
+
+std::string source_name(std::size_t camera) {
+  return concat("camera-", camera);
+}
+
+std::string configuration(const Context& context, const Workload& workload,
+                          const RtspCameras& cameras, const ServiceApi& api,
+                          const std::string& records_path) {
+  std::ostringstream text;
+  text << "[service]\nlisten = " << std::quoted(api.address())
+       << "\ntoken = " << std::quoted(api.token())
+       << "\ndevice = " << std::quoted(context.device->id()) << '\n';
+  for (const std::string& line : context.fleet.service_keys) text << line << '\n';
+  text << kJob << "path = " << std::quoted(records_path) << '\n';
+  for (std::size_t camera = 0; camera < workload.cameras; ++camera) {
+    text << "\n[sources." << source_name(camera)
+         << "]\ntype = \"video\"\nuri = " << std::quoted(cameras.uri(camera)) << '\n';
+    if (camera < workload.high) text << "priority = \"high\"\n";
+  }
+  return text.str();
+}
+
+}  // namespace penstock::bench
