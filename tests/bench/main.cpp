@@ -37,8 +37,10 @@ const std::vector<Benchmark> kBenchmarks{
 void print(const std::string& name, const Figures& figures, double took_s) {
   std::cout << name << " (" << std::fixed << std::setprecision(0) << took_s << " s)\n";
   for (const auto& [figure, value] : figures) {
+    // Three places would round a share that just misses 99.9% up to it.
+    const int places = figure.ends_with("processed_ratio") ? 5 : value >= 1000 ? 0 : 3;
     std::cout << "  " << std::left << std::setw(48) << figure << std::right << std::setw(12)
-              << std::setprecision(value >= 1000 ? 0 : 3) << value << '\n';
+              << std::setprecision(places) << value << '\n';
   }
   std::cout << std::flush;
 }

@@ -14,7 +14,7 @@ namespace {
 
 constexpr VideoMode kFullHd{1920, 1080, 30, 4000};
 
-const std::vector<Workload> kCases{
+const std::vector<FleetCase> kCases{
     {.name = "full", .mode = kFullHd, .cameras = 170},
     {.name = "small", .mode = {640, 360, 10, 400}, .cameras = 1000},
     {.name = "wide", .mode = {1920, 1080, 5, 1000}, .cameras = 800},
@@ -32,7 +32,7 @@ constexpr double kSearchWindowS = 6;
 constexpr double kKeepingUpRatio = 0.99;
 
 /// The same case, with the high cameras and the churn in proportion.
-Workload scaled(Workload workload, std::size_t cameras) {
+FleetCase scaled(FleetCase workload, std::size_t cameras) {
   const double factor = static_cast<double>(cameras) / static_cast<double>(workload.cameras);
   workload.cameras = cameras;
   workload.high = static_cast<std::size_t>(std::ceil(factor * static_cast<double>(workload.high)));
@@ -41,7 +41,7 @@ Workload scaled(Workload workload, std::size_t cameras) {
 }
 
 /// Also prints the main figures at once, since the cases together take minutes.
-Outcome run_and_tell(const Context& context, const Workload& workload, const Clip& clip,
+Outcome run_and_tell(const Context& context, const FleetCase& workload, const Clip& clip,
                      double window_s) {
   Outcome outcome = run_service(context, workload, clip, window_s);
   std::string line = "fleet " + workload.name + ':';
@@ -74,7 +74,7 @@ Outcome find_best_rate(const Context& context, const Clip& clip, double bare_per
 }
 
 /// The ceiling is measured first, while no service holds the decoders.
-Outcome overload(const Context& context, Workload workload, const Clip& clip) {
+Outcome overload(const Context& context, FleetCase workload, const Clip& clip) {
   Outcome ceiling;
   double ceiling_per_s = 0;
   try {
@@ -107,7 +107,7 @@ bool is_chosen(const Context& context, const std::string& name) {
 
 std::vector<std::string> fleet_cases() {
   std::vector<std::string> names;
-  for (const Workload& workload : kCases) names.push_back(workload.name);
+  for (const FleetCase& workload : kCases) names.push_back(workload.name);
   return names;
 }
 
@@ -115,9 +115,9 @@ Figures fleet(const Context& context) {
   Figures figures;
   std::string problems;
   std::map<VideoMode, Clip> clips;
-  for (const Workload& whole : kCases) {
+  for (const FleetCase& whole : kCases) {
     if (!is_chosen(context, whole.name)) continue;
-    const Workload workload = context.cameras ? scaled(whole, *context.cameras) : whole;
+    const FleetCase workload = context.cameras ? scaled(whole, *context.cameras) : whole;
     Clip& clip = clips[workload.mode];
     if (clip.frames.empty()) clip = traffic_clip(workload.mode, context.clips);
     Outcome outcome = workload.name == "overload"

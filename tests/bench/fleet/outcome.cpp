@@ -11,13 +11,13 @@ namespace {
 /// After a lost frame, `track` may need a few more to find the block again.
 constexpr double kLeastFoundRatio = 0.9;
 
-Tally sum(std::span<const Tally> tallies) {
-  Tally total;
-  for (const Tally& tally : tallies) total += tally;
+FrameTally sum(std::span<const FrameTally> tallies) {
+  FrameTally total;
+  for (const FrameTally& tally : tallies) total += tally;
   return total;
 }
 
-void add_delivery(const std::string& prefix, const Tally& tally, Figures& figures) {
+void add_delivery(const std::string& prefix, const FrameTally& tally, Figures& figures) {
   figures[prefix + "processed_ratio"] = tally.processed() / tally.sent;
   if (tally.latencies_ms.empty()) return;
   figures[prefix + "p50_ms"] = quantile(tally.latencies_ms, 0.5);
@@ -26,14 +26,14 @@ void add_delivery(const std::string& prefix, const Tally& tally, Figures& figure
 }
 
 /// The frames of the camera that got fewest, as a share of the mean.
-double least_share(std::span<const Tally> tallies) {
+double least_share(std::span<const FrameTally> tallies) {
   const double mean = sum(tallies).processed() / static_cast<double>(tallies.size());
-  return mean > 0 ? std::ranges::min(tallies, {}, &Tally::processed).processed() / mean : 0;
+  return mean > 0 ? std::ranges::min(tallies, {}, &FrameTally::processed).processed() / mean : 0;
 }
 
-void add_by_decoding(const std::vector<Tally>& tallies,
+void add_by_decoding(const std::vector<FrameTally>& tallies,
                      const std::map<std::string, std::string>& decoding, Figures& figures) {
-  std::map<std::string, Tally> by_label;
+  std::map<std::string, FrameTally> by_label;
   for (std::size_t camera = 0; camera < tallies.size(); ++camera) {
     const auto found = decoding.find(source_name(camera));
     if (found == decoding.end()) continue;
@@ -46,10 +46,11 @@ void add_by_decoding(const std::vector<Tally>& tallies,
 
 }  // namespace
 
-void summarise(const Workload& workload, const Window& window, const std::vector<Tally>& tallies,
+void summarise(const FleetCase& workload, const Window& window,
+               const std::vector<FrameTally>& tallies,
                const std::map<std::string, std::string>& decoding, Outcome& outcome) {
   Figures& figures = outcome.figures;
-  const Tally all = sum(tallies);
+  const FrameTally all = sum(tallies);
   add_delivery("", all, figures);
   add_by_decoding(tallies, decoding, figures);
   if (workload.high > 0)

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "tests/bench/fleet/fleet_case.hpp"
 #include "tests/bench/fleet/tally.hpp"
-#include "tests/bench/fleet/workload.hpp"
 
 namespace penstock::bench {
 
@@ -18,7 +18,8 @@ struct Outcome {
 
 /// Adds the figures and the problems that follow from the cameras' records. `decoding` has each
 /// source's label of that name.
-void summarise(const Workload& workload, const Window& window, const std::vector<Tally>& tallies,
+void summarise(const FleetCase& workload, const Window& window,
+               const std::vector<FrameTally>& tallies,
                const std::map<std::string, std::string>& decoding, Outcome& outcome);
 
 }  // namespace penstock::bench

@@ -27,10 +27,10 @@ std::int64_t unix_ns(const std::string& text) {
   return ns;
 }
 
-std::vector<Box> boxes_of(const nlohmann::json& data) {
+std::vector<RelativeBox> boxes_of(const nlohmann::json& data) {
   const auto width = data.at("width").get<float>();
   const auto height = data.at("height").get<float>();
-  std::vector<Box> boxes;
+  std::vector<RelativeBox> boxes;
   for (const nlohmann::json& object : data.at("objects")) {
     const auto edges = object.at("box").get<std::array<float, 4>>();
     boxes.push_back({edges[0] / width, edges[1] / height, edges[2] / width, edges[3] / height});

@@ -17,7 +17,7 @@ struct FrameRecord {
   double pts_s;
   std::int64_t arrived_ns;  ///< The record's own `time`.
   std::int64_t written_ns;  ///< When it was first seen to be in the file.
-  std::vector<Box> boxes;
+  std::vector<RelativeBox> boxes;
 };
 
 struct SourceRecords {

@@ -1,6 +1,7 @@
 #include "tests/bench/fleet/run.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <iostream>
 
@@ -23,7 +24,7 @@ constexpr double kSettleS = 6;
 constexpr double kLateRecordsS = 5;
 /// The share of its rate that churn must reach.
 constexpr double kLeastVisitRatio = 0.9;
-constexpr std::size_t kLogEndBytes = 2000;
+constexpr std::size_t kLogEndLines = 12;
 
 std::string program(const Context& context) {
   if (!context.fleet.program.empty()) return context.fleet.program;
@@ -33,7 +34,7 @@ std::string program(const Context& context) {
 /// One run of the service, on the caller's thread. It adds to the outcome as it goes.
 class Run {
  public:
-  Run(const Context& context, const Workload& workload, const Clip& clip,
+  Run(const Context& context, const FleetCase& workload, const Clip& clip,
       const ScratchFolder& folder, Outcome& outcome)
       : context_(context),
         workload_(workload),
@@ -137,7 +138,7 @@ class Run {
   void count_records(const Window& window, const std::set<std::string>& visited,
                      const Labels& decoding) {
     std::map<std::string, SourceRecords> records = tail_.finish();
-    std::vector<Tally> tallies;
+    std::vector<FrameTally> tallies;
     int reconnects = 0;
     for (std::size_t camera = 0; camera < workload_.cameras; ++camera) {
       tallies.push_back(tally(clip_, cameras_, camera, records[source_name(camera)], window));
@@ -153,7 +154,7 @@ class Run {
   }
 
   const Context& context_;
-  const Workload& workload_;
+  const FleetCase& workload_;
   const Clip& clip_;
   const ScratchFolder& folder_;
   Outcome& outcome_;
@@ -175,9 +176,21 @@ void keep_logs(const ScratchFolder& folder, const fs::path& kept, const std::str
   }
 }
 
+/// The lines of sources that were stopped are left out, since there is one for every camera.
+void print_log_end(const std::string& text, const std::string& name) {
+  std::deque<std::string> kept;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.ends_with("it was stopped")) kept.push_back(line);
+    if (kept.size() > kLogEndLines) kept.pop_front();
+  }
+  std::cerr << "The end of the service's log, in " << name << ":\n";
+  for (const std::string& line : kept) std::cerr << "  " << line << '\n';
+}
+
 }  // namespace
 
-Outcome run_service(const Context& context, const Workload& workload, const Clip& clip,
+Outcome run_service(const Context& context, const FleetCase& workload, const Clip& clip,
                     double window_s) {
   const ScratchFolder folder;
   Outcome outcome{.figures = {{"cameras", static_cast<double>(workload.cameras)},
@@ -188,13 +201,7 @@ Outcome run_service(const Context& context, const Workload& workload, const Clip
     outcome.problems.emplace_back(error.what());
   }
   if (!context.fleet.logs.empty()) keep_logs(folder, context.fleet.logs, workload.name);
-  if (!outcome.problems.empty()) {
-    const std::string text = folder.read("service.log");
-    const std::size_t begin =
-        text.size() > kLogEndBytes ? text.rfind('\n', text.size() - kLogEndBytes) + 1 : 0;
-    std::cerr << "The end of the service's log, in " << workload.name << ":\n"
-              << text.substr(begin);
-  }
+  if (!outcome.problems.empty()) print_log_end(folder.read("service.log"), workload.name);
   return outcome;
 }
 

@@ -32,7 +32,7 @@ std::int64_t first_frame(const Clip& clip, const RtspCameras& cameras, std::size
     const std::int64_t step = frames_into(clip, stretch, record);
     const std::int64_t arrived_ns = std::min(record.arrived_ns, record.written_ns);
     latest = std::min(latest, cameras.frame_from(camera, arrived_ns + kClockSlackNs) - 1 - step);
-    for (const Box& box : record.boxes) {
+    for (const RelativeBox& box : record.boxes) {
       if (const auto shown = frame_showing(clip, box)) ++votes[modulo(*shown - step, loop)];
     }
   }
@@ -44,7 +44,7 @@ std::int64_t first_frame(const Clip& clip, const RtspCameras& cameras, std::size
 
 }  // namespace
 
-Tally& Tally::operator+=(const Tally& other) {
+FrameTally& FrameTally::operator+=(const FrameTally& other) {
   sent += other.sent;
   latencies_ms.insert(latencies_ms.end(), other.latencies_ms.begin(), other.latencies_ms.end());
   boxes_owed += other.boxes_owed;
@@ -56,17 +56,19 @@ Tally& Tally::operator+=(const Tally& other) {
   return *this;
 }
 
-Tally tally(const Clip& clip, const RtspCameras& cameras, std::size_t camera,
-            const SourceRecords& records, const Window& window) {
+FrameTally tally(const Clip& clip, const RtspCameras& cameras, std::size_t camera,
+                 const SourceRecords& records, const Window& window) {
   const std::int64_t from = cameras.frame_from(camera, window.from_ns);
   const std::int64_t until = cameras.frame_from(camera, window.until_ns);
   const std::int64_t first_sent = cameras.first_sent(camera).value_or(from);
   const std::int64_t first_keyframe = first_sent + modulo(-first_sent, clip.group_frames);
-  Tally result{.sent = static_cast<double>(until - from),
-               .lost_before = static_cast<double>(std::max<std::int64_t>(from - first_keyframe, 0)),
-               .crossings = static_cast<double>(records.crossings)};
+  FrameTally result{
+      .sent = static_cast<double>(until - from),
+      .lost_before = static_cast<double>(std::max<std::int64_t>(from - first_keyframe, 0)),
+      .crossings = static_cast<double>(records.crossings)};
 
   std::int64_t previous = std::numeric_limits<std::int64_t>::min();
+  std::int64_t in_a_row = 0;
   for (const std::vector<FrameRecord>& stretch : records.stretches) {
     const std::int64_t first = first_frame(clip, cameras, camera, stretch);
     for (const FrameRecord& record : stretch) {
@@ -75,6 +77,7 @@ Tally tally(const Clip& clip, const RtspCameras& cameras, std::size_t camera,
         ++result.out_of_order;
         continue;
       }
+      in_a_row = frame == previous + 1 ? in_a_row + 1 : 1;
       previous = frame;
       if (record.written_ns >= window.from_ns && record.written_ns < window.until_ns)
         ++result.written;
@@ -82,9 +85,9 @@ Tally tally(const Clip& clip, const RtspCameras& cameras, std::size_t camera,
       if (frame < from || frame >= until) continue;
       result.latencies_ms.push_back(1000 *
                                     to_seconds(record.written_ns - cameras.due_ns(camera, frame)));
-      if (!must_show_block(clip, frame)) continue;
+      if (!must_show_block(clip, frame, in_a_row)) continue;
       ++result.boxes_owed;
-      const auto is_right = [&](const Box& box) { return is_on_block(clip, frame, box); };
+      const auto is_right = [&](const RelativeBox& box) { return is_on_block(clip, frame, box); };
       if (std::ranges::any_of(record.boxes, is_right)) ++result.boxes_found;
     }
   }

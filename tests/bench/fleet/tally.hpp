@@ -17,8 +17,8 @@ struct Window {
 };
 
 /// What became of the frames of one camera, or of several.
-struct Tally {
-  Tally& operator+=(const Tally& other);
+struct FrameTally {
+  FrameTally& operator+=(const FrameTally& other);
   double processed() const { return static_cast<double>(latencies_ms.size()); }
 
   /// The frames that were due in the window, whether or not the service was connected.
@@ -38,7 +38,7 @@ struct Tally {
 };
 
 /// Finds the frame that each record is of, and counts.
-Tally tally(const Clip& clip, const RtspCameras& cameras, std::size_t camera,
-            const SourceRecords& records, const Window& window);
+FrameTally tally(const Clip& clip, const RtspCameras& cameras, std::size_t camera,
+                 const SourceRecords& records, const Window& window);
 
 }  // namespace penstock::bench

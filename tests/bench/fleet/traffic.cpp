@@ -62,7 +62,7 @@ Clip traffic_clip(const VideoMode& mode, const std::string& cache_folder) {
       cache_folder);
 }
 
-std::optional<std::int64_t> frame_showing(const Clip& clip, const Box& box) {
+std::optional<std::int64_t> frame_showing(const Clip& clip, const RelativeBox& box) {
   const double x = (box.left + box.right) / 2;
   const std::int64_t step = std::llround((x - kFirstX) / kWayX * clip.group_frames);
   if (step < 1 || step >= clip.group_frames) return std::nullopt;
@@ -72,11 +72,11 @@ std::optional<std::int64_t> frame_showing(const Clip& clip, const Box& box) {
   return std::nullopt;
 }
 
-bool must_show_block(const Clip& clip, std::int64_t frame) {
-  return frame % clip.group_frames >= kHitsToTrack;
+bool must_show_block(const Clip& clip, std::int64_t frame, std::int64_t in_a_row) {
+  return std::min(frame % clip.group_frames, in_a_row) >= kHitsToTrack;
 }
 
-bool is_on_block(const Clip& clip, std::int64_t frame, const Box& box) {
+bool is_on_block(const Clip& clip, std::int64_t frame, const RelativeBox& box) {
   const Place centre = block_centre(clip.group_frames, frame);
   return box.left < centre.x && centre.x < box.right && box.top < centre.y &&
          centre.y < box.bottom && box.bottom - box.top < 2 * kBlockHeight;

@@ -15,7 +15,7 @@ namespace penstock::bench {
 inline constexpr int kKeyframeIntervalS = 2;
 
 /// In fractions of the picture.
-struct Box {
+struct RelativeBox {
   float left;
   float top;
   float right;
@@ -25,10 +25,11 @@ struct Box {
 Clip traffic_clip(const VideoMode& mode, const std::string& cache_folder);
 
 /// The frame of the clip that has the block where this box is, if any has.
-std::optional<std::int64_t> frame_showing(const Clip& clip, const Box& box);
+std::optional<std::int64_t> frame_showing(const Clip& clip, const RelativeBox& box);
 
-/// Whether `track` has seen the block often enough to report it in this frame.
-bool must_show_block(const Clip& clip, std::int64_t frame);
-bool is_on_block(const Clip& clip, std::int64_t frame, const Box& box);
+/// Whether `track` has seen the block often enough to report it in this frame, when the last
+/// `in_a_row` frames, this one included, were all processed.
+bool must_show_block(const Clip& clip, std::int64_t frame, std::int64_t in_a_row);
+bool is_on_block(const Clip& clip, std::int64_t frame, const RelativeBox& box);
 
 }  // namespace penstock::bench

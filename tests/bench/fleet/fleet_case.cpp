@@ -1,4 +1,4 @@
-#include "tests/bench/fleet/workload.hpp"
+#include "tests/bench/fleet/fleet_case.hpp"
 
 #include <iomanip>
 
@@ -35,7 +35,7 @@ std::string source_name(std::size_t camera) {
   return concat("camera-", camera);
 }
 
-std::string configuration(const Context& context, const Workload& workload,
+std::string configuration(const Context& context, const FleetCase& workload,
                           const RtspCameras& cameras, const ServiceApi& api,
                           const std::string& records_path) {
   std::ostringstream text;

@@ -9,7 +9,7 @@
 namespace penstock::bench {
 
 /// What one run of the service is given.
-struct Workload {
+struct FleetCase {
   std::string name;
   VideoMode mode;
   std::size_t cameras;
@@ -20,7 +20,7 @@ struct Workload {
 std::string source_name(std::size_t camera);
 
 /// The service's TOML file. Whatever the job does not need is left to its default.
-std::string configuration(const Context& context, const Workload& workload,
+std::string configuration(const Context& context, const FleetCase& workload,
                           const RtspCameras& cameras, const ServiceApi& api,
                           const std::string& records_path);
 
