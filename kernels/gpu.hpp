@@ -23,7 +23,8 @@ Memory allocate_pinned(std::size_t bytes);
 void enqueue_download(void* to_pinned, const void* from, std::size_t bytes, CUstream_st* stream);
 void wait_for(CUstream_st* stream);
 
-/// The calling thread's own stream. It outranks the pipelines' streams, since a decoder waits for it.
+/// The calling thread's own stream. It outranks the pipelines' streams, since a decoder waits for
+/// it.
 CUstream_st* worker_stream();
 /// Waits for that stream, and for word of a launch that failed.
 void finish_work();

@@ -95,8 +95,11 @@ class Registry {
   JpegEncoder encode_jpeg;
   /// Appends a record as `jsonl` writes it, without the line break. Any thread may call it.
   std::function<void(std::string& out, const Record& record)> append_json;
-  /// Those of the built-in `video` source.
+  /// Those of the built-in `video` source, if that has been added.
   std::shared_ptr<Decoders> decoders;
+  std::vector<DecoderStats> decoder_stats() const {
+    return decoders ? decoders->stats() : std::vector<DecoderStats>();
+  }
 
  private:
   ByName<SourceType> sources_;

@@ -52,12 +52,12 @@ Block Arena::take(std::size_t bytes) {
   }
   if (!memory) {
     const std::size_t used = budget_->used_bytes;
-    throw OutOfMemory(concat("no room for ", mebibytes(bytes), " of ",
-                             kind_ == MemoryKind::pinned ? "pinned" : "device",
-                             " memory: ", mebibytes(used), " are in use",
-                             used + bytes > budget_->limit_bytes
-                                 ? concat(", and ", budget_->key, " is ", budget_->limit_bytes >> 20)
-                                 : concat(", and ", device_->id(), " gives no more")));
+    throw OutOfMemory(concat(
+        "no room for ", mebibytes(bytes), " of ", kind_ == MemoryKind::pinned ? "pinned" : "device",
+        " memory: ", mebibytes(used), " are in use",
+        used + bytes > budget_->limit_bytes
+            ? concat(", and ", budget_->key, " is ", budget_->limit_bytes >> 20)
+            : concat(", and ", device_->id(), " gives no more")));
   }
   lent_bytes_ += bytes;
   Block block;

@@ -9,9 +9,10 @@
 
 namespace penstock {
 
-/// Slots of about one size, such as one source's. Any thread may acquire, and slots come back from any thread, in any
-/// order and without a lock. They may outlive the pool. Small ones are cut from slabs and go
-/// round in order, so that consecutive items are mostly adjacent and can be uploaded together.
+/// Slots of about one size, such as one source's. Any thread may acquire, and slots come back from
+/// any thread, in any order and without a lock. They may outlive the pool. Small ones are cut from
+/// slabs and go round in order, so that consecutive items are mostly adjacent and can be uploaded
+/// together.
 class SlotPool {
  public:
   explicit SlotPool(std::shared_ptr<Arena> arena);

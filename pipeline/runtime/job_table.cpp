@@ -18,7 +18,7 @@ JobTable::Chosen JobTable::choose(Job& job, std::size_t segment) const {
   for (const Job::Run& run : job.runs) {
     for (std::uint32_t index = run.first; index < run.first + run.count; ++index) {
       if (job.items[index].skips_all ||
- (segment > 0 && !passes(job, core_.graph.segments[segment], index))) {
+          (segment > 0 && !passes(job, core_.graph.segments[segment], index))) {
         job.rows[segment][index] = Job::kSkipped;
         continue;
       }

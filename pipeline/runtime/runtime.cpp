@@ -204,7 +204,7 @@ Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,
   if (running == devices.end()) {
     const std::lock_guard lock(parts_->mutex);
     running = devices.emplace(devices.end(), parts_for(device, parts_->pinned, parts_->options),
- parts_->options);
+                              parts_->options);
   }
   device->enter();
   std::list<RunningPipeline> made;

@@ -16,7 +16,8 @@ std::string check_labels(const Setting& labels) {
   if (labels.table().size() > kMaxLabels) return concat("must have at most ", kMaxLabels, " keys");
   std::vector<std::string> complaints;
   for (const auto& [name, value] : labels.table()) {
-    if (name == "pipeline" || name == "source" || name == "type" || name == "decoder" || name == "decoding") {
+    if (name == "pipeline" || name == "source" || name == "type" || name == "decoder" ||
+        name == "decoding") {
       complaints.push_back(in_quotes(name) + " is a label that penstock_source_info has already");
     } else if (!is_identifier(name) || name.starts_with("__")) {
       complaints.push_back(in_quotes(name) +

@@ -149,7 +149,7 @@ std::string status_json(const Control& control) {
       {"memory_bytes", {{"pinned", memory.pinned_bytes}, {"device", memory.device_bytes}}},
       {"memory_limit_bytes",
        {{"pinned", memory.pinned_limit_bytes}, {"device", memory.device_limit_bytes}}},
-      {"decoders", list_of(control.registry.decoders->stats())},
+      {"decoders", list_of(control.registry.decoder_stats())},
       {"pipelines", std::move(pipelines)},
       {"sources", list_of(sources)},
       {"sinks", list_of(control.runtime.sink_stats())}};

@@ -231,7 +231,8 @@ void add_decoder(Families& out, const DecoderStats& stats) {
 }  // namespace
 
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
-                         std::span<const WatchedSource> sources, const ChangeStats& changes, std::span<const DecoderStats> decoders) {
+                         std::span<const WatchedSource> sources, const ChangeStats& changes,
+                         std::span<const DecoderStats> decoders) {
   Families out;
   for (const WatchedSource& source : sources) add_source(out, runtime, source);
   std::set<std::string> devices;

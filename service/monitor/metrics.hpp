@@ -25,6 +25,6 @@ struct ChangeStats {
 /// may call it.
 std::string metrics_text(const Runtime& runtime, std::span<Pipeline* const> pipelines,
                          std::span<const WatchedSource> sources, const ChangeStats& changes = {},
- std::span<const DecoderStats> decoders = {});
+                         std::span<const DecoderStats> decoders = {});
 
 }  // namespace penstock

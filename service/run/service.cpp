@@ -91,7 +91,7 @@ class Service {
     return {.runtime = runtime_,
             .registry = registry,
             .token = std::bind_front(&Changes::token, &changes_),
-            .metrics = [this, &registry] { return metrics(*registry.decoders); },
+            .metrics = [this, &registry] { return metrics(registry); },
             .is_stopping = [this] { return stopping_.load(); },
             .inspect = std::bind_front(&Deployment::inspect, &deployment_),
             .set_paused = std::bind_front(&Changes::set_paused, &changes_),
@@ -100,10 +100,11 @@ class Service {
             .delete_source = std::bind_front(&Changes::delete_source, &changes_)};
   }
 
-  std::string metrics(const Decoders& decoders) const {
+  std::string metrics(const Registry& registry) const {
     std::string text;
     deployment_.inspect([&](const Running& running) {
-      text = metrics_text(runtime_, running.pipelines, running.sources, changes_.stats(), decoders.stats());
+      text = metrics_text(runtime_, running.pipelines, running.sources, changes_.stats(),
+                          registry.decoder_stats());
     });
     return text;
   }
@@ -210,7 +211,9 @@ int run_service(Config config, const Registry& registry, const RunOptions& optio
     return 2;
   }
   raise_descriptor_limit();
-  registry.decoders->set_limits({config.service.decoder_sessions, config.service.decoder_cores});
+  if (registry.decoders) {
+    registry.decoders->set_limits({config.service.decoder_sessions, config.service.decoder_cores});
+  }
   return Service(config, registry, options, listen_at(config.service.listen)).run();
 }
 

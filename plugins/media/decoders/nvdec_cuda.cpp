@@ -25,8 +25,8 @@ constexpr int kMaxUnreadPackets = 4;
 constexpr double kEngineWorkPerS = 1.8e9;
 
 cudaVideoCodec codec_of(Codec codec) {
-  constexpr std::array kCodecs{cudaVideoCodec_H264,  cudaVideoCodec_HEVC,  cudaVideoCodec_VP8,
-                               cudaVideoCodec_VP9,   cudaVideoCodec_AV1,   cudaVideoCodec_MPEG1,
+  constexpr std::array kCodecs{cudaVideoCodec_H264,  cudaVideoCodec_HEVC, cudaVideoCodec_VP8,
+                               cudaVideoCodec_VP9,   cudaVideoCodec_AV1,  cudaVideoCodec_MPEG1,
                                cudaVideoCodec_MPEG2, cudaVideoCodec_MPEG4};
   return kCodecs.at(static_cast<std::size_t>(codec));
 }
@@ -161,8 +161,8 @@ class Nvdec final : public Decoder {
 
   // The parser sorts the timestamps that it is given, so the surface is what names a packet.
   int on_display(const CUVIDPARSERDISPINFO& display) {
-    const auto own = std::ranges::find(unshown_, display.picture_index,
-                                       &decltype(unshown_)::value_type::second);
+    const auto own =
+        std::ranges::find(unshown_, display.picture_index, &decltype(unshown_)::value_type::second);
     const bool may_show_again = coding_.codec == Codec::vp9 || coding_.codec == Codec::av1;
     if (own != unshown_.end()) {
       show(own->second, own->first);
@@ -188,7 +188,8 @@ class Nvdec final : public Decoder {
   /// Asks after the pictures before this one, which may be shown after it or never.
   void check_for_damage(std::uint64_t before) {
     std::erase_if(unchecked_, [&](const auto& each) {
-      const auto is_damaged = each.second < before ? session_->is_damaged(each.first) : std::nullopt;
+      const auto is_damaged =
+          each.second < before ? session_->is_damaged(each.first) : std::nullopt;
       if (is_damaged == true) taker_->note_damage(each.second);
       return is_damaged.has_value();
     });

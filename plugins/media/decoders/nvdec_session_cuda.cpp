@@ -81,12 +81,12 @@ void NvdecSession::check(const CUVIDEOFORMAT& format, Codec codec) {
     return;
   }
   constexpr std::array kChroma{"grey", "4:2:0", "4:2:2", "4:4:4"};
-  throw DecoderRefusal(concat("NVDEC does not take ", name_of(codec), " of ",
-                              format.display_area.right - format.display_area.left, "×",
-                              format.display_area.bottom - format.display_area.top, ", ",
-                              8 + format.bit_depth_luma_minus8, "-bit ",
-                              kChroma.at(format.chroma_format)),
-                       false);
+  throw DecoderRefusal(
+      concat("NVDEC does not take ", name_of(codec), " of ",
+             format.display_area.right - format.display_area.left, "×",
+             format.display_area.bottom - format.display_area.top, ", ",
+             8 + format.bit_depth_luma_minus8, "-bit ", kChroma.at(format.chroma_format)),
+      false);
 }
 
 NvdecSession::NvdecSession(const CUVIDEOFORMAT& format, PictureMemory& memory)

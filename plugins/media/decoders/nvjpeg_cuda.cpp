@@ -1,5 +1,5 @@
-// Decoding by nvJPEG: in the GPU's own JPEG engines where it has them and they take the picture, and
-// else by its kernels. The library is loaded on first use, so the service runs without it.
+// Decoding by nvJPEG: in the GPU's own JPEG engines where it has them and they take the picture,
+// and else by its kernels. The library is loaded on first use, so the service runs without it.
 
 #include <dlfcn.h>
 #include <nvjpeg.h>
@@ -21,8 +21,9 @@ void* load(const char* name) {
                                   "add its folder to LD_LIBRARY_PATH"));
 }
 
-#define PENSTOCK_NVJPEG(name) \
-  decltype(&::nvjpeg##name) name = reinterpret_cast<decltype(&::nvjpeg##name)>(load("nvjpeg" #name))
+#define PENSTOCK_NVJPEG(name)                                                               \
+  decltype(&::nvjpeg##name) name = reinterpret_cast<decltype(&::nvjpeg##name)>(load("nvjpe" \
+                                                                                    "g" #name))
 
 /// The library, opened on one GPU. Any thread may use it, each with states of its own.
 struct Library {
@@ -171,7 +172,8 @@ class Nvjpeg final : public Decoder {
         library.Decode(library.in_kernels.get(), workspace.in_kernels.get(), bytes, size,
                        components == 3 ? NVJPEG_OUTPUT_YUV : NVJPEG_OUTPUT_Y, &image,
                        stream) == NVJPEG_STATUS_SUCCESS;
-    if (is_decoded) tries_hardware_ = false;  // The picture was sound, so the engines lack its kind.
+    if (is_decoded)
+      tries_hardware_ = false;  // The picture was sound, so the engines lack its kind.
     return is_decoded;
   }
 

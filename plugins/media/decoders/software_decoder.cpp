@@ -85,6 +85,10 @@ class SoftwareDecoder final : public Decoder {
     const AvLog log;
     if (!context_ || frame.coding.codec != coding_.codec) open(frame.coding.codec);
     coding_ = frame.coding;
+    // Unless H.264 says how far it reorders, libavcodec otherwise finds that out by losing a frame.
+    if (frame.may_reorder && coding_.codec == Codec::h264) {
+      context_->strict_std_compliance = FF_COMPLIANCE_STRICT;
+    }
     const bool needs_headers = !std::exchange(is_in_run_, true) && frame.headers;
     const std::string_view headers = needs_headers ? *frame.headers : std::string_view();
     const std::string_view bytes = frame.bytes();
@@ -186,14 +190,18 @@ std::unique_ptr<Decoder> make_software_decoder() {
 
 std::vector<Finding> diagnose_software() {
   constexpr auto kCommon = std::to_array<std::pair<Codec, const char*>>({{Codec::h264, "H.264"},
-      {Codec::h265, "H.265"}, {Codec::vp8, "VP8"}, {Codec::vp9, "VP9"}, {Codec::av1, "AV1"},
-      {Codec::mpeg2, "MPEG-2"}, {Codec::jpeg, "JPEG"}});
+                                                                         {Codec::h265, "H.265"},
+                                                                         {Codec::vp8, "VP8"},
+                                                                         {Codec::vp9, "VP9"},
+                                                                         {Codec::av1, "AV1"},
+                                                                         {Codec::mpeg2, "MPEG-2"},
+                                                                         {Codec::jpeg, "JPEG"}});
   std::vector<Finding> findings;
   for (const auto& [codec, name] : kCommon) {
     const AVCodec* decoder = find_decoder(codec);
-    findings.push_back({concat(name, " decoder"), decoder != nullptr,
-                        decoder ? concat("libavcodec's ", decoder->name)
-                                : "install a libavcodec that has it"});
+    findings.push_back(
+        {concat(name, " decoder"), decoder != nullptr,
+         decoder ? concat("libavcodec's ", decoder->name) : "install a libavcodec that has it"});
   }
   return findings;
 }

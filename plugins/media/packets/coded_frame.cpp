@@ -16,9 +16,8 @@ std::string_view name_of(Codec codec) {
 
 void check_size(std::int64_t width, std::int64_t height) {
   if (std::max(width, height) <= kMaxFrameSide) return;
-  throw SourceError(
-      SourceState::unsupported,
-      concat("the picture is ", width, "×", height, "; the limit is ", kMaxFrameSide, " a side"));
+  throw SourceError(SourceState::unsupported, concat("the picture is ", width, "×", height,
+                                                     "; the limit is ", kMaxFrameSide, " a side"));
 }
 
 ColorMatrix usual_matrix(std::uint32_t rows) {

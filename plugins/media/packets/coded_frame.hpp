@@ -64,6 +64,8 @@ struct CodedFrame : Traits {
   bool is_stamped = true;
   /// The stream has shown its frames in the order of decoding for long enough to count on that.
   bool is_in_order = false;
+  /// It has not, or it is a file, which may begin to at any time and is in no hurry.
+  bool may_reorder = false;
   bool follows_loss = false;
   bool is_live = false;
 

@@ -96,8 +96,8 @@ Traits Inspector::inspect(std::string_view packet, std::optional<std::int64_t> s
       return {.access = flagged ? Access::closed : Access::none};
     case Codec::jpeg:
       return {.access = Access::closed,
- .is_disposable = true,
- .is_cut_short = !packet.ends_with("\xff\xd9")};
+              .is_disposable = true,
+              .is_cut_short = !packet.ends_with("\xff\xd9")};
   }
   if (traits.is_clean()) {
     since_clean_ = 0;

@@ -138,7 +138,8 @@ void PacketBuffer::shed_late(std::int64_t now_ns, bool is_patient) {
       const std::uint64_t start = later == keyframes_.begin() ? first_ : *std::prev(later);
       waited_ns -= at(has_keyframe ? keyframe : end() - 1).due_ns - at(start).due_ns;
     }
-    const bool is_in_the_way = claim == Claim::extra && has_keyframe && waited_ns > kExtraPatienceNs;
+    const bool is_in_the_way =
+        claim == Claim::extra && has_keyframe && waited_ns > kExtraPatienceNs;
     if (!is_in_the_way && !is_too_late(waited_ns, has_keyframe)) return;
     // However short decoding is, a source gets its latest keyframe when its turn comes.
     const bool is_spared = !has_keyframe && at(number).is_keyframe();

@@ -59,7 +59,8 @@ class PacketBuffer {
   /// The decoder has been drained, or has failed with these pictures still in it.
   void end_run(std::span<const std::uint64_t> owed = {});
 
-  /// Gives up what is too late. If `is_patient`, a frame is due only a group's length after it came.
+  /// Gives up what is too late. If `is_patient`, a frame is due only a group's length after it
+  /// came.
   void shed_late(std::int64_t now_ns, bool is_patient);
   /// Gives up the tail of the group, if that is all that it still wants.
   void shed_extras();

@@ -25,7 +25,8 @@ void PictureOrder::expect(std::shared_ptr<const CodedFrame> frame, bool is_wante
   }
   if (frame->follows_loss && frame->access <= Access::gradual) keyframes_to_whole_ = 2;
   if (is_wanted && !first_pts_ns_) first_pts_ns_ = frame->packet->pts_ns;
-  const bool is_damaged = keyframes_to_whole_ > 0 || frame->is_cut_short || (frame->is_leading && leading_are_damaged_);
+  const bool is_damaged =
+      keyframes_to_whole_ > 0 || frame->is_cut_short || (frame->is_leading && leading_are_damaged_);
   if (frame->is_shown) entries_[frame->number] = {frame, is_wanted, is_damaged};
   last_fed_ = std::move(frame);
 }
@@ -172,7 +173,8 @@ void PictureOrder::give_losses(std::int64_t until_pts_ns) {
 }
 
 bool PictureOrder::holds_pictures() const {
-  return showing_.frame || std::ranges::any_of(entries_, [](const auto& entry) { return entry.second.is_wanted; });
+  return showing_.frame ||
+         std::ranges::any_of(entries_, [](const auto& entry) { return entry.second.is_wanted; });
 }
 
 }  // namespace penstock::media

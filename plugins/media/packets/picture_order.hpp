@@ -96,7 +96,8 @@ class PictureOrder {
   bool reorders_ = false;
   bool trusts_stamps_ = true;
   std::optional<std::int64_t> first_pts_ns_;  ///< Of the first packet.
-  std::int64_t shift_ns_ = 0;  ///< For a stream whose first picture comes before its first packet's.
+  std::int64_t shift_ns_ =
+      0;  ///< For a stream whose first picture comes before its first packet's.
   std::int64_t last_time_ns_ = 0;
 
   // From `show` to `take`.

@@ -20,7 +20,8 @@ std::uint32_t usable_cores() {
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota_us;
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period_us;
   }
-  if (quota_us > 0 && period_us > 0) cores = std::min(cores, (quota_us + period_us - 1) / period_us);
+  if (quota_us > 0 && period_us > 0)
+    cores = std::min(cores, (quota_us + period_us - 1) / period_us);
   return static_cast<std::uint32_t>(std::max<std::int64_t>(cores, 1));
 }
 

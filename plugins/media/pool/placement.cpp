@@ -34,9 +34,9 @@ class GpuPlacer {
       load_ += demands_[each].hardware_load;
     }
     has_occasional_ = 0 < std::erase_if(own_, [&](std::size_t each) {
-      if (demands_[each].is_occasional) placements_[each].way = Way::shared;
-      return demands_[each].is_occasional;
-    });
+                        if (demands_[each].is_occasional) placements_[each].way = Way::shared;
+                        return demands_[each].is_occasional;
+                      });
   }
 
   /// `used` is the load that software has so far.
@@ -51,14 +51,15 @@ class GpuPlacer {
     std::erase_if(own_, [&](std::size_t each) {
       const Demand& demand = demands_[each];
       const bool is_there = demand.way == Way::software;
-      const bool relieves = demand.hardware_load > 0 &&
-                            load_ > (is_there ? kHardwareLimitToReturn : kHardwareLimit);
+      const bool relieves =
+          demand.hardware_load > 0 && load_ > (is_there ? kHardwareLimitToReturn : kHardwareLimit);
       const bool stays = !demand.may_use_software || (!demand.can_move && demand.way == Way::own);
       if (stays || (left <= sessions_ && !relieves)) return false;
       // Under overload software fills as far as the GPU does, so that shares are alike on both.
       const double limit = std::max(kSoftwareLimit, load_ - demand.hardware_load) *
                            (is_there ? kSoftwareLimitToStay / kSoftwareLimit : 1);
-      const bool lacks_session = left > sessions_ && (!demand.can_move || demand.software_load == 0);
+      const bool lacks_session =
+          left > sessions_ && (!demand.can_move || demand.software_load == 0);
       if (used + demand.software_load > limit * cores && !lacks_session) return false;
       placements_[each].way = Way::software;
       used += demand.software_load;
@@ -77,9 +78,8 @@ class GpuPlacer {
                         demand.way == Way::own);
     });
     const std::size_t lacking = own_.size() - std::min<std::size_t>(own_.size(), sessions_);
-    const std::size_t shared =
-        std::clamp<std::size_t>(std::min<std::size_t>(sessions_ / 8, 1 + lacking / 4), 1,
-                                kMaxSharedSessions);
+    const std::size_t shared = std::clamp<std::size_t>(
+        std::min<std::size_t>(sessions_ / 8, 1 + lacking / 4), 1, kMaxSharedSessions);
     for (std::size_t place = sessions_ - shared; place < own_.size(); ++place) {
       placements_[own_[place]].way = Way::shared;
     }
@@ -117,8 +117,9 @@ std::vector<double> fair_shares(std::span<const Load> loads, double capacity) {
 
   std::vector<std::size_t> order(loads.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {},
-                    [&](std::size_t each) { return loads[each].amount / weight_of(loads[each].rank); });
+  std::ranges::sort(order, {}, [&](std::size_t each) {
+    return loads[each].amount / weight_of(loads[each].rank);
+  });
   double left = kOwedLoad * capacity;
   for (const std::size_t each : order) {
     const double weight = weight_of(loads[each].rank);

@@ -74,7 +74,8 @@ void DecoderPool::plan() {
   for (Member& member : members_) {
     if (member.has_failed) continue;
     const Demand demand = demand_of(member);
-    Group& group = demand.gpu && !member.gpu_engine->sessions ? of_nvjpeg[member.gpu_engine] : others;
+    Group& group =
+        demand.gpu && !member.gpu_engine->sessions ? of_nvjpeg[member.gpu_engine] : others;
     group.members.push_back(&member);
     group.demands.push_back(demand);
     if (demand.gpu && !member.stream.is_live() && !member.has_session) ++files[member.gpu_engine];
@@ -135,9 +136,9 @@ void DecoderPool::apply(Member& member, const Demand& demand, const Placement& p
              member.wishes.choice == Choice::hardware
                  ? SourceError(lacks_room ? SourceState::failed : SourceState::unsupported,
                                concat(R"(decode is "hardware", but )", reason))
-                 : SourceError(SourceState::failed, concat("no decoder has room for it: ", reason,
-                                                           reason.empty() ? "" : ", and ",
-                                                           "decoder_cores is 0"))));
+                 : SourceError(SourceState::failed,
+                               concat("no decoder has room for it: ", reason,
+                                      reason.empty() ? "" : ", and ", "decoder_cores is 0"))));
     return;
   }
   member.stream.place(placement, member.queue && !member.decoder);

@@ -65,7 +65,8 @@ void Stream::add(CodedFrame frame, std::uint64_t missing, std::int64_t missing_p
   Claim claim = selector_.claim(frame, is_lossless_ ? 1 : placement_.share);
   if (!needs_pictures_ && claim != Claim::none) {
     const bool is_snapshot = ingest_.owes_snapshot() && !frame.is_leading &&
-                             buffer_.wanted() == 0 && !buffer_.is_in_run() && placement_.way != Way::none;
+                             buffer_.wanted() == 0 && !buffer_.is_in_run() &&
+                             placement_.way != Way::none;
     if (!is_snapshot) add_blank(frame);
     claim = is_snapshot ? Claim::owed : Claim::none;
   }
@@ -157,11 +158,11 @@ Step Stream::plan() {
       first && first->is_in_order && steady_ns() - first->due_ns > kLongestGroupWaitNs;
   const bool takes_turns = way == Way::shared && options_.is_live;
   if (way == Way::none) return Step::wait;
-  return buffer_.plan({.holds_pictures = order_.holds_pictures(),
-                       .must_leave = way != placement_.way || way == Way::shared,
-                       .awaits_groups = takes_turns && needs_pictures_ && can_move_ && !is_overdue,
-                       .ends_when_idle = !needs_pictures_ ||
-                                         (takes_turns && can_move_ && run_is_in_order_)});
+  return buffer_.plan(
+      {.holds_pictures = order_.holds_pictures(),
+       .must_leave = way != placement_.way || way == Way::shared,
+       .awaits_groups = takes_turns && needs_pictures_ && can_move_ && !is_overdue,
+       .ends_when_idle = !needs_pictures_ || (takes_turns && can_move_ && run_is_in_order_)});
 }
 
 Stream::Turn Stream::turn() {

@@ -85,8 +85,8 @@ void DecoderPool::note_refusal(Engine& engine, Member& member, const DecoderRefu
   if (refusal.is_for_room) {
     engine.sessions->note_refusal(steady_ns());
     if (std::exchange(engine.no_room, refusal.what()).empty()) {
-      log(LogLevel::warn, "cuda:", engine.gpu, " goes on with ", engine.sessions->limit(steady_ns()),
-          " NVDEC sessions, since ", refusal.what());
+      log(LogLevel::warn, "cuda:", engine.gpu, " goes on with ",
+          engine.sessions->limit(steady_ns()), " NVDEC sessions, since ", refusal.what());
     }
   } else {
     member.refusal = refusal.what();
@@ -124,10 +124,10 @@ void DecoderPool::schedule(Member& member) {
   dequeue(member);
   member.is_extra = is_extra;
   const bool has_decoder = member.decoder || find_decoder(member);
-  const std::int64_t due_ns =
-      steady_ns() - kRankDelayNs * static_cast<int>(member.wishes.rank) +
-      (member.way == Way::shared ? kGroupDelayNs : 0) +
-      (member.stream.is_live() ? 0 : kFileDelayNs) + (is_extra ? kExtraDelayNs : 0);
+  const std::int64_t due_ns = steady_ns() - kRankDelayNs * static_cast<int>(member.wishes.rank) +
+                              (member.way == Way::shared ? kGroupDelayNs : 0) +
+                              (member.stream.is_live() ? 0 : kFileDelayNs) +
+                              (is_extra ? kExtraDelayNs : 0);
   enqueue(member, has_decoder ? member.engine->queue : member.engine->waiting, due_ns);
   if (has_decoder) member.engine->has_work.notify_one();
 }

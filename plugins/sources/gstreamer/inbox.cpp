@@ -11,7 +11,8 @@ void Inbox::take_over(GstElement* pipeline) {
   const auto take = [](GstBus*, GstMessage* message, gpointer data) {
     Handle<GstMessage> own(message);
     constexpr int kWanted = GST_MESSAGE_ERROR | GST_MESSAGE_EOS | GST_MESSAGE_ELEMENT;
-    if (GST_MESSAGE_TYPE_IS_EXTENDED(message) || (message->type & kWanted) == 0) return GST_BUS_DROP;
+    if (GST_MESSAGE_TYPE_IS_EXTENDED(message) || (message->type & kWanted) == 0)
+      return GST_BUS_DROP;
     Inbox& inbox = *static_cast<Inbox*>(data);
     const std::scoped_lock lock(inbox.mutex_);
     inbox.messages_.push_back(std::move(own));

@@ -103,7 +103,8 @@ void Playback::consume(GstPad* pad, std::function<bool(GstBuffer*)> callback) {
         });
 }
 
-void Playback::hand_on(std::optional<std::int64_t> /*stamp_ns*/, const std::function<bool()>& callback) {
+void Playback::hand_on(std::optional<std::int64_t> /*stamp_ns*/,
+                       const std::function<bool()>& callback) {
   progress_.begin_consuming();
   if (!callback()) end();
   progress_.end_consuming();
@@ -207,10 +208,10 @@ void Playback::add_launch() {
   const Handle<GstCaps> raw(gst_caps_from_string(media_.raw_caps));
   const bool is_raw = !launched.caps || (!gst_caps_is_any(launched.caps.get()) &&
                                          gst_caps_can_intersect(launched.caps.get(), raw.get()));
-  const bool is_linked = is_raw ? link(launched.output, nullptr)
-                                : gst_pad_link(launched.output,
-                                               pad_of(add_decoder("decodebin"), "sink").get()) ==
-                                      GST_PAD_LINK_OK;
+  const bool is_linked =
+      is_raw ? link(launched.output, nullptr)
+             : gst_pad_link(launched.output, pad_of(add_decoder("decodebin"), "sink").get()) ==
+                   GST_PAD_LINK_OK;
   if (!is_linked) {
     throw SourceError(SourceState::unsupported,
                       concat("launch gives ", media_.name, " that is not in host memory"));

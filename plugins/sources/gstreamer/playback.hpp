@@ -33,8 +33,8 @@ struct Media {
 };
 
 /// One pass over a file, or one connection: a GStreamer pipeline from the input to raw buffers or
-/// packets, which the owner's elements take on. All callbacks run on GStreamer's threads, only during `run`,
-/// and an exception in one comes out of `run`.
+/// packets, which the owner's elements take on. All callbacks run on GStreamer's threads, only
+/// during `run`, and an exception in one comes out of `run`.
 class Playback {
  public:
   using Probe = std::function<GstPadProbeReturn(GstPadProbeInfo*)>;
@@ -67,8 +67,8 @@ class Playback {
   /// From `tick`: for how long the packets that were handed on have given no picture.
   void note_barren(double seconds) { barren_s_ = seconds; }
 
-  /// Feeds the routed element until the input ends, and returns true; or false if it was stopped. Throws
-  /// `SourceError`, also if the input gave no buffer.
+  /// Feeds the routed element until the input ends, and returns true; or false if it was stopped.
+  /// Throws `SourceError`, also if the input gave no buffer.
   bool run(Route route, const std::stop_token& stop);
 
   /// Ends `run` with the exception being handled, from any thread. The first one counts.

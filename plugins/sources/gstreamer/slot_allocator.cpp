@@ -27,9 +27,7 @@ class HeldBuffer final : public Slot {
   }
 
  private:
-  void recycle() noexcept override {
-    delete this;
-  }
+  void recycle() noexcept override { delete this; }
 
   Handle<GstBuffer> buffer_;
 };

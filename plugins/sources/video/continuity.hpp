@@ -12,14 +12,13 @@ namespace penstock::gst {
 /// flag, or a hole in a capture device's count of frames.
 class Continuity {
  public:
-bool breaks_at(const GstBuffer* buffer) {
-  const bool counts =
-      GST_BUFFER_OFFSET_IS_VALID(buffer) && buffer->offset_end == buffer->offset + 1;
-  const bool jumps = counts && next_count_ && buffer->offset > *next_count_;
-  next_count_ = counts ? std::optional(buffer->offset_end) : std::nullopt;
-  return std::exchange(started_, true) && (jumps || GST_BUFFER_IS_DISCONT(buffer));
-}
-
+  bool breaks_at(const GstBuffer* buffer) {
+    const bool counts =
+        GST_BUFFER_OFFSET_IS_VALID(buffer) && buffer->offset_end == buffer->offset + 1;
+    const bool jumps = counts && next_count_ && buffer->offset > *next_count_;
+    next_count_ = counts ? std::optional(buffer->offset_end) : std::nullopt;
+    return std::exchange(started_, true) && (jumps || GST_BUFFER_IS_DISCONT(buffer));
+  }
 
  private:
   bool started_ = false;

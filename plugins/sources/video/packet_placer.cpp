@@ -22,6 +22,9 @@ void PacketPlacer::describe(const media::Coding& coding, std::string_view header
 
 std::optional<PacketPlacer::Placed> PacketPlacer::place(ReadPacket read, bool is_live) {
   const std::string_view bytes(reinterpret_cast<const char*>(read.bytes.data()), read.bytes.size());
+  // Some writers give every frame the same stamp, which then says nothing.
+  const std::optional<std::int64_t> given_ns = read.stamp_ns;
+  if (given_ns && given_ns == shown_stamp_ns_) read.stamp_ns = read.decode_stamp_ns = std::nullopt;
   Placed placed{{inspector_.inspect(bytes, read.stamp_ns, read.is_flagged_keyframe)}};
   media::CodedFrame& frame = placed.frame;
   frame.coding = inspector_.coding();
@@ -40,9 +43,11 @@ std::optional<PacketPlacer::Placed> PacketPlacer::place(ReadPacket read, bool is
   auto packet = std::make_shared<Packet>();
   set_times(read, frame, *packet);
   if (frame.is_shown) {
+    shown_stamp_ns_ = given_ns;
     follow_order(frame, packet->pts_ns);
     if (read.stamp_ns) find_missing(placed, packet->pts_ns);
   }
+  frame.may_reorder = may_reorder_ || !is_live;
   frame.is_in_order = is_live && keyframes_ > 1 && !may_reorder_;
   packet->bytes = std::move(read.bytes);
   packet->caps = caps_;

@@ -57,6 +57,7 @@ class PacketPlacer {
 
   std::uint32_t series_ = 0;
   bool has_stamps_ = false;
+  std::optional<std::int64_t> shown_stamp_ns_;  ///< Of the last packet with a picture.
   Timeline::Place last_;
   std::optional<std::int64_t> latest_pts_ns_;
   std::int64_t due_ns_ = 0;

@@ -8,14 +8,16 @@ namespace {
 
 /// So many at once, and then the pipeline's messages get a look.
 constexpr int kOutcomesAtOnce = 8;
-/// A camera that is stopped has this long for the frames that have come. Its ring closes soon after.
+/// A camera that is stopped has this long for the frames that have come. Its ring closes soon
+/// after.
 constexpr std::int64_t kLastFramesNs = 300'000'000;
 constexpr std::size_t kMaxJpegBytes = std::size_t{64} << 20;
 
 /// Whether a decoder would clip the frame away, as after an MP4's edit list.
 bool is_outside(const GstBuffer* buffer, const GstSegment& segment) {
   if (segment.format != GST_FORMAT_TIME || !GST_BUFFER_PTS_IS_VALID(buffer)) return false;
-  const GstClockTime end = buffer->pts + (GST_BUFFER_DURATION_IS_VALID(buffer) ? buffer->duration : 0);
+  const GstClockTime end =
+      buffer->pts + (GST_BUFFER_DURATION_IS_VALID(buffer) ? buffer->duration : 0);
   return gst_segment_clip(&segment, GST_FORMAT_TIME, buffer->pts, end, nullptr, nullptr) == 0;
 }
 
@@ -70,7 +72,8 @@ void PacketSink::on_event(GstEvent* event) {
   caps_.reset(gst_caps_copy(caps_of(event)));
   int frames = 0;
   int seconds = 1;
-  gst_structure_get_fraction(gst_caps_get_structure(caps_.get(), 0), "framerate", &frames, &seconds);
+  gst_structure_get_fraction(gst_caps_get_structure(caps_.get(), 0), "framerate", &frames,
+                             &seconds);
   frame_ns_ = frames > 0 ? kNsPerSecond * seconds / frames : 0;
   // A parser may learn only from the stream which version of MPEG it is.
   if (const auto format = packet_format_of(caps_.get())) codec_ = format->codec;
@@ -84,17 +87,16 @@ void PacketSink::on_event(GstEvent* event) {
 
 void PacketSink::on_buffer(GstBuffer* buffer) {
   playback_.note_packet();
-  ReadPacket packet{
-      .bytes = std::vector<std::byte>(gst_buffer_get_size(buffer)),
-      .stamp_ns = running_time_of(buffer->pts, segment_),
-      .decode_stamp_ns = running_time_of(buffer->dts, segment_),
-      .duration_ns = GST_BUFFER_DURATION_IS_VALID(buffer) && buffer->duration > 0
-                         ? static_cast<std::int64_t>(buffer->duration)
-                         : frame_ns_,
-      .is_flagged_keyframe = is_keyframe(buffer),
-      .follows_loss = continuity_.breaks_at(buffer),
-      .is_trimmed = !playback_.is_live() && is_outside(buffer, segment_),
-      .orientation = turned(tagged_, state_.rotate_degrees)};
+  ReadPacket packet{.bytes = std::vector<std::byte>(gst_buffer_get_size(buffer)),
+                    .stamp_ns = running_time_of(buffer->pts, segment_),
+                    .decode_stamp_ns = running_time_of(buffer->dts, segment_),
+                    .duration_ns = GST_BUFFER_DURATION_IS_VALID(buffer) && buffer->duration > 0
+                                       ? static_cast<std::int64_t>(buffer->duration)
+                                       : frame_ns_,
+                    .is_flagged_keyframe = is_keyframe(buffer),
+                    .follows_loss = continuity_.breaks_at(buffer),
+                    .is_trimmed = !playback_.is_live() && is_outside(buffer, segment_),
+                    .orientation = turned(tagged_, state_.rotate_degrees)};
   gst_buffer_extract(buffer, 0, packet.bytes.data(), packet.bytes.size());
   if (packet.bytes.empty() || !caps_) return;
   codec_ == media::Codec::jpeg ? frame_jpegs(std::move(packet)) : add(std::move(packet));
@@ -147,7 +149,8 @@ void PacketSink::add_jpeg(const media::JpegFramer::Jpeg& jpeg) {
 void PacketSink::add(ReadPacket packet) {
   has_packets_ = true;
   const std::optional<std::int64_t> stamp_ns = packet.stamp_ns;
-  std::optional<PacketPlacer::Placed> placed = placer_.place(std::move(packet), playback_.is_live());
+  std::optional<PacketPlacer::Placed> placed =
+      placer_.place(std::move(packet), playback_.is_live());
   if (!placed) return;
   playback_.hand_on(stamp_ns, [&] {
     if (stream_ && !stream_->wait_for_room(playback_.ending())) return false;
@@ -169,7 +172,9 @@ void PacketSink::join_pool(PacketPlacer::Placed first) {
                                          .is_paced = is_live || state_.timeline.is_realtime(),
                                          .on_outcome = [this] { playback_.inbox().wake(); }});
   stream_->add(std::move(first.frame), 0, 0);
-  const auto warn = [this](const std::string& why) { state_.warn_of_software(ingest_.info(), why); };
+  const auto warn = [this](const std::string& why) {
+    state_.warn_of_software(ingest_.info(), why);
+  };
   membership_.emplace(pool_, *stream_, codec_,
                       media::DecoderPool::Wishes{state_.choice, state_.rank, warn});
   has_joined_ = true;

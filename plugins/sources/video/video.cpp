@@ -1,6 +1,7 @@
+#include "plugins/sources/video/video.hpp"
+
 #include <algorithm>
 
-#include "pipeline/api/registry.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/video/packet_sink.hpp"
 #include "plugins/sources/video/raw/frame_sink.hpp"
@@ -97,10 +98,9 @@ std::vector<Param> video_params() {
                                  "else software; hardware fails the source instead.",
                                  {"auto", "hardware", "software"})
                        .preset("auto"));
-  params.push_back(
-      Param::choice("priority", "Who keeps their frames when decoding is short.",
-                    {"low", "normal", "high"})
-          .preset("normal"));
+  params.push_back(Param::choice("priority", "Who keeps their frames when decoding is short.",
+                                 {"low", "normal", "high"})
+                       .preset("normal"));
   params.push_back(
       Param::real("max_fps", "Takes at most this many frames a second of pts, and skips the rest.")
           .range(0.0001, 10'000));
@@ -117,18 +117,22 @@ std::vector<Param> video_params() {
 
 }  // namespace
 
-void add_video(Registry& registry) {
-  gst::forbid_tls_resumption();
-  const auto pool = std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{});
-  registry.decoders = pool;
-  registry.add(SourceType{
+SourceType video_type(std::shared_ptr<media::DecoderPool> pool) {
+  return {
       .name = "video",
       .help = "Frames from a file, a camera or a GStreamer description.",
       .params = video_params(),
       .gives = Kind::video,
-      .make = [pool](const Setting& params) { return std::make_unique<VideoSource>(params, pool); },
-      .diagnose = diagnose,
-  });
+      .make = [pool = std::move(pool)](
+                  const Setting& params) { return std::make_unique<VideoSource>(params, pool); },
+      .diagnose = diagnose};
+}
+
+void add_video(Registry& registry) {
+  gst::forbid_tls_resumption();
+  const auto pool = std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{});
+  registry.decoders = pool;
+  registry.add(video_type(pool));
 }
 
 }  // namespace penstock

@@ -4,9 +4,9 @@
 #include <tuple>
 
 #include "pipeline/api/clock.hpp"
+#include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
-#include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/video/raw/named_nvdec.hpp"
 
 namespace penstock::gst {
@@ -34,19 +34,19 @@ GstElement* FrameSink::build() {
 
   const Handle<GstPad> pad = pad_of(sink, "sink");
   playback_.probe(pad_of(convert, "sink").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
-                 [this](GstPadProbeInfo* info) {
-                   on_input_event(gst_pad_probe_info_get_event(info));
-                   return GST_PAD_PROBE_OK;
-                 });
+                  [this](GstPadProbeInfo* info) {
+                    on_input_event(gst_pad_probe_info_get_event(info));
+                    return GST_PAD_PROBE_OK;
+                  });
   playback_.probe(pad.get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, [this](GstPadProbeInfo* info) {
     on_event(gst_pad_probe_info_get_event(info));
     return GST_PAD_PROBE_OK;
   });
   playback_.probe(pad.get(), GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_PUSH,
-                 [this](GstPadProbeInfo* info) {
-                   return answer(gst_pad_probe_info_get_query(info)) ? GST_PAD_PROBE_HANDLED
-                                                                     : GST_PAD_PROBE_OK;
-                 });
+                  [this](GstPadProbeInfo* info) {
+                    return answer(gst_pad_probe_info_get_query(info)) ? GST_PAD_PROBE_HANDLED
+                                                                      : GST_PAD_PROBE_OK;
+                  });
   playback_.consume(pad.get(), [this](GstBuffer* buffer) { return take(buffer); });
   for (GstElement* element : {sink, convert}) gst_element_sync_state_with_parent(element);
   return convert;

@@ -10,17 +10,18 @@
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/playback.hpp"
-#include "plugins/sources/video/ring_pacer.hpp"
-#include "plugins/sources/video/video_state.hpp"
 #include "plugins/sources/video/frame_format.hpp"
 #include "plugins/sources/video/raw/packet_ledger.hpp"
+#include "plugins/sources/video/ring_pacer.hpp"
+#include "plugins/sources/video/video_state.hpp"
 
 namespace penstock::gst {
 
 /// The end of a playback that gives raw frames, from a source that has them or from a decoder of
-/// GStreamer's: one that `launch` names, or one for a codec that the pool lacks. It converts what needs it, lends slots to whichever element
-/// writes the frames, and commits them on the streaming thread, so that a full ring holds the
-/// decoder back. It must last until the playback's `run` has returned.
+/// GStreamer's: one that `launch` names, or one for a codec that the pool lacks. It converts what
+/// needs it, lends slots to whichever element writes the frames, and commits them on the streaming
+/// thread, so that a full ring holds the decoder back. It must last until the playback's `run` has
+/// returned.
 class FrameSink {
  public:
   /// The arguments outlive it.

@@ -75,11 +75,12 @@ void set_up_named_nvdec(Playback& playback, GstElement* decoder, std::optional<i
     gst_element_set_context(playback.pipeline(), context);
   }
   // In GStreamer 1.22, a gap before the first picture crashes the decoders that are not stateless.
-  playback.probe(
-      pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, [](GstPadProbeInfo* info) {
-        const bool is_gap = GST_EVENT_TYPE(gst_pad_probe_info_get_event(info)) == GST_EVENT_GAP;
-        return is_gap ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
-      });
+  playback.probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
+                 [](GstPadProbeInfo* info) {
+                   const bool is_gap =
+                       GST_EVENT_TYPE(gst_pad_probe_info_get_event(info)) == GST_EVENT_GAP;
+                   return is_gap ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
+                 });
   if (!playback.is_live()) return;
   set_default(decoder, "max-display-delay", "0");
   drop_pictures_before_keyframe(playback, decoder);

@@ -144,7 +144,8 @@ void PacketLedger::tap(std::uint64_t packet, const Anchor& anchor) {
     }
   }
   for (const std::shared_ptr<Packet>& each : due) {
-    if (std::string text = concat(*each->caps, each->caps->starts_with("image/") ? anchor.width : 0);
+    if (std::string text =
+            concat(*each->caps, each->caps->starts_with("image/") ? anchor.width : 0);
         !tapped_caps_ || tapped_text_ != text) {
       tapped_text_ = std::move(text);
       const Handle<GstCaps> caps(gst_caps_from_string(each->caps->c_str()));

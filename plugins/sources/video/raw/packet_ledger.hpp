@@ -8,10 +8,10 @@
 #include <string>
 
 #include "pipeline/api/source.hpp"
-#include "plugins/sources/gstreamer/playback.hpp"
-#include "plugins/sources/video/raw/decoder_queue.hpp"
 #include "plugins/media/packets/loss_finder.hpp"
+#include "plugins/sources/gstreamer/playback.hpp"
 #include "plugins/sources/video/continuity.hpp"
+#include "plugins/sources/video/raw/decoder_queue.hpp"
 
 namespace penstock::gst {
 
@@ -23,9 +23,9 @@ struct Origin {
 
 std::optional<Origin> origin_of(GstBuffer* buffer);
 
-/// Follows each packet through one of GStreamer's decoders, to learn which gave no picture and to tap them. Only a
-/// decoded frame has a place on the timeline, so a packet waits here for the first frame that needs
-/// it. It must last until the playback's `run` has returned.
+/// Follows each packet through one of GStreamer's decoders, to learn which gave no picture and to
+/// tap them. Only a decoded frame has a place on the timeline, so a packet waits here for the first
+/// frame that needs it. It must last until the playback's `run` has returned.
 class PacketLedger {
  public:
   /// Where a frame is on the timeline, and so the packets around it.
