@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <stop_token>
@@ -16,7 +15,7 @@ std::vector<Param> timeline_params();
 
 /// Turns a stream's timestamps, which may be missing, start anywhere and jump back, into `pts` and
 /// `time`. It lasts as long as its source, across loops and reconnects. One thread at a time may
-/// place, and one may pace.
+/// place, and for a file one may pace.
 class Timeline {
  public:
   struct Place {
@@ -60,7 +59,7 @@ class Timeline {
   std::int64_t next_pts_ns(std::int64_t now_ns) const;
 
   bool realtime_;
-  std::atomic<bool> live_ = false;
+  bool live_ = false;
   bool refuses_leaps_ = false;
   bool interrupted_ = false;
   std::optional<std::int64_t> start_time_ns_;

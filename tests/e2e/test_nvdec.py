@@ -1,5 +1,4 @@
-"""Hardware decoding gives what software does. These need a GPU. They share one run, since a
-process takes seconds to load NVIDIA's decoders, and several load one after another."""
+"""Hardware decoding gives what software does. These need a GPU. They share one run."""
 
 import numpy as np
 import pytest
@@ -10,8 +9,8 @@ from test_formats import FILES, pictures
 # No GPU has H.263, not all have AV1, and NVDEC takes VP9 from 128 rows up.
 LACKING = {"bbb_176x144_128kbps_15fps_h263.3gp", "sample_av1.mp4", "bear-vp9-odd-dimensions.webm"}
 BY_HARDWARE = sorted(FILES.keys() - LACKING)
-# A bundle's software decoders are exact for these too.
-EXACT = [name for name in FILES if "vp" in name]
+# MPEG-2 leaves its rounding to the decoder.
+EXACT = [name for name in FILES if "h262" not in name]
 pytestmark = pytest.mark.xdist_group("nvdec")
 
 
@@ -57,7 +56,7 @@ def test_every_frame_is_that_of_software(result, name):
 
 
 def test_a_picture_too_small_for_the_gpu_is_decoded_in_software_or_refused(result):
-    reason = "NVDEC does not take video/x-vp9"
+    reason = "NVDEC does not take vp9 of 32×32, 8-bit 4:2:0"
     assert len(pictures(result, "auto-small")) == 5
     assert f"decoding in software, since {reason}" in logged(result, "auto-small")
     assert f'unsupported: decode is "hardware", but {reason}' in logged(result, "hardware-small")

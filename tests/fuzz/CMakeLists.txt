@@ -1,5 +1,6 @@
-add_library(fuzz-targets STATIC configuration.cpp datagrams.cpp records.cpp sequence_header.cpp)
-target_link_libraries(fuzz-targets PUBLIC penstock_service penstock_plugins)
+add_library(fuzz-targets STATIC configuration.cpp datagrams.cpp packets.cpp records.cpp
+            sequence_header.cpp)
+target_link_libraries(fuzz-targets PUBLIC penstock_service penstock_plugins PkgConfig::Libav)
 
 add_executable(test-fuzz seeded_test.cpp)
 target_link_libraries(test-fuzz PRIVATE fuzz-targets GTest::gtest_main)

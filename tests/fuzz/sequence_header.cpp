@@ -9,14 +9,6 @@ namespace {
 
 using gst::Codec;
 
-std::string from_hex(std::string_view digits) {
-  std::string bytes;
-  for (; !digits.empty(); digits.remove_prefix(2)) {
-    bytes += static_cast<char>(std::stoi(std::string(digits.substr(0, 2)), nullptr, 16));
-  }
-  return bytes;
-}
-
 /// Accepted is what declares the full range, in either codec and either form.
 bool check_sequence_header(std::string_view input) {
   bool is_full = false;

@@ -30,16 +30,25 @@ inline void require(bool holds, std::string_view property,
   if (!holds) throw Broken(concat(place.file_name(), ':', place.line(), ": ", property));
 }
 
+inline std::string from_hex(std::string_view digits) {
+  std::string bytes;
+  for (; !digits.empty(); digits.remove_prefix(2)) {
+    bytes += static_cast<char>(std::stoi(std::string(digits.substr(0, 2)), nullptr, 16));
+  }
+  return bytes;
+}
+
 Target added_source();
 Target configuration();
 Target datagrams();
 Target field_path();
+Target packets();
 Target record_json();
 Target sequence_header();
 Target variables();
 
 inline std::vector<Target> targets() {
-  return {added_source(), configuration(),   datagrams(), field_path(),
+  return {added_source(), configuration(),   datagrams(), field_path(), packets(),
           record_json(),  sequence_header(), variables()};
 }
 

@@ -67,11 +67,11 @@ class FakeIngest final : public Ingest {
   void report(SourceState /*state*/, std::string /*detail*/) override {}
   void set_decoder(std::string name) override { decoder = std::move(name); }
   void set_decoding(Decoding now) override { decoding = now; }
-  bool blocks() const override { return !live; }
+  bool blocks() const override { return always_blocks || !live; }
   void wait_for_room(std::int64_t /*until_ns*/) override {}
   bool owes_snapshot() const override { return wants_snapshot; }
   std::shared_ptr<PictureMemory> picture_memory() const override {
-    return std::make_shared<Pictures>(*this);
+    return pictures ? pictures : std::make_shared<Pictures>(*this);
   }
   void count_copy(std::size_t bytes) override { copied_bytes += bytes; }
   void count_mishap(Mishap mishap, std::uint64_t packets) override {
@@ -95,6 +95,8 @@ class FakeIngest final : public Ingest {
   std::size_t max_slot_bytes = std::numeric_limits<std::size_t>::max();
   std::uint32_t block_samples = 0;
   std::optional<int> cuda_index;
+  bool always_blocks = false;
+  std::shared_ptr<PictureMemory> pictures;  ///< If null, pictures get slots as from `acquire`.
   bool keep_slots = false;
   bool records_packets = false;
   /// Returns false to close the ring.

@@ -1,0 +1,242 @@
+// Every way of decoding gives FFmpeg's pictures. On the CPU, libavcodec stands in for the GPU's
+// decoders, so the pool's lending and moving are tested there too.
+
+#include <cstdlib>
+#include <thread>
+
+#include "pipeline/memory/picture_pool.hpp"
+#include "plugins/sources/video/video.hpp"
+#include "tests/plugins/video_fixture.hpp"
+#include "tests/support/harness.hpp"
+
+namespace penstock {
+namespace {
+
+struct Film {
+  std::string name;
+  std::string encoder;
+  std::vector<std::string> sizes{"320x180"};  ///< Of its parts, which are joined as they are.
+  int tolerance = 0;                          ///< Where the standard leaves rounding open.
+  bool is_on_every_gpu = true;
+};
+
+constexpr int kPartFrames = 40;
+
+const std::vector<Film>& films() {
+  const std::string x264 = "libx264 -preset veryfast -g 12 -sc_threshold 0 ";
+  const std::string x265 = "libx265 -preset ultrafast -x265-params log-level=none:keyint=12:";
+  const std::string vp9 = "libvpx-vp9 -deadline realtime -cpu-used 8 -g 12 ";
+  static const std::vector<Film> all{
+      {"plain.mp4", x264 + "-bf 0"},
+      {"b-frames.mp4", x264 + "-bf 3 -b_strategy 0", {"322x182"}},
+      {"open.mkv", x264 + "-bf 4 -b_strategy 0 -x264-params open-gop=1"},
+      {"unstamped.h264", x264 + "-bf 3 -b_strategy 0", {"320x180", "640x360", "256x144"}},
+      {"interlaced.ts", x264 + "-flags +ildct+ilme", {"320x192"}},
+      {"open.mp4", x265 + "bframes=4:b-adapt=0:open-gop=1"},
+      {"sizes.h265", x265 + "bframes=3:open-gop=0", {"320x180", "256x144"}},
+      {"deep.mkv", x265 + "open-gop=0 -pix_fmt yuv420p10le"},
+      {"444.mkv", x265 + "open-gop=0 -pix_fmt yuv444p"},
+      {"deep-444.mkv", x265 + "open-gop=0 -pix_fmt yuv444p10le"},
+      {"vp9.webm", vp9},
+      {"hidden.webm", "libvpx-vp9 -cpu-used 5 -g 20 -auto-alt-ref 1 -lag-in-frames 16"},
+      {"deep.webm", vp9 + "-pix_fmt yuv420p10le"},
+      {"vp8.webm", "libvpx -deadline realtime -g 12"},
+      {"mpeg2.ts", "mpeg2video -g 12 -bf 2 -q:v 4", {"320x180"}, 3},
+      {"mpeg4.mp4", "mpeg4 -g 12 -bf 2 -q:v 4", {"320x192"}, 4},
+      {"420.mjpeg", "mjpeg -q:v 4 -pix_fmt yuvj420p", {"320x180", "250x142"}, 2},
+      {"422.avi", "mjpeg -q:v 4 -pix_fmt yuvj422p -huffman default", {"320x180"}, 2},
+      {"av1.mkv", "libaom-av1 -usage realtime -cpu-used 8 -g 12", {"320x180"}, 0, false},
+      {"422.mp4", x264 + "-pix_fmt yuv422p", {"320x180"}, 0, false},
+  };
+  return all;
+}
+
+void ffmpeg(const std::string& arguments) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread changes the environment.
+  if (std::system(("ffmpeg -nostdin -v error -y " + arguments).c_str()) != 0) {
+    throw std::runtime_error("ffmpeg failed: " + arguments);
+  }
+}
+
+/// The films and the luma that FFmpeg gets of each, rounded to 8 bits. They are made once.
+struct Footage {
+  Footage() {
+    for (const Film& film : films()) {
+      const bool is_deep = film.encoder.find("10le") != std::string::npos;
+      std::string joined;
+      for (const std::string& size : film.sizes) {
+        const std::string part = folder.path("part-" + film.name);
+        ffmpeg(concat("-f lavfi -i testsrc2=rate=25:size=", size, " -frames:v ", kPartFrames,
+                      " -pix_fmt yuv420p -c:v ", film.encoder, ' ', part));
+        ffmpeg(concat("-i ", part, " -fps_mode passthrough -vf extractplanes=y -f rawvideo ",
+                      folder.path("luma")));
+        joined += folder.read("part-" + film.name);
+        const std::string bytes = folder.read("luma");
+        for (std::size_t at = 0; at < bytes.size(); at += is_deep ? 2 : 1) {
+          const int low = static_cast<std::uint8_t>(bytes[at]);
+          const int value = is_deep ? std::min((low + 256 * bytes[at + 1] + 2) / 4, 255) : low;
+          luma[film.name].push_back(static_cast<std::uint8_t>(value));
+        }
+      }
+      folder.write(film.name, joined);
+    }
+  }
+
+  ScratchFolder folder;
+  std::map<std::string, std::vector<std::uint8_t>> luma;
+};
+
+/// Stands in for a session. It may give up after so many packets, as a GPU's decoder might.
+class PretendSession final : public media::Decoder {
+ public:
+  explicit PretendSession(int packets) : packets_(packets) {}
+
+  std::string name(media::Codec /*codec*/) const override { return "nv-pretend"; }
+  void decode(const media::CodedFrame& frame, media::PictureTaker& taker) override {
+    if (packets_-- == 0) throw media::DecoderRefusal("it is tired", false);
+    decoder_->decode(frame, taker);
+  }
+  void drain(media::PictureTaker& taker) override { decoder_->drain(taker); }
+  void abandon() noexcept override { decoder_->abandon(); }
+
+ private:
+  int packets_;
+  std::unique_ptr<media::Decoder> decoder_ = media::make_software_decoder();
+};
+
+class Ways : public test::OnDevice {
+ protected:
+  struct Run {
+    const Film* film = nullptr;
+    FakeIngest ingest;
+    std::vector<std::uint8_t> luma;
+    std::set<Decoding> decodings;
+    std::string error;
+  };
+
+  std::shared_ptr<media::DecoderPool> make_pool(DecoderLimits limits, int packets = -1) const {
+    const auto pretend = [packets](int /*gpu*/) {
+      return media::GpuDecoders{[packets] { return std::make_unique<PretendSession>(packets); }, "",
+                                1e12};
+    };
+    auto pool = std::make_shared<media::DecoderPool>(
+        device->is_gpu() && packets < 0 ? media::DecoderPool::Finders{}
+                                        : media::DecoderPool::Finders{pretend, pretend});
+    pool->set_limits(limits);
+    return pool;
+  }
+
+  /// Plays the films all at once, and compares each with FFmpeg.
+  std::list<Run> play(const std::shared_ptr<media::DecoderPool>& pool, bool is_live,
+                      bool only_those_on_every_gpu) const {
+    static const Footage footage;
+    const auto budget = std::make_shared<Budget>();
+    const auto memory = std::make_shared<PicturePool>(
+        std::make_shared<Arena>(device, MemoryKind::pinned, budget),
+        std::make_shared<Arena>(device, MemoryKind::device, budget), budget);
+    std::list<Run> runs;
+    {
+      std::vector<std::jthread> threads;
+      for (const Film& film : films()) {
+        if (only_those_on_every_gpu && !film.is_on_every_gpu) continue;
+        Run& run = runs.emplace_back(&film);
+        run.ingest.cuda_index = 0;
+        run.ingest.always_blocks = true;
+        run.ingest.pictures = memory;
+        run.ingest.on_commit = [&run](const auto& commit) { return take(run, commit); };
+        const Setting::Table params{{"uri", footage.folder.path(film.name)}, {"live", is_live}};
+        threads.emplace_back([&run, source = make_plugin(video_type(pool), params)] {
+          try {
+            source->run(run.ingest, {});
+          } catch (const std::exception& error) {
+            run.error = error.what();
+          }
+        });
+      }
+    }
+    for (const Run& run : runs) check(run, footage.luma.at(run.film->name), is_live);
+    return runs;
+  }
+
+ private:
+  static bool take(Run& run, const FakeIngest::Commit& commit) {
+    const auto& format = std::get<FrameFormat>(commit.format);
+    std::vector<std::uint8_t> bytes(commit.item.bytes);
+    commit.item.slot->read(commit.item.data, std::as_writable_bytes(std::span(bytes)));
+    for (std::size_t row = 0; row < format.height; ++row) {
+      const std::uint8_t* start = &bytes[row * commit.item.planes.pitch[0]];
+      run.luma.insert(run.luma.end(), start, start + format.width);
+    }
+    run.decodings.insert(run.ingest.decoding);
+    return true;
+  }
+
+  static void check(const Run& run, const std::vector<std::uint8_t>& expected, bool is_live) {
+    SCOPED_TRACE(run.film->name + " by " + run.ingest.decoder);
+    ASSERT_EQ(run.error, "");
+    ASSERT_EQ(run.ingest.commits.size(), kPartFrames * run.film->sizes.size());
+    ASSERT_EQ(run.luma.size(), expected.size());
+    int worst = 0;
+    for (std::size_t at = 0; at < expected.size(); ++at) {
+      worst = std::max(worst, std::abs(run.luma[at] - expected[at]));
+    }
+    EXPECT_LE(worst, run.film->tolerance);
+    for (std::int64_t index = 0; const auto& commit : run.ingest.commits) {
+      ASSERT_EQ(commit.item.position, index);
+      ASSERT_FALSE(commit.item.damaged) << index;
+      // Live input with no stamps goes by its arrival.
+      if (!is_live) {
+        ASSERT_NEAR(to_seconds(commit.item.pts_ns), static_cast<double>(index) * 0.04, 0.002) << index;
+      }
+      ++index;
+    }
+  }
+};
+
+PENSTOCK_ON_BOTH_DEVICES(Ways);
+
+TEST_P(Ways, SessionsOfTheirOwn) {
+  const auto pool = make_pool({.sessions = 64, .cores = 0});
+  for (const bool is_live : {false, true}) {
+    for (const Run& run : play(pool, is_live, true)) {
+      EXPECT_TRUE(run.ingest.decoder.starts_with("nv")) << run.film->name;
+      EXPECT_EQ(run.ingest.commits.at(0).item.on_device, device->is_gpu());
+    }
+  }
+}
+
+TEST_P(Ways, Software) {
+  const auto pool = make_pool({.sessions = 0, .cores = 2});
+  for (const Run& run : play(pool, true, false)) {
+    const bool is_jpeg = run.film->encoder.starts_with("mjpeg");  // It needs no session.
+    EXPECT_EQ(run.decodings, std::set{is_jpeg ? Decoding::own : Decoding::software});
+  }
+}
+
+TEST_P(Ways, SharedSessions) {
+  const auto pool = make_pool({.sessions = 2, .cores = 0});
+  for (const bool is_live : {false, true}) {
+    const auto has_shared = [](const Run& run) { return run.decodings.contains(Decoding::shared); };
+    EXPECT_GT(std::ranges::count_if(play(pool, is_live, true), has_shared), 8);
+  }
+  const DecoderStats stats = pool->stats().at(0);
+  EXPECT_EQ(stats.decoder, "nvdec");
+  EXPECT_EQ(stats.lent_sessions, 0);
+  EXPECT_LE(stats.idle_sessions, 2);
+}
+
+TEST_P(Ways, AllAtOnceAndWhatTheGpuLacks) {
+  play(make_pool({.sessions = 4, .cores = 1}), true, false);
+}
+
+TEST_P(Ways, SoftwareGoesOnWhereASessionGivesUp) {
+  for (const int packets : {0, 7, 19}) {
+    SCOPED_TRACE(packets);
+    for (const Run& run : play(make_pool({.sessions = 64, .cores = 2}, packets), false, false)) {
+      EXPECT_FALSE(run.ingest.decoder.starts_with("nv")) << run.film->name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace penstock
