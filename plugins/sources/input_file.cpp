@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/shown_path.hpp"
 #include "pipeline/api/source.hpp"
 
 namespace penstock {
@@ -108,8 +109,8 @@ std::uint64_t declared_bytes(std::istream& file, std::uint64_t file_bytes) {
 void check_input_file(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || ::access(path.c_str(), R_OK) != 0) {
-    throw SourceError(SourceState::failed,
-                      concat("cannot read ", path, ": ", std::generic_category().message(errno)));
+    const std::string cause = std::generic_category().message(errno);
+    throw SourceError(SourceState::failed, concat("cannot read ", shown_path(path), ": ", cause));
   }
   if (S_ISDIR(status.st_mode)) {
     throw SourceError(SourceState::failed,

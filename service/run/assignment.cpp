@@ -1,5 +1,6 @@
 #include "service/run/assignment.hpp"
 
+#include "pipeline/api/shown_path.hpp"
 #include "service/config/file_glob.hpp"
 #include "service/text.hpp"
 
@@ -18,7 +19,7 @@ void list_files(Assignment& assignment, const Shard& shard) {
   const auto glob = expand_glob(config.location);
   if (!glob) return;
   if (glob->files.empty())
-    throw std::runtime_error("no file matches " + printable(config.location));
+    throw std::runtime_error("no file matches " + printable(shown_path(config.location)));
   for (const std::string& file : glob->files) {
     const std::string name = config.name + "/" + printable(file);
     if (assignment.inputs.emplace(name, glob->folder + "/" + file).second) continue;
