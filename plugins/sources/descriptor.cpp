@@ -30,8 +30,8 @@ Waiter::Waiter(const std::stop_token& stop)
     : wake_(::eventfd(0, EFD_CLOEXEC), "wait for input"),
       on_stop_(stop, [this] { ::eventfd_write(wake_.get(), 1); }) {}
 
-bool Waiter::wait(const Descriptor& input, std::int64_t timeout_ns) const {
-  std::array<pollfd, 2> watched{{{input.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}}};
+bool Waiter::wait(int input, std::int64_t timeout_ns) const {
+  std::array<pollfd, 2> watched{{{input, POLLIN, 0}, {wake_.get(), POLLIN, 0}}};
   timeout_ns = std::max(timeout_ns, std::int64_t{0});
   const timespec timeout{timeout_ns / kNsPerSecond, timeout_ns % kNsPerSecond};
   while (::ppoll(watched.data(), watched.size(), &timeout, nullptr) < 0) {

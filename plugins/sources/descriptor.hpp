@@ -34,7 +34,10 @@ class Waiter {
   explicit Waiter(const std::stop_token& stop);
 
   /// True if a read would not block, which is also so at the end of the input.
-  bool wait(const Descriptor& input, std::int64_t timeout_ns) const;
+  bool wait(int input, std::int64_t timeout_ns) const;
+  bool wait(const Descriptor& input, std::int64_t timeout_ns) const {
+    return wait(input.get(), timeout_ns);
+  }
 
  private:
   Descriptor wake_;

@@ -39,9 +39,9 @@ GstFlowReturn flow_of(GstMessage* message) {
 
 }  // namespace
 
-void send_errors_to(GstElement* pipeline, GstElement* element) {
+void intercept_errors(GstElement* element, std::function<bool(GstMessage*)> takes) {
   struct Routes {
-    Handle<GstBus> errors;
+    std::function<bool(GstMessage*)> takes;
     Handle<GstBus> others;
   };
   // It queues nothing, so it needs no descriptors to wake a reader with.
@@ -49,16 +49,25 @@ void send_errors_to(GstElement* pipeline, GstElement* element) {
       adopt(static_cast<GstBus*>(g_object_new(GST_TYPE_BUS, "enable-async", FALSE, nullptr)));
   gst_bus_set_sync_handler(
       relay.get(),
-      [](GstBus*, GstMessage* message, gpointer data) {
+      [](GstBus*, GstMessage* raw_message, gpointer data) {
         const Routes& routes = *static_cast<Routes*>(data);
-        const bool is_error = GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR;
-        gst_bus_post((is_error ? routes.errors : routes.others).get(), message);
+        Handle<GstMessage> message(raw_message);
+        if (GST_MESSAGE_TYPE(raw_message) != GST_MESSAGE_ERROR || !routes.takes(raw_message)) {
+          gst_bus_post(routes.others.get(), message.release());
+        }
         return GST_BUS_DROP;
       },
-      new Routes{Handle<GstBus>(gst_element_get_bus(pipeline)),
-                 Handle<GstBus>(gst_element_get_bus(element))},
+      new Routes{std::move(takes), Handle<GstBus>(gst_element_get_bus(element))},
       [](gpointer data) { delete static_cast<Routes*>(data); });
   gst_element_set_bus(element, relay.get());
+}
+
+void send_errors_to(GstElement* pipeline, GstElement* element) {
+  const std::shared_ptr<GstBus> bus(gst_element_get_bus(pipeline), Release());
+  intercept_errors(element, [bus](GstMessage* error) {
+    gst_bus_post(bus.get(), gst_message_ref(error));
+    return true;
+  });
 }
 
 std::optional<SourceError> BusErrors::read(GstMessage* message) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,10 @@
 #include "plugins/sources/gstreamer/secrets.hpp"
 
 namespace penstock::gst {
+
+/// Shows each error of the element to `takes` first, on the thread that posts it. One for which
+/// that returns true goes no further. For an element that is in its bin, and not yet running.
+void intercept_errors(GstElement* element, std::function<bool(GstMessage*)> takes);
 
 /// Sends the element's errors straight to the pipeline's bus. `decodebin` discards those of an
 /// element that it is still starting, so a demuxer that fails at once on a thread of its own would

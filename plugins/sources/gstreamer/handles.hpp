@@ -8,6 +8,7 @@ namespace penstock::gst {
 
 struct Release {
   void operator()(GstBuffer* buffer) const { gst_buffer_unref(buffer); }
+  void operator()(GstBufferList* list) const { gst_buffer_list_unref(list); }
   void operator()(GstCaps* caps) const { gst_caps_unref(caps); }
   void operator()(GstMessage* message) const { gst_message_unref(message); }
   void operator()(GstParseContext* context) const { gst_parse_context_free(context); }

@@ -42,26 +42,13 @@ const char* objection_to(GTlsCertificateFlags flaws) {
   return "is not valid";
 }
 
-/// Shakes hands whatever the certificate is, and then says what is wrong with that.
-std::optional<SourceError> tls_fault(GIOStream* socket, GSocketConnectable* address,
-                                     GTlsDatabase* authorities, bool verifies,
-                                     GCancellable* cancel) {
-  GError* raw_error = nullptr;
-  const auto stream = owned(g_tls_client_connection_new(socket, address, &raw_error));
-  GTlsConnection* tls = G_TLS_CONNECTION(stream.get());
-  if (tls) {
-    if (authorities) g_tls_connection_set_database(tls, authorities);
-    g_signal_connect(tls, "accept-certificate", G_CALLBACK(+[] { return gboolean{TRUE}; }),
-                     nullptr);
-    g_tls_connection_handshake(tls, cancel, &raw_error);
-  }
-  const Handle<GError> error(raw_error);
-  if (g_error_matches(error.get(), G_IO_ERROR, G_IO_ERROR_TIMED_OUT)) return std::nullopt;
-  if (error) return SourceError(SourceState::unreachable, concat("TLS fails: ", cause_of(*error)));
-  const GTlsCertificateFlags flaws = g_tls_connection_get_peer_certificate_errors(tls);
-  if (flaws == 0 || !verifies) return std::nullopt;
-  return SourceError(SourceState::unauthorized,
-                     concat("the server's certificate ", objection_to(flaws)));
+bool system_trusts(GTlsConnection* tls, GSocketConnectable* address, GCancellable* cancel) {
+  const auto system = owned(g_tls_backend_get_default_database(g_tls_backend_get_default()));
+  GTlsCertificate* certificate = g_tls_connection_get_peer_certificate(tls);
+  return system && certificate &&
+         g_tls_database_verify_chain(system.get(), certificate,
+                                     G_TLS_DATABASE_PURPOSE_AUTHENTICATE_SERVER, address, nullptr,
+                                     G_TLS_DATABASE_VERIFY_NONE, cancel, nullptr) == 0;
 }
 
 }  // namespace
@@ -113,23 +100,59 @@ std::optional<SourceError> Server::fault(const std::stop_token& stop) const {
   const auto address =
       owned(g_network_address_parse_uri(input_.uri.c_str(), protocol->port, nullptr));
   if (!address) return std::nullopt;
+  try {
+    connect(address.get(), protocol->has_tls, kProbeTimeoutS, stop);
+  } catch (const SourceError& error) {
+    return error;
+  }
+  return std::nullopt;
+}
 
+Link Server::connect(GSocketConnectable* address, bool has_tls, unsigned timeout_s,
+                     const std::stop_token& stop) const {
   const auto cancel = owned(g_cancellable_new());
   const std::stop_callback on_stop(stop, [&cancel] { g_cancellable_cancel(cancel.get()); });
   const auto client = owned(g_socket_client_new());
-  g_socket_client_set_timeout(client.get(), kProbeTimeoutS);
+  g_socket_client_set_timeout(client.get(), timeout_s);
   GError* raw_error = nullptr;
-  const auto socket =
-      owned(g_socket_client_connect(client.get(), address.get(), cancel.get(), &raw_error));
+  const auto plain =
+      owned(G_IO_STREAM(g_socket_client_connect(client.get(), address, cancel.get(), &raw_error)));
   if (const Handle<GError> error(raw_error); error) {
-    return SourceError(
+    throw SourceError(
         SourceState::unreachable,
         concat(error->domain == G_RESOLVER_ERROR ? "cannot find the host: " : "cannot connect: ",
                cause_of(*error)));
   }
-  if (!protocol->has_tls) return std::nullopt;
-  return tls_fault(G_IO_STREAM(socket.get()), address.get(), authorities_.get(), input_.verify_tls,
-                   cancel.get());
+  GSocket* socket = g_socket_connection_get_socket(G_SOCKET_CONNECTION(plain.get()));
+  Link link{has_tls ? shake_hands(plain.get(), address, cancel.get()) : plain,
+            g_socket_get_fd(socket), has_tls};
+  if (link.stream) g_socket_set_timeout(socket, 0);
+  return link;
+}
+
+/// Shakes hands whatever the certificate is, and then says what is wrong with that.
+std::shared_ptr<GIOStream> Server::shake_hands(GIOStream* socket, GSocketConnectable* address,
+                                               GCancellable* cancel) const {
+  GError* raw_error = nullptr;
+  auto stream = owned(g_tls_client_connection_new(socket, address, &raw_error));
+  GTlsConnection* tls = G_TLS_CONNECTION(stream.get());
+  if (tls) {
+    if (authorities_) g_tls_connection_set_database(tls, authorities_.get());
+    g_signal_connect(tls, "accept-certificate", G_CALLBACK(+[] { return gboolean{TRUE}; }),
+                     nullptr);
+    g_tls_connection_handshake(tls, cancel, &raw_error);
+  }
+  const Handle<GError> error(raw_error);
+  if (g_error_matches(error.get(), G_IO_ERROR, G_IO_ERROR_TIMED_OUT)) return nullptr;
+  if (error) throw SourceError(SourceState::unreachable, concat("TLS fails: ", cause_of(*error)));
+  if (!input_.verify_tls) return stream;
+  const GTlsCertificateFlags flaws = g_tls_connection_get_peer_certificate_errors(tls);
+  if (flaws == 0 && g_tls_connection_get_peer_certificate(tls)) return stream;
+  // For RTSP, `ca_file` adds to the system's authorities. For HTTP it takes their place.
+  if (authorities_ && is_live_scheme(input_.uri) && system_trusts(tls, address, cancel))
+    return stream;
+  throw SourceError(SourceState::unauthorized,
+                    concat("the server's certificate ", objection_to(flaws)));
 }
 
 }  // namespace penstock::gst
