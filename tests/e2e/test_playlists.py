@@ -4,9 +4,10 @@ import contextlib
 import http.server
 import os
 import subprocess
+import time
 
 import pytest
-from cameras import ThreadedServer, gst_launch, h264, sources
+from cameras import ThreadedServer, frames, gst_launch, h264, health, reaches, sources
 from harness import select
 
 KEY = bytes(range(16))
@@ -66,3 +67,45 @@ def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
         result = play(**{part: (penstock.folder / target).as_uri()})
         assert (result.status, select(result.records, stage="image_stats")) == (1, [])
         assert part != "segment" or "names a segment that is not on HTTP" in result.log
+
+
+@pytest.mark.usefixtures("whole_gstreamer")
+def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(penstock):
+    folder = penstock.folder
+    gst_launch(
+        f"{h264(frames=125, fps=5, keyframes=15, live=False)} option-string=scenecut=0 ! h264parse"
+        f" ! splitmuxsink muxer=mpegtsmux max-size-time=3000000000 location={folder}/%d.ts"
+    )
+
+    def publish(count, end=""):
+        segments = "".join(f"#EXTINF:3,\n{index}.ts\n" for index in range(count))
+        head = "#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXT-X-MEDIA-SEQUENCE:0\n"
+        (folder / "next").write_text(head + segments + end)
+        (folder / "next").replace(folder / "a.m3u8")
+
+    publish(2)
+    with contextlib.closing(Site(folder).start()) as site:
+        table = {"uri": site.uri("a.m3u8"), "stall_timeout_s": 1.5, "ring_slots": 256}
+        service = penstock.start(sources(cam=table))
+        frames(service, at_least=20)
+        for count in [3, 4]:
+            time.sleep(3)
+            publish(count, "#EXT-X-ENDLIST\n" * (count == 4))
+        assert reaches(service, "unreachable") == "the stream ended"
+        # It is tried again, as a camera is, and what it has closed with is not played again.
+        service.metrics(until=lambda metrics: metrics("source_reconnects_total") >= 2)
+    assert [each["pts"] for each in frames(service)] == pytest.approx(
+        [n / 5 for n in range(60)], abs=1e-3
+    )
+    assert [data["state"] for data in health(service)] == ["connecting", "up", "unreachable"]
+
+
+@pytest.mark.usefixtures("whole_gstreamer")
+def test_a_live_playlist_that_stops_growing_is_a_stall(penstock):
+    folder = penstock.folder
+    (folder / "a.ts").write_bytes(gst_launch(f"{h264(frames=25, live=False)} ! mpegtsmux ! fdsink"))
+    (folder / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n")
+    with contextlib.closing(Site(folder).start()) as site:
+        service = penstock.start(sources(cam={"uri": site.uri("a.m3u8"), "stall_timeout_s": 1}))
+        service.wait_for_log("stalled: no data for 1 s; trying again")
+        assert frames(service, at_least=20)

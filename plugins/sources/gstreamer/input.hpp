@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -63,6 +65,8 @@ struct Input {
   std::int64_t latency_ms;
   double stall_timeout_s;
   bool loop;  ///< Never for standard input, which cannot be read again.
+  /// All that one playback leaves for the next.
+  std::shared_ptr<std::atomic<bool>> had_live_playlist = std::make_shared<std::atomic<bool>>(false);
 };
 
 /// Whether URIs that start so are those of cameras and streams, which have no end.

@@ -1,5 +1,6 @@
 #include "plugins/sources/gstreamer/playlists.hpp"
 
+#include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 
@@ -31,6 +32,18 @@ void set_up_playlists() {
 bool reads_playlists(GstElement* element) {
   const gchar* kind = gst_element_get_metadata(element, GST_ELEMENT_METADATA_KLASS);
   return kind && g_strrstr(kind, "Demuxer/Adaptive");
+}
+
+bool is_live_playlist(GstPad* pad, const Input& input) {
+  // The demuxers answer that a live playlist has no duration, and fail if they just do not know.
+  gint64 duration_ns = 0;
+  const bool is_live =
+      gst_pad_query_duration(pad, GST_FORMAT_TIME, &duration_ns) && duration_ns < 0;
+  if (is_live) *input.had_live_playlist = true;
+  if (!is_live && *input.had_live_playlist && input.live.value_or(true)) {
+    throw SourceError(SourceState::unreachable, "the stream ended");
+  }
+  return is_live;
 }
 
 bool bar_unless_web(GstElement* element) {

@@ -1,5 +1,8 @@
 #include "plugins/sources/gstreamer/progress.hpp"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "pipeline/api/clock.hpp"
 
 namespace penstock::gst {
@@ -31,6 +34,24 @@ void Progress::excuse_opening() {
   excused_until_ns_ = now_ns() + 60 * kNsPerSecond;
 }
 
+void Progress::expect_segments() {
+  has_segments_ = true;
+}
+
+void Progress::note_stamp(std::int64_t stamp_ns) {
+  constexpr std::int64_t kLongestStepNs = 10 * kNsPerSecond;
+  constexpr std::int64_t kLongestLeadNs = 120 * kNsPerSecond;
+  if (!has_segments_) return;
+  const std::scoped_lock lock(mutex_);
+  const std::int64_t step_ns = stamp_ns - last_stamp_ns_.value_or(stamp_ns);
+  const bool is_jump = std::abs(step_ns) > kLongestStepNs;
+  if (step_ns < 0 && !is_jump) return;  // A B-frame, which adds no time.
+  last_stamp_ns_ = stamp_ns;
+  if (is_jump) return;
+  const std::int64_t now = now_ns();
+  played_out_ns_ = std::min(std::max(played_out_ns_, now) + step_ns, now + kLongestLeadNs);
+}
+
 void Progress::begin_consuming() {
   has_consumed_ = true;
   const std::scoped_lock lock(mutex_);
@@ -48,7 +69,8 @@ void Progress::end_consuming() {
 double Progress::silent_s() const {
   const std::scoped_lock lock(mutex_);
   if (!has_consumed_ && now_ns() < excused_until_ns_) return 0;
-  return to_seconds(now_ns() - last_life_ns_);
+  const std::int64_t lead_ns = std::max<std::int64_t>(played_out_ns_ - last_life_ns_, 0);
+  return to_seconds(now_ns() - last_life_ns_ - lead_ns * 3 / 2);
 }
 
 double Progress::fruitless_s() const {

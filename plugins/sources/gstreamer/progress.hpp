@@ -24,6 +24,11 @@ class Progress {
   /// A hardware decoder is being opened, which may hold the input up. The driver does that for one
   /// source at a time, so until the first frame, a minute of silence is not held against it.
   void excuse_opening();
+  /// The input comes in segments, all of one at once. The wait for the next is no silence for as
+  /// long as what has come would take to play, and half as long again for a playlist's update.
+  void expect_segments();
+  /// For each buffer that is consumed and has a timestamp.
+  void note_stamp(std::int64_t stamp_ns);
   void begin_consuming();
   void end_consuming();
 
@@ -41,6 +46,7 @@ class Progress {
 
   std::atomic<bool> has_data_ = false;
   std::atomic<bool> has_consumed_ = false;
+  std::atomic<bool> has_segments_ = false;
 
   mutable std::mutex mutex_;
   std::optional<std::int64_t> consuming_since_ns_;
@@ -49,6 +55,8 @@ class Progress {
   std::int64_t last_life_ns_ = 0;
   std::int64_t excused_until_ns_ = 0;
   std::optional<std::int64_t> fruitless_since_ns_;
+  std::optional<std::int64_t> last_stamp_ns_;
+  std::int64_t played_out_ns_ = 0;  ///< When a player would run out of the segments so far.
 };
 
 }  // namespace penstock::gst
