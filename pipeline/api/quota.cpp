@@ -115,4 +115,10 @@ QuotaUse quota_use(Resource resource) {
   return {.used = ledger.used_of(resource), .limit = less(room.free, room.kept)};
 }
 
+const char* remedy_for(Resource resource) {
+  Ledger& ledger = the_ledger();
+  const std::scoped_lock lock(ledger.mutex);
+  return room_for(ledger, resource).remedy;
+}
+
 }  // namespace penstock

@@ -36,4 +36,7 @@ struct QuotaUse {
 
 QuotaUse quota_use(Resource resource);
 
+/// The settings that raise the limit, for a message.
+const char* remedy_for(Resource resource);
+
 }  // namespace penstock

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <optional>
 #include <set>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/quota.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -17,6 +19,9 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kLastBlock = 500ms;
 /// For a withdrawn source to hang up and for its ring to empty; and then for its jobs in flight.
 constexpr std::chrono::milliseconds kWithdrawal = 1500ms;
+
+/// Its own, a reader, and those of a few tracks.
+constexpr std::uint64_t kThreadsForAFile = 8;
 
 SourceOptions options_of(const SourceConfig& config, std::string name) {
   SourceOptions options{.info = {.name = std::move(name),
@@ -55,6 +60,7 @@ struct Supervisor::Run {
   std::shared_ptr<Attachment> attachment;
   Runs* list = nullptr;  ///< The one that it is in.
   std::atomic<std::uint64_t> reconnects = 0;
+  std::optional<Quota> quota;  ///< For `thread`.
   std::jthread thread;
 
   const std::string& group() const { return assignment->recipe.config.name; }
@@ -153,8 +159,13 @@ std::size_t Supervisor::start(const Plan& plan) {
           counted(group->waiting.size(), "file"), ", at most ", assignment->recipe.config.max_open,
           " at a time");
     }
-    open_next(*group);
   }
+  forget_ended();
+  for (const auto& [source, group] : groups_) open_next(*group);
+  return count;
+}
+
+void Supervisor::forget_ended() {
   for (std::list<Ended>* list : {&ended_, &ended_files_}) {
     list->remove_if([this](const Ended& ended) {
       const auto group = groups_.find(ended.group);
@@ -166,7 +177,6 @@ std::size_t Supervisor::start(const Plan& plan) {
       return true;
     });
   }
-  return count;
 }
 
 void Supervisor::forget_finished(Group& group) {
@@ -186,24 +196,58 @@ void Supervisor::open_next(Group& group) {
   const Recipe& recipe = group.assignment->recipe;
   while (!group.waiting.empty() && group.open.size() < recipe.config.max_open &&
          !stop_.stop_requested()) {
-    const std::string name = std::move(group.waiting.front());
-    group.waiting.pop_front();
     const auto run = open_.emplace(open_.end());
     run->assignment = group.assignment;
     run->list = &open_;
+    const std::string name = group.waiting.front();
     try {
+      run->quota = reserve_thread(group);
+      if (!run->quota) {
+        open_.erase(run);
+        return;
+      }
       run->attachment = recipe.pipeline->attach(options_of(recipe.config, name));
       run->thread = std::jthread([this, run](const std::stop_token& stop) { work(run, stop); });
       group.open.insert(name);
     } catch (const std::exception& error) {
-      log(LogLevel::error, "source ", in_quotes(name), ": failed: ", error.what());
-      if (run->attachment) run->attachment->detach(SourceState::failed, error.what());
+      refuse(group, name, std::move(run->attachment), error.what());
       open_.erase(run);
-      group.finished[name] = {.never_began = true};
-      ++totals_.finished;
-      ++totals_.failed;
     }
+    group.waiting.pop_front();
   }
+}
+
+// A source needs another thread to read with, and keeps its own while it waits for that. A crowd of
+// them could take every thread and leave none a reader, so they get half at most. A file is not
+// tried again and may need more, so those of a glob wait for their turn well before that.
+std::optional<Quota> Supervisor::reserve_thread(const Group& group) const {
+  const std::uint64_t sources = open_.size() + withdrawn_.size() + stuck_.size();
+  const QuotaUse use = quota_use(Resource::threads);
+  const bool can_wait = !group.open.empty() && group.assignment->recipe.config.endless_by.empty();
+  if (can_wait &&
+      (kThreadsForAFile * sources > use.limit || use.used + kThreadsForAFile > use.limit))
+    return std::nullopt;
+  if (2 * sources <= use.limit) return Quota(Resource::threads, 1);
+  throw SourceError(
+      SourceState::failed,
+      concat("no room for 2 threads: sources may take ", use.limit, ", which is enough for ",
+             use.limit / 2, " of them; raise the limit with ", remedy_for(Resource::threads)));
+}
+
+void Supervisor::refuse(Group& group, const std::string& name,
+                        std::shared_ptr<Attachment> attachment, const std::string& cause) {
+  log(LogLevel::error, "source ", in_quotes(name), ": failed: ", cause);
+  group.finished[name] = {.never_began = true};
+  ++totals_.finished;
+  ++totals_.failed;
+  const Recipe& recipe = group.assignment->recipe;
+  try {
+    if (!attachment) attachment = recipe.pipeline->attach(options_of(recipe.config, name));
+  } catch (const std::exception&) {
+    return;  // Then that was the cause, and the log has it.
+  }
+  attachment->detach(SourceState::failed, cause);
+  keep_ended(group, {std::move(attachment), 0});
 }
 
 void Supervisor::work(Runs::iterator run, const std::stop_token& stop) {
@@ -215,6 +259,7 @@ void Supervisor::work(Runs::iterator run, const std::stop_token& stop) {
   }
   std::jthread earlier;  // Declared first, so that it is joined after the lock.
   const Lock lock(mutex_);
+  run->quota.reset();  // For the next file of a glob.
   if (run->list != &stuck_) note_ending(*run, ending);
   earlier = std::exchange(last_thread_, std::move(run->thread));
   run->list->erase(run);
@@ -235,13 +280,17 @@ void Supervisor::note_ending(const Run& run, Ending ending) {
   if (ending == Ending::failed) ++totals_.failed;
   group.finished[run.name()] = {run.assignment->inputs.at(run.name()),
                                 ending == Ending::failed && stats.received == 0};
-  std::list<Ended>& ended = run.assignment->is_glob ? ended_files_ : ended_;
-  ended.push_back({run.group(), {run.attachment, run.reconnects}});
+  keep_ended(group, {run.attachment, run.reconnects});
+  open_next(group);
+}
+
+void Supervisor::keep_ended(const Group& group, WatchedSource source) {
+  std::list<Ended>& ended = group.assignment->is_glob ? ended_files_ : ended_;
+  ended.push_back({group.assignment->recipe.config.name, std::move(source)});
   if (ended_files_.size() > kKeptFiles && ended_files_.front().source.attachment->is_retired()) {
     add_items(totals_, *ended_files_.front().source.attachment);
     ended_files_.pop_front();
   }
-  open_next(group);
 }
 
 void Supervisor::stop() {

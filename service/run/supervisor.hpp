@@ -6,10 +6,12 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <thread>
 #include <vector>
 
+#include "pipeline/api/quota.hpp"
 #include "service/monitor/metrics.hpp"
 #include "service/run/source_loop.hpp"
 
@@ -75,7 +77,15 @@ class Supervisor {
   static void ask_to_stop(Runs& runs, Lock& lock);
   void see_off(Lock& lock);
   void forget_finished(Group& group);
+  void forget_ended();
   void open_next(Group& group);
+  /// Nothing if a glob's file had better wait for another of its files to end. Throws
+  /// `SourceError`.
+  std::optional<Quota> reserve_thread(const Group& group) const;
+  /// Shows an input that cannot be given a thread as failed. `attachment` may be null.
+  void refuse(Group& group, const std::string& name, std::shared_ptr<Attachment> attachment,
+              const std::string& cause);
+  void keep_ended(const Group& group, WatchedSource source);
   void note_ending(const Run& run, Ending ending);
   std::vector<WatchedSource> watched() const;
 

@@ -318,7 +318,7 @@ def test_a_source_past_the_memory_budget_is_refused_and_takes_nothing_from_the_r
 
 def test_the_descriptor_limit_is_raised_and_then_reported(penstock, own):
     camera = own(RtspCamera(stream(fps=5), shared=True)).start()
-    config = penstock.write(sources(**{f"cam{index}": patient(camera) for index in range(12)}))
+    config = penstock.write(sources(**{f"cam{index}": patient(camera) for index in range(30)}))
     limited = ["prlimit", "--nofile=40:128", BINARY, "run", config, "--device", "cpu"]
     service = Service([*limited, "--listen", "127.0.0.1:0"], penstock.folder, penstock.env)
     penstock.services.append(service)
@@ -328,5 +328,5 @@ def test_the_descriptor_limit_is_raised_and_then_reported(penstock, own):
     assert resource.prlimit(service.process.pid, resource.RLIMIT_NOFILE) == (128, 128)
     refused = [each for each in metrics.labels("source_state") if each["state"] == "failed"]
     assert "the limit is 128, of which" in reaches(service, "failed", refused[0]["source"])
-    assert len(refused) == 6
+    assert 15 <= 30 - len(refused) <= 96 // 4
     service.stop().ok()
