@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "pipeline/api/clock.hpp"
 #include "service/run/back_off.hpp"
@@ -23,7 +24,15 @@ void return_free_memory() {
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     // NOLINTEND(concurrency-mt-unsafe)
   });
+  // It locks each arena in turn, for longer the more sources there are. So however many of them
+  // reconnect at once, one trims, and trimming takes a hundredth of the time at most.
+  static std::mutex mutex;
+  static std::int64_t next_ns = 0;
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  const std::int64_t start_ns = steady_ns();
+  if (!lock || start_ns < next_ns) return;
   malloc_trim(0);
+  next_ns = start_ns + (steady_ns() - start_ns) * 100;
 }
 
 struct Outcome {
