@@ -20,10 +20,12 @@ find_package(nlohmann_json REQUIRED)
 
 # Sources
 pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL
-                  gstreamer-video-1.0>=1.22 gstreamer-app-1.0 gio-2.0)
+                  gstreamer-video-1.0>=1.22 gstreamer-app-1.0 gstreamer-rtsp-1.0 gstreamer-sdp-1.0
+                  gio-2.0)
 penstock_sources(shared_by_sources sources/gstreamer)
+penstock_sources(rtsp_client sources/rtsp)
 target_sources(penstock_plugins PRIVATE
-               ${shared_by_sources} sources/block_writer.cpp sources/descriptor.cpp
+               ${shared_by_sources} ${rtsp_client} sources/block_writer.cpp sources/descriptor.cpp
                sources/input_file.cpp sources/polled_file.cpp sources/timeline.cpp)
 penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/records nlohmann_json::nlohmann_json)

@@ -7,15 +7,17 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/gstreamer/buffering_limit.hpp"
 #include "plugins/sources/gstreamer/full_range.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
 #include "plugins/sources/gstreamer/parsers.hpp"
 #include "plugins/sources/gstreamer/playlists.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
-#include "plugins/sources/gstreamer/rtp_clock.hpp"
 #include "plugins/sources/gstreamer/slot_allocator.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
+#include "plugins/sources/rtsp/camera.hpp"
+#include "plugins/sources/rtsp/rtspsrc.hpp"
 
 namespace penstock::gst {
 namespace {
@@ -27,12 +29,6 @@ constexpr double kMaxTickS = 0.25;
 constexpr double kLongStartS = 2;
 /// No camera has so long between keyframes. Perhaps it has changed its codec without a word.
 constexpr double kLongestFruitlessS = 300;
-
-/// The most that a playback has open at once, with some to spare.
-std::uint64_t descriptors_for(const Input& input) {
-  if (!input.is_remote() && input.launch.empty()) return 8;
-  return protocol_of(input.uri) && input.transport == "tcp" ? 16 : 32;
-}
 
 /// Also for a source that will fail before it can say so itself, such as an unplugged camera.
 bool is_live_source(GstElement* source) {
@@ -103,8 +99,9 @@ void Playback::consume(GstPad* pad, std::function<bool(GstBuffer*)> callback) {
         });
 }
 
-void Playback::hand_on(std::optional<std::int64_t> /*stamp_ns*/,
+void Playback::hand_on(std::optional<std::int64_t> stamp_ns,
                        const std::function<bool()>& callback) {
+  if (stamp_ns) progress_.note_stamp(*stamp_ns);
   progress_.begin_consuming();
   if (!callback()) end();
   progress_.end_consuming();
@@ -150,7 +147,6 @@ bool Playback::run(Route route, const std::stop_token& stop) {
     } else {
       add_launch();
     }
-    descriptors_.emplace(descriptors_for(input_));
     ended = play();
   } catch (...) {
     fail();
@@ -180,6 +176,13 @@ void Playback::explain_failure(const std::stop_token& stop) {
 }
 
 void Playback::add_uri() {
+  if (rtsp::is_tcp_camera(input_)) {
+    GstElement* decoder = add_decoder("decodebin");
+    for (GstElement* source : rtsp::add_camera(*this, *server_, secrets_, media_.name, decoder)) {
+      set_up_source(source);
+    }
+    return;
+  }
   std::string uri = input_.uri;
   if (!input_.path.empty()) pipe_ = open_if_pipe(input_.path);
   if (pipe_) uri = concat("fd://", fileno(pipe_.get()));
@@ -259,12 +262,7 @@ void Playback::set_up_source(GstElement* source) {
 }
 
 void Playback::set_up_rtsp(GstElement* rtsp) {
-  connect<GstPad*>(rtsp, "pad-added", [this](GstPad* pad) {
-    probe(pad, GST_PAD_PROBE_TYPE_BUFFER, [pad, clock = RtpClock()](GstPadProbeInfo* info) mutable {
-      clock.stamp(pad, info);
-      return GST_PAD_PROBE_OK;
-    });
-  });
+  rtsp::set_up_rtspsrc(*this, rtsp, !input_.launch.empty());
   if (!input_.launch.empty()) return;
 
   // The camera then sends one track, so no other can cost bandwidth or cause an error.
@@ -298,6 +296,13 @@ void Playback::set_up_element(GstElement* element) {
       throw SourceError(SourceState::failed, "the playlist names a segment that is not on HTTP");
     });
   }
+  if (reads_playlists(element)) {
+    connect<GstPad*>(element, "pad-added", [this](GstPad* pad) {
+      if (!is_live_playlist(pad, input_)) return;
+      set_live();
+      progress_.expect_segments();
+    });
+  }
   if (factory == "multipartdemux") {
     if (input_.is_remote()) set_live();  // Over HTTP, only the content tells a camera from a file.
     // Or else `decodebin` holds megabytes of pictures back, in case another track turns up.
@@ -311,6 +316,8 @@ void Playback::set_up_element(GstElement* element) {
   }
   if (factory == "h264parse" || factory == "h265parse") set_up_video_parser(*this, element);
   if (is_a(element, media_.decoders) && !GST_IS_BIN(element)) set_up_decoder(element);
+  limit_buffering(*this, element);
+  footprint_.charge(*this, input_, element);
 }
 
 void Playback::set_up_decoder(GstElement* decoder) {

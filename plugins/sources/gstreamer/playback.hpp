@@ -14,7 +14,7 @@
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/bus_errors.hpp"
-#include "plugins/sources/gstreamer/descriptors.hpp"
+#include "plugins/sources/gstreamer/footprint.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/inbox.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
@@ -116,7 +116,7 @@ class Playback {
   const Media& media_;
   Ingest& ingest_;
   Secrets secrets_;
-  std::optional<DescriptorShare> descriptors_;
+  Footprint footprint_;
   std::optional<Server> server_;
   OpenFile pipe_;
   std::vector<ElementCallback> on_decoder_;
