@@ -107,7 +107,8 @@ TEST_F(Video, CopiesAreCounted) {
   // A decoder's frames may be padded.
   for (const Case& each : std::initializer_list<Case>{
            {" ! queue", 0, 0},
-           {" ! jpegenc", 0, 0},
+           {" ! jpegenc ! jpegdec", 0, 0},
+           {" ! jpegenc", kBytes, kBytes},
            {" ! identity drop-allocation=true", kBytes, kBytes},
            {" ! vp8enc deadline=1", kBytes, kBytes},
            {" ! openh264enc ! h264parse", kBytes, kBytes * 3 / 2},

@@ -9,6 +9,13 @@ namespace {
 constexpr std::size_t kEntryBytes = 512;
 constexpr std::int64_t kExtraPatienceNs = kNsPerSecond / 5;
 
+/// A frame that tells of a loss before it must be seen. So must one with no stamp, since its
+/// neighbours' times are then counted in pictures.
+bool can_be_skipped(const CodedFrame& frame) {
+  const bool is_counted = !frame.is_stamped && frame.may_reorder;
+  return frame.is_disposable && (frame.is_keyframe() || !(frame.follows_loss || is_counted));
+}
+
 }  // namespace
 
 bool is_too_late(std::int64_t waited_ns, bool has_later_keyframe) {
@@ -53,10 +60,8 @@ void PacketBuffer::keep_within_bounds() {
 PacketBuffer::Step PacketBuffer::plan(const Terms& terms) {
   if (!is_in_run_) return plan_start(terms);
   if (cursor_ < first_) return Step::end_run;
-  // The next frame is what tells of a loss, so that one stays.
-  while (cursor_ < end() && at(cursor_).is_disposable && !at(cursor_).follows_loss &&
-         !wanted_.contains(cursor_)) {
-    ++cursor_;
+  for (; cursor_ < end() && can_be_skipped(at(cursor_)) && !wanted_.contains(cursor_); ++cursor_) {
+    if (at(cursor_).is_keyframe()) forget_before(cursor_);
   }
   const Step idle = is_finished_ || terms.ends_when_idle ? Step::end_run : Step::wait;
   if (cursor_ == end()) return handover_ ? Step::end_run : idle;
