@@ -31,7 +31,7 @@ bool check_packets(std::string_view input) {
       require(!traits.is_keyframe() || !traits.is_leading, "a keyframe leads nothing");
       has_keyframe = has_keyframe || traits.is_keyframe();
     }
-    require(!inspector.headers() || inspector.headers()->size() < 1 << 18, "headers are bounded");
+    require(inspector.lacking_headers().size() < 1 << 18, "headers are bounded");
   }
   return has_keyframe || !jpegs.empty();
 }

@@ -49,13 +49,9 @@ class Nvdec final : public Decoder {
 
   void decode(const CodedFrame& frame, PictureTaker& taker) override {
     kernels::gpu::enter(gpu_);
-    std::string with_headers;
-    if (!parser_) {
-      begin_run(frame.coding);
-      if (frame.headers) with_headers = *frame.headers + std::string(frame.bytes());
-    }
+    if (!parser_) begin_run(frame.coding);
     frame_ = &frame;
-    parse(with_headers.empty() ? frame.bytes() : with_headers, CUVID_PKT_ENDOFPICTURE, taker);
+    parse(frame.bytes(), CUVID_PKT_ENDOFPICTURE, taker);
     if (!format_ && ++unread_packets_ == kMaxUnreadPackets) refuse_unread();
     // Unless a stream says how far it reorders, the parser holds as many pictures as it might.
     if (frame.is_in_order && !awaits_field_) {

@@ -89,13 +89,11 @@ class SoftwareDecoder final : public Decoder {
     if (frame.may_reorder && coding_.codec == Codec::h264) {
       context_->strict_std_compliance = FF_COMPLIANCE_STRICT;
     }
-    const bool needs_headers = !std::exchange(is_in_run_, true) && frame.headers;
-    const std::string_view headers = needs_headers ? *frame.headers : std::string_view();
-    const std::string_view bytes = frame.bytes();
-    if (av_new_packet(packet_.get(), static_cast<int>(headers.size() + bytes.size())) < 0) {
+    is_in_run_ = true;
+    if (av_new_packet(packet_.get(), static_cast<int>(frame.bytes().size())) < 0) {
       throw std::bad_alloc();
     }
-    std::ranges::copy(bytes, std::ranges::copy(headers, packet_->data).out);
+    std::ranges::copy(frame.bytes(), packet_->data);
     packet_->pts = static_cast<std::int64_t>(frame.number);
     const int status = avcodec_send_packet(context_.get(), packet_.get());
     av_packet_unref(packet_.get());

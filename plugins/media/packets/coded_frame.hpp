@@ -54,8 +54,6 @@ struct Traits {
 struct CodedFrame : Traits {
   std::shared_ptr<const Packet> packet;
   Coding coding;
-  /// The parameter sets so far, for a decoder that begins here. Null if there are none.
-  std::shared_ptr<const std::string> headers;
 
   std::uint64_t number = 0;  ///< Counts the stream's packets.
   std::uint32_t series = 0;  ///< It rises where a frame does not continue those before it.

@@ -51,16 +51,6 @@ bool has_recovery_point(Bits bits) {
   return false;
 }
 
-Traits inspect_mpeg4(std::string_view packet) {
-  for (Units units(packet); units.next();) {
-    Bits bits = units.bits();
-    if (bits.number(8) != 0xb6) continue;
-    const std::uint32_t type = bits.number(2);
-    return {.access = type == 0 ? Access::open : Access::none, .is_bipredicted = type == 2};
-  }
-  return {.is_shown = false};
-}
-
 }  // namespace
 
 void Inspector::describe(const Coding& coding, std::string_view headers) {
@@ -69,11 +59,12 @@ void Inspector::describe(const Coding& coding, std::string_view headers) {
   if (coding.codec == before.codec && (coding.codec == Codec::vp8 || coding.codec == Codec::vp9)) {
     coding_ = before;
   }
-  if (!headers.empty()) headers_ = std::make_shared<const std::string>(headers);
+  if (!headers.empty()) headers_ = headers;
 }
 
 Traits Inspector::inspect(std::string_view packet, std::optional<std::int64_t> stamp_ns,
                           bool flagged) {
+  has_own_headers_ = false;
   Traits traits;
   switch (coding_.codec) {
     case Codec::h264:
@@ -124,7 +115,6 @@ void Inspector::find_leading(Traits& traits, std::optional<std::int64_t> stamp_n
 }
 
 Traits Inspector::inspect_h264(std::string_view packet) {
-  bool has_sequence = false;
   bool recovers = false;
   for (Units units(packet); units.next();) {
     Bits bits = units.bits();
@@ -132,7 +122,7 @@ Traits Inspector::inspect_h264(std::string_view packet) {
     const std::uint32_t type = bits.number(5);
     if (type == 6) recovers = recovers || has_recovery_point(Bits(units.whole().substr(1)));
     if (type == 7 || type == 8) keep_parameter_set(units.whole());
-    has_sequence = has_sequence || type == 7;
+    has_own_headers_ = has_own_headers_ || type == 7;
     if (type != 1 && type != 2 && type != 5) continue;
 
     bits.code();
@@ -141,7 +131,7 @@ Traits Inspector::inspect_h264(std::string_view packet) {
     if (type == 5) {
       traits.access = Access::closed;
     } else if (slice_type == 2 || slice_type == 4) {
-      traits.access = recovers || has_sequence ? Access::open : Access::unsure;
+      traits.access = recovers || has_own_headers_ ? Access::open : Access::unsure;
     } else if (recovers) {
       traits.access = Access::gradual;
     }
@@ -165,7 +155,7 @@ bool Inspector::is_one_h264_field(std::string_view packet) {
     if (!field_parser_ || !field_context_) throw std::bad_alloc();
     field_parser_->flags |= PARSER_FLAG_COMPLETE_FRAMES;
     field_context_->codec_id = AV_CODEC_ID_H264;
-    if (headers_) padded = *headers_;
+    padded = headers_;
   }
   padded += packet;
   const auto size = static_cast<int>(padded.size());
@@ -202,6 +192,7 @@ Traits Inspector::inspect_h265(std::string_view packet) {
     const std::uint32_t type = bits.number(7) % 64;
     if (bits.number(6) != 0) continue;  // Another view or quality layer.
     const int layer = static_cast<int>(bits.number(3)) - 1;
+    has_own_headers_ = has_own_headers_ || type == 33;
     if (type == 33) top_layer_ = static_cast<int>(bits.number(7) % 8);
     if (type >= 32 && type <= 34) keep_parameter_set(units.whole());
     if (type >= 32) continue;
@@ -223,6 +214,7 @@ Traits Inspector::inspect_mpeg2(std::string_view packet) {
   for (Units units(packet); units.next();) {
     Bits bits = units.bits();
     const std::uint32_t code = bits.number(8);
+    has_own_headers_ = has_own_headers_ || code == 0xb3;
     if (code == 0xb8) is_closed = bits.number(26) % 2 == 1;
     if (code == 0xb5 && bits.number(4) == 8 && bits.number(20) % 4 != 3) ++fields;
     if (code == 0 && !std::exchange(traits.is_shown, true)) {
@@ -234,7 +226,7 @@ Traits Inspector::inspect_mpeg2(std::string_view packet) {
   }
   if (fields == 1) {
     // Both fields of a keyframe may stand alone, and the second begins nothing.
-    if (awaits_second_field_ && !packet.starts_with(std::string_view("\0\0\1\xb3", 4))) {
+    if (awaits_second_field_ && !has_own_headers_) {
       traits.access = Access::none;
     }
     pair_field(traits);
@@ -242,6 +234,18 @@ Traits Inspector::inspect_mpeg2(std::string_view packet) {
     awaits_second_field_ = false;
   }
   return traits;
+}
+
+Traits Inspector::inspect_mpeg4(std::string_view packet) {
+  for (Units units(packet); units.next();) {
+    Bits bits = units.bits();
+    const std::uint32_t code = bits.number(8);
+    has_own_headers_ = has_own_headers_ || code >> 4 == 2;
+    if (code != 0xb6) continue;
+    const std::uint32_t type = bits.number(2);
+    return {.access = type == 0 ? Access::open : Access::none, .is_bipredicted = type == 2};
+  }
+  return {.is_shown = false};
 }
 
 Traits Inspector::inspect_vp8(std::string_view packet) {
@@ -293,9 +297,8 @@ void Inspector::keep_parameter_set(std::string_view unit) {
   std::erase(parameter_sets_, unit);
   if (parameter_sets_.size() == kMaxParameterSets) parameter_sets_.pop_front();
   parameter_sets_.emplace_back(unit);
-  std::string all;
-  for (const std::string& each : parameter_sets_) all.append(1, '\0').append(kStartCode) += each;
-  headers_ = std::make_shared<const std::string>(std::move(all));
+  headers_.clear();
+  for (const std::string& each : parameter_sets_) headers_.append(1, '\0').append(kStartCode) += each;
 }
 
 }  // namespace penstock::media

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,12 +24,15 @@ class Inspector {
 
   // As of the last packet.
   const Coding& coding() const { return coding_; }
-  const std::shared_ptr<const std::string>& headers() const { return headers_; }
+  /// The parameter sets so far, unless it has its own. With them before it, a decoder or a clip can
+  /// begin at a keyframe.
+  std::string_view lacking_headers() const { return has_own_headers_ ? std::string_view() : headers_; }
 
  private:
   Traits inspect_h264(std::string_view packet);
   Traits inspect_h265(std::string_view packet);
   Traits inspect_mpeg2(std::string_view packet);
+  Traits inspect_mpeg4(std::string_view packet);
   Traits inspect_vp8(std::string_view packet);
   Traits inspect_vp9(std::string_view packet);
   bool is_one_h264_field(std::string_view packet);
@@ -41,7 +43,8 @@ class Inspector {
 
   Coding coding_;
   std::deque<std::string> parameter_sets_;  ///< In the order in which they last came.
-  std::shared_ptr<const std::string> headers_;
+  std::string headers_;
+  bool has_own_headers_ = false;
   int top_layer_ = 0;  ///< Of H.265's temporal layers.
   bool awaits_second_field_ = false;
   Av<AVCodecParserContext> field_parser_;

@@ -36,7 +36,6 @@ std::optional<PacketPlacer::Placed> PacketPlacer::place(ReadPacket read, bool is
                       (frame.is_keyframe() || frame.is_leading || !frame.is_shown);
   if (read.is_trimmed || (is_in_first_lead_ && frame.is_leading)) frame.is_shown = false;
 
-  frame.headers = inspector_.headers();
   frame.is_live = is_live;
   frame.follows_loss = read.follows_loss;
   has_lost_ = has_lost_ || read.follows_loss;
@@ -50,6 +49,10 @@ std::optional<PacketPlacer::Placed> PacketPlacer::place(ReadPacket read, bool is
   frame.may_reorder = may_reorder_ || !is_live;
   frame.is_in_order = is_live && keyframes_ > 1 && !may_reorder_;
   packet->bytes = std::move(read.bytes);
+  if (frame.is_keyframe()) {
+    const auto headers = std::as_bytes(std::span(inspector_.lacking_headers()));
+    packet->bytes.insert(packet->bytes.begin(), headers.begin(), headers.end());
+  }
   packet->caps = caps_;
   packet->orientation = read.orientation;
   packet->is_keyframe = frame.is_keyframe();
