@@ -322,11 +322,14 @@ def test_the_descriptor_limit_is_raised_and_then_reported(penstock, own):
     limited = ["prlimit", "--nofile=40:128", BINARY, "run", config, "--device", "cpu"]
     service = Service([*limited, "--listen", "127.0.0.1:0"], penstock.folder, penstock.env)
     penstock.services.append(service)
-    metrics = service.metrics(
-        until=lambda now: {each["state"] for each in now.labels("source_state")} == {"up", "failed"}
-    )
+
+    def is_full(metrics):
+        states = [each["state"] for each in metrics.labels("source_state")]
+        return set(states) == {"up", "failed"} and states.count("up") >= 96 // 6
+
+    metrics = service.metrics(until=is_full)
     assert resource.prlimit(service.process.pid, resource.RLIMIT_NOFILE) == (128, 128)
     refused = [each for each in metrics.labels("source_state") if each["state"] == "failed"]
     assert "the limit is 128, of which" in reaches(service, "failed", refused[0]["source"])
-    assert 15 <= 30 - len(refused) <= 96 // 4
+    assert len(refused) >= 30 - 96 // 4
     service.stop().ok()
