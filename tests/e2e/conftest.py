@@ -52,12 +52,6 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def whole_gstreamer():
-    if BUNDLE:
-        pytest.skip("a bundle has no libav, HLS, SRT or TLS")
-
-
-@pytest.fixture(scope="session")
 def rtsp_server_installed():
     probe = [*python(), "-c", "import rtsp_server"]
     done = subprocess.run(probe, cwd=Path(__file__).parent, stderr=subprocess.PIPE, check=False)

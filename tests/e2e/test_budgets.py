@@ -86,7 +86,7 @@ def test_the_files_of_a_glob_wait_for_threads(with_few_tasks):
     assert len(select(service.wait().ok().records, stage="image_stats")) == 120
 
 
-def test_a_connection_over_tcp_takes_two_threads_and_four_descriptors(penstock):
+def test_a_connection_over_tcp_takes_two_threads_and_two_descriptors(penstock):
     def holdings(count):
         with contextlib.closing(ScriptedCamera(lambda _: None).start()) as camera:
             table = {"uri": camera.uri(), "stall_timeout_s": 999}
@@ -97,7 +97,7 @@ def test_a_connection_over_tcp_takes_two_threads_and_four_descriptors(penstock):
         return held
 
     few, many = holdings(2), holdings(42)
-    assert [round((many[key] - few[key]) / 40) for key in ["threads", "descriptors"]] == [2, 4]
+    assert [round((many[key] - few[key]) / 40) for key in ["threads", "descriptors"]] == [2, 2]
 
 
 class Endless(ThreadedServer):

@@ -29,7 +29,6 @@ def all_flow(service, names):
         assert frames(service, name, 5)[-1]["data"]["width"] == 160, name
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_rtsp_gives_each_codec_over_each_transport(penstock, own):
     streams = {
         "h264": stream(),
@@ -78,9 +77,7 @@ def test_a_password_works_however_it_is_given(penstock, own, method):
 
 
 @pytest.mark.parametrize("kind", [RtspCamera, MjpegCamera, SrtCamera])
-def test_a_camera_may_be_down_at_the_start_and_may_reboot(penstock, own, kind, request):
-    if kind is SrtCamera:
-        request.getfixturevalue("whole_gstreamer")
+def test_a_camera_may_be_down_at_the_start_and_may_reboot(penstock, own, kind):
     camera = own(kind())
     service = penstock.start(sources(cam={"uri": camera.uri(), "stall_timeout_s": 2}))
     if kind is not SrtCamera:
@@ -142,7 +139,6 @@ def test_other_tracks_do_not_matter(penstock, own):
     assert "X-NOSUCH" in reaches(service, "unsupported", "codec")
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_no_secret_shows_even_in_gstreamers_fullest_log(penstock, own):
     token, key, phrase = "Tk5path0", "Tk5query", "Tk5passphrase"
     slow = stream(fps=2, keyframes=1)

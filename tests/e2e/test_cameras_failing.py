@@ -173,7 +173,6 @@ def test_a_server_that_hangs_holds_up_neither_removal_nor_shutdown(penstock, own
     assert gaps(service, "good") == []
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_size_format_and_rate_may_change(penstock, own):
     parts = [((160, 120), 25, "I420"), ((322, 182), 50, "Y444"), ((96, 64), 10, "Y42B")]
     path = penstock.folder / "changing.h264"
@@ -265,7 +264,6 @@ def test_a_burst_after_a_hitch_in_the_network_costs_no_frame(penstock, own):
 
 
 @pytest.mark.parametrize("reason", ["decoder", "overflow"])
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_under_overload_pictures_stay_whole_and_recent(penstock, reason):
     count, fps = 300, 100
     reference = penstock.run(sources(cam={"launch": h264(frames=count, fps=fps, live=False)}))
@@ -318,18 +316,18 @@ def test_a_source_past_the_memory_budget_is_refused_and_takes_nothing_from_the_r
 
 def test_the_descriptor_limit_is_raised_and_then_reported(penstock, own):
     camera = own(RtspCamera(stream(fps=5), shared=True)).start()
-    config = penstock.write(sources(**{f"cam{index}": patient(camera) for index in range(30)}))
+    config = penstock.write(sources(**{f"cam{index}": patient(camera) for index in range(60)}))
     limited = ["prlimit", "--nofile=40:128", BINARY, "run", config, "--device", "cpu"]
     service = Service([*limited, "--listen", "127.0.0.1:0"], penstock.folder, penstock.env)
     penstock.services.append(service)
 
     def is_full(metrics):
         states = [each["state"] for each in metrics.labels("source_state")]
-        return set(states) == {"up", "failed"} and states.count("up") >= 96 // 6
+        return set(states) == {"up", "failed"} and states.count("up") >= 96 // 2
 
     metrics = service.metrics(until=is_full)
     assert resource.prlimit(service.process.pid, resource.RLIMIT_NOFILE) == (128, 128)
     refused = [each for each in metrics.labels("source_state") if each["state"] == "failed"]
     assert "the limit is 128, of which" in reaches(service, "failed", refused[0]["source"])
-    assert len(refused) >= 30 - 96 // 4
+    assert len(refused) == 60 - 96 // 2
     service.stop().ok()

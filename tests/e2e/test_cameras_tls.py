@@ -6,8 +6,6 @@ import subprocess
 import pytest
 from cameras import MjpegCamera, RtspCamera, frames, reaches, sources
 
-pytestmark = pytest.mark.usefixtures("whole_gstreamer")
-
 
 @pytest.fixture
 def pair(penstock):

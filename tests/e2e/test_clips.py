@@ -61,7 +61,6 @@ def test_which_frames_and_events_a_clip_has(penstock, flashes, expected, events)
     ],
     ids=lambda value: value.split()[0],
 )
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_codecs_and_containers(penstock, name, codec):
     original = film(penstock.folder / name, seconds=6, flashes=[3.1], codec=codec)
     # An open group of pictures names frames from before the clip, and FFmpeg remarks on that.
@@ -97,7 +96,6 @@ def test_a_turned_camera_plays_upright(penstock, degrees):
         "video/book.mkv",
     ],
 )
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_real_files_are_copied_whole(penstock, data, name):
     config = source("cam", uri=str(data / name)) + STATS + sinks(where={})
     paths = [clip["path"] for clip in clips(penstock.run(config).ok().records)]
@@ -105,7 +103,6 @@ def test_real_files_are_copied_whole(penstock, data, name):
     assert hashes(paths[0]) == hashes(data / name, is_whole=False)
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_change_of_resolution_starts_another_file(penstock):
     first = film(penstock.folder / "a.h264", seconds=3, flashes=[2.5])
     second = film(penstock.folder / "b.h264", seconds=3, codec="libx264 -bf 0 -s 48x32")

@@ -34,7 +34,6 @@ def pictures(result, name):
     return [record["data"] for record in select(result.records, source=name, stage="image_stats")]
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_real_files_give_their_frames_size_and_colour(penstock, device, data):
     assert {path.name for path in (data / "formats").iterdir()} == {*FILES, "sample_audio_only.mp4"}
     result = penstock.run(sources(all={"uri": f"{data}/formats/*"}), device=device)
@@ -95,7 +94,6 @@ def test_each_matrix_range_and_layout_gives_the_same_colour(penstock, device):
         assert pictures(result, name)[0]["mean"] == pytest.approx(COLOUR, abs=2), name
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_odd_shapes_keep_their_stored_size(penstock, device):
     def solid(width, height, caps="format=I420", then=""):
         colour = "0xff" + bytes(COLOUR).hex()

@@ -44,7 +44,6 @@ def test_the_decoder_of_the_device(penstock, device):
     check_levels(penstock.run(sources(**tables), device=device).ok(), tables)
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_headers_with_optional_parts(penstock):
     raw = write_grey(penstock.folder / "grey.yuv")
     h264, h265 = "h264parse ! openh264dec", "h265parse ! libde265dec"

@@ -50,7 +50,6 @@ def play(penstock):
         yield run
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_hls_gives_every_frame(play):
     records = select(play().ok().records, stage="image_stats")
     assert [each["pts"] for each in records] == pytest.approx([n / 25 for n in range(20)], abs=1e-3)
@@ -59,7 +58,6 @@ def test_hls_gives_every_frame(play):
 @pytest.mark.parametrize(
     ("part", "name"), [("variant", "b.m3u8"), ("key", "key"), ("segment", "a.ts")]
 )
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
     # Whoever opened the pipe would wait for ever.
     os.mkfifo(penstock.folder / "pipe")
@@ -69,7 +67,6 @@ def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
         assert part != "segment" or "names a segment that is not on HTTP" in result.log
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(penstock):
     folder = penstock.folder
     gst_launch(
@@ -100,7 +97,6 @@ def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(
     assert [data["state"] for data in health(service)] == ["connecting", "up", "unreachable"]
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_a_live_playlist_that_stops_growing_is_a_stall(penstock):
     folder = penstock.folder
     (folder / "a.ts").write_bytes(gst_launch(f"{h264(frames=25, live=False)} ! mpegtsmux ! fdsink"))

@@ -185,7 +185,6 @@ def test_a_launch_that_names_no_source_shows_one(penstock):
     ],
     ids=["soup", "curl", "rtmp"],
 )
-@pytest.mark.usefixtures("whole_gstreamer")
 def test_the_secrets_of_a_far_end_reach_no_log(penstock, far_end):
     penstock.env |= {"GST_DEBUG": "6", "no_proxy": "127.0.0.1"}
     with socket.socket() as closed:
@@ -214,7 +213,6 @@ def test_a_full_disk_fails_the_run(penstock, frames):
     assert seqs(result.records) == list(range(frames))
 
 
-@pytest.mark.usefixtures("whole_gstreamer")
 @pytest.mark.parametrize("frames", [1, 30])
 def test_a_screen_that_is_not_there_is_named_and_hurts_no_source(penstock, frames):
     penstock.env |= {

@@ -48,8 +48,8 @@ Target sequence_header();
 Target variables();
 
 inline std::vector<Target> targets() {
-  return {added_source(), configuration(),   datagrams(), field_path(), packets(),
-          record_json(),  sequence_header(), variables()};
+  return {added_source(), configuration(), datagrams(),       field_path(),
+          packets(),      record_json(),   sequence_header(), variables()};
 }
 
 }  // namespace penstock::fuzz

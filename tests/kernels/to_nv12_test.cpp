@@ -17,7 +17,9 @@ struct Layout {
 /// Seeded samples in rows that are padded to 16 bytes.
 struct Samples {
   Samples(int columns, int rows, int its_bits)
-      : bits(its_bits), pitch(divide_up(columns * (bits > 8 ? 2 : 1), 16) * 16), bytes(pitch * rows) {
+      : bits(its_bits),
+        pitch(divide_up(columns * (bits > 8 ? 2 : 1), 16) * 16),
+        bytes(pitch * rows) {
     static std::minstd_rand random(3);
     for (std::size_t at = 0; at < bytes.size(); ++at) {
       bytes[at] = static_cast<std::uint8_t>(random() % (bits == 10 && at % 2 == 1 ? 4 : 256));
@@ -43,8 +45,12 @@ using ToNv12 = TwinTest;
 PENSTOCK_TEST_BOTH_TWINS(ToNv12);
 
 TEST_P(ToNv12, RoundsAndAveragesEveryLayout) {
-  for (const Layout& layout : {Layout{8, 1, 1, true}, {16, 1, 1, true}, {8, 0, 0, false},
-                               {10, 1, 0, false}, {16, 0, 0, false}, {8, 2, 0, false}}) {
+  for (const Layout& layout : {Layout{8, 1, 1, true},
+                               {16, 1, 1, true},
+                               {8, 0, 0, false},
+                               {10, 1, 0, false},
+                               {16, 0, 0, false},
+                               {8, 2, 0, false}}) {
     for (const auto& [width, height] : {std::pair{1, 1}, {33, 17}, {640, 10}}) {
       SCOPED_TRACE(testing::Message() << layout.bits << ' ' << layout.shift_x << ' ' << width);
       const int step = layout.is_interleaved ? 2 : 1;
@@ -54,9 +60,9 @@ TEST_P(ToNv12, RoundsAndAveragesEveryLayout) {
       const Samples u(columns, rows, layout.bits);
       const Samples v(columns, rows, layout.bits);
       Memory memory(GetParam());
-      ToNv12Args args{luma.in(memory), u.in(memory),   v.in(memory),   layout.is_interleaved,
-                      layout.bits,     layout.shift_x, layout.shift_y, width,
-                      height};
+      ToNv12Args args{luma.in(memory),       u.in(memory), v.in(memory),
+                      layout.is_interleaved, layout.bits,  layout.shift_x,
+                      layout.shift_y,        width,        height};
       if (layout.is_interleaved) args.v.data = args.u.data + (layout.bits > 8 ? 2 : 1);
       args.to = memory.poisoned(args.nv12_bytes());
       memory.run(args, PENSTOCK_TWINS(to_nv12));

@@ -186,7 +186,8 @@ class Ways : public test::OnDevice {
       ASSERT_FALSE(commit.item.damaged) << index;
       // Live input with no stamps goes by its arrival.
       if (!is_live) {
-        ASSERT_NEAR(to_seconds(commit.item.pts_ns), static_cast<double>(index) * 0.04, 0.002) << index;
+        ASSERT_NEAR(to_seconds(commit.item.pts_ns), static_cast<double>(index) * 0.04, 0.002)
+            << index;
       }
       ++index;
     }

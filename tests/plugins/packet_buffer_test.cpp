@@ -128,7 +128,8 @@ TEST_F(Packets, WhateverHappensEachFrameIsShownOrShedOnce) {
     add(pieces[random() % pieces.size()], random() % 3 == 0 ? 0.4 : 1);
     const auto coin = [&] { return random() % 4 == 0; };
     run({coin(), coin(), coin(), coin()}, static_cast<int>(random() % 6));
-    if (coin()) buffer.shed_late(static_cast<std::int64_t>(count + random() % 60) * kFrameNs, coin());
+    if (coin())
+      buffer.shed_late(static_cast<std::int64_t>(count + random() % 60) * kFrameNs, coin());
     if (coin()) buffer.shed_extras();
   }
   buffer.finish();

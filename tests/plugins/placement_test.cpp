@@ -96,7 +96,8 @@ TEST(Placement, WhatOnlyOneKindCanTakeGoesThereOrNowhere) {
   only_software.gpu.reset();
   const std::vector demands{only_hardware, only_hardware, only_software};
   using enum Way;
-  EXPECT_EQ(place(demands, {1, {{0, 1}}}), (std::vector<Placement>{{shared}, {shared}, {software}}));
+  EXPECT_EQ(place(demands, {1, {{0, 1}}}),
+            (std::vector<Placement>{{shared}, {shared}, {software}}));
   EXPECT_EQ(place(demands, {0, {{0, 2}}}), (std::vector<Placement>{{own}, {own}, {none}}));
   EXPECT_EQ(place(demands, {1, {{0, 0}}}), (std::vector<Placement>{{none}, {none}, {software}}));
 }

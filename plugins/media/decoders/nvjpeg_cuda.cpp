@@ -21,9 +21,10 @@ void* load(const char* name) {
                                   "add its folder to LD_LIBRARY_PATH"));
 }
 
-#define PENSTOCK_NVJPEG(name)                                                               \
-  decltype(&::nvjpeg##name) name = reinterpret_cast<decltype(&::nvjpeg##name)>(load("nvjpe" \
-                                                                                    "g" #name))
+#define PENSTOCK_NVJPEG(name)                                  \
+  decltype(&::nvjpeg##name) name =                             \
+      reinterpret_cast<decltype(&::nvjpeg##name)>(load("nvjpe" \
+                                                       "g" #name))
 
 /// The library, opened on one GPU. Any thread may use it, each with states of its own.
 struct Library {

@@ -136,7 +136,9 @@ class SoftwareDecoder final : public Decoder {
     while (avcodec_receive_frame(context_.get(), frame_.get()) == 0) {
       const auto number = static_cast<std::uint64_t>(frame_->pts);
       if (frame_->decode_error_flags != 0) taker.note_damage(number);
-      if (taker.show(number)) taker.take(copy_out(*frame_, taker.memory()));
+      // It takes any depth that a damaged JPEG header gives, and scales the levels by that.
+      const bool is_sound = coding_.codec != Codec::jpeg || context_->bits_per_raw_sample >= 8;
+      if (is_sound && taker.show(number)) taker.take(copy_out(*frame_, taker.memory()));
       av_frame_unref(frame_.get());
     }
   }

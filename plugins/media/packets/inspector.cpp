@@ -298,7 +298,8 @@ void Inspector::keep_parameter_set(std::string_view unit) {
   if (parameter_sets_.size() == kMaxParameterSets) parameter_sets_.pop_front();
   parameter_sets_.emplace_back(unit);
   headers_.clear();
-  for (const std::string& each : parameter_sets_) headers_.append(1, '\0').append(kStartCode) += each;
+  for (const std::string& each : parameter_sets_)
+    headers_.append(1, '\0').append(kStartCode) += each;
 }
 
 }  // namespace penstock::media

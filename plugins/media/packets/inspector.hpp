@@ -26,7 +26,9 @@ class Inspector {
   const Coding& coding() const { return coding_; }
   /// The parameter sets so far, unless it has its own. With them before it, a decoder or a clip can
   /// begin at a keyframe.
-  std::string_view lacking_headers() const { return has_own_headers_ ? std::string_view() : headers_; }
+  std::string_view lacking_headers() const {
+    return has_own_headers_ ? std::string_view() : headers_;
+  }
 
  private:
   Traits inspect_h264(std::string_view packet);

@@ -26,9 +26,7 @@ struct Known {
   Cost cost;
 };
 
-/// The pipeline's bus has a pair of sockets.
-constexpr std::uint64_t kBusDescriptors = 2;
-/// So has a pool of raw frames.
+/// A pool of raw frames has a pair of sockets.
 constexpr std::uint64_t kPoolDescriptors = 2;
 /// A streaming thread; and a socket or a device, and what interrupts a wait on that.
 constexpr Cost kSource{1, 2};
@@ -104,13 +102,20 @@ Cost cost_of(const Input& input, GstElement* element) {
           has_pool ? kPoolDescriptors : 0};
 }
 
+void take(GstElement* element, std::uint64_t threads, std::uint64_t descriptors) {
+  using Charge = std::array<Quota, 2>;
+  g_object_weak_ref(
+      G_OBJECT(element), [](gpointer charge, GObject*) { delete static_cast<Charge*>(charge); },
+      new Charge{Quota(Resource::threads, threads), Quota(Resource::descriptors, descriptors)});
+}
+
 }  // namespace
 
-void Footprint::charge(Playback& playback, const Input& input, GstElement* element) {
+void charge_for(Playback& playback, const Input& input, GstElement* element) {
   Cost cost = cost_of(input, element);
   if (factory_of(element) == "multiqueue") {
     cost.threads = element->numsrcpads;
-    on_signal<GstPad*>(playback, element, "pad-added", [this, element](GstPad* pad) {
+    on_signal<GstPad*>(playback, element, "pad-added", [element](GstPad* pad) {
       if (GST_PAD_IS_SRC(pad)) take(element, 1, 0);
     });
   }
@@ -121,14 +126,6 @@ void Footprint::charge(Playback& playback, const Input& input, GstElement* eleme
     gst_element_set_locked_state(element, TRUE);
     throw;
   }
-}
-
-void Footprint::take(GstElement* element, std::uint64_t threads, std::uint64_t descriptors) {
-  if (!has_begun_.exchange(true)) descriptors += kBusDescriptors;
-  using Charge = std::array<Quota, 2>;
-  g_object_weak_ref(
-      G_OBJECT(element), [](gpointer charge, GObject*) { delete static_cast<Charge*>(charge); },
-      new Charge{Quota(Resource::threads, threads), Quota(Resource::descriptors, descriptors)});
 }
 
 }  // namespace penstock::gst

@@ -8,6 +8,7 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/gstreamer/buffering_limit.hpp"
+#include "plugins/sources/gstreamer/footprint.hpp"
 #include "plugins/sources/gstreamer/full_range.hpp"
 #include "plugins/sources/gstreamer/installation.hpp"
 #include "plugins/sources/gstreamer/launch.hpp"
@@ -317,7 +318,7 @@ void Playback::set_up_element(GstElement* element) {
   if (factory == "h264parse" || factory == "h265parse") set_up_video_parser(*this, element);
   if (is_a(element, media_.decoders) && !GST_IS_BIN(element)) set_up_decoder(element);
   limit_buffering(*this, element);
-  footprint_.charge(*this, input_, element);
+  charge_for(*this, input_, element);
 }
 
 void Playback::set_up_decoder(GstElement* decoder) {

@@ -14,7 +14,6 @@
 
 #include "pipeline/api/source.hpp"
 #include "plugins/sources/gstreamer/bus_errors.hpp"
-#include "plugins/sources/gstreamer/footprint.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/inbox.hpp"
 #include "plugins/sources/gstreamer/input.hpp"
@@ -116,7 +115,6 @@ class Playback {
   const Media& media_;
   Ingest& ingest_;
   Secrets secrets_;
-  Footprint footprint_;
   std::optional<Server> server_;
   OpenFile pipe_;
   std::vector<ElementCallback> on_decoder_;

@@ -123,7 +123,7 @@ void PacketSink::frame_jpegs(ReadPacket piece) {
   }
   if (jpegs_.held_bytes() > kMaxJpegBytes) {
     throw SourceError(SourceState::failed, concat("data arrives, but ", kMaxJpegBytes >> 20,
-                                                  " MiB of it gave no picture"));
+                                                  " MiB of it hold no whole frame"));
   }
 }
 
