@@ -18,6 +18,7 @@ struct Film {
   std::vector<std::string> sizes{"320x180"};  ///< Of its parts, which are joined as they are.
   int tolerance = 0;                          ///< Where the standard leaves rounding open.
   bool is_on_every_gpu = true;
+  bool is_paced = false;  ///< Its packets come one by one, as a camera's do.
 };
 
 constexpr int kPartFrames = 40;
@@ -42,13 +43,19 @@ const std::vector<Film>& films() {
       {"deep.webm", vp9 + "-pix_fmt yuv420p10le"},
       {"vp8.webm", "libvpx -deadline realtime -g 12"},
       {"mpeg2.ts", "mpeg2video -g 12 -bf 2 -q:v 4", {"320x180"}, 3},
-      {"mpeg4.mp4", "mpeg4 -g 12 -bf 2 -q:v 4", {"320x192"}, 4},
+      {"mpeg4.mp4", "mpeg4 -g 12 -bf 2 -q:v 4", {"320x192"}, 4, false},
       {"420.mjpeg", "mjpeg -q:v 4 -pix_fmt yuvj420p", {"320x180", "250x142"}, 2},
       {"422.avi", "mjpeg -q:v 4 -pix_fmt yuvj422p -huffman default", {"320x180"}, 2},
       {"av1.mkv", "libaom-av1 -usage realtime -cpu-used 8 -g 12", {"320x180"}, 0, false},
       {"422.mp4", x264 + "-pix_fmt yuv422p", {"320x180"}, 0, false},
   };
   return all;
+}
+
+std::vector<Film> films_on_every_gpu() {
+  std::vector<Film> chosen;
+  std::ranges::copy_if(films(), std::back_inserter(chosen), &Film::is_on_every_gpu);
+  return chosen;
 }
 
 void ffmpeg(const std::string& arguments) {
@@ -107,7 +114,7 @@ class PretendSession final : public media::Decoder {
 class Ways : public test::OnDevice {
  protected:
   struct Run {
-    const Film* film = nullptr;
+    Film film;
     FakeIngest ingest;
     std::vector<std::uint8_t> luma;
     std::set<Decoding> decodings;
@@ -128,7 +135,7 @@ class Ways : public test::OnDevice {
 
   /// Plays the films all at once, and compares each with FFmpeg.
   std::list<Run> play(const std::shared_ptr<media::DecoderPool>& pool, bool is_live,
-                      bool only_those_on_every_gpu) const {
+                      const std::vector<Film>& chosen) const {
     static const Footage footage;
     const auto budget = std::make_shared<Budget>();
     const auto memory = std::make_shared<PicturePool>(
@@ -137,14 +144,16 @@ class Ways : public test::OnDevice {
     std::list<Run> runs;
     {
       std::vector<std::jthread> threads;
-      for (const Film& film : films()) {
-        if (only_those_on_every_gpu && !film.is_on_every_gpu) continue;
-        Run& run = runs.emplace_back(&film);
+      for (const Film& film : chosen) {
+        Run& run = runs.emplace_back(film);
         run.ingest.cuda_index = 0;
         run.ingest.always_blocks = true;
         run.ingest.pictures = memory;
         run.ingest.on_commit = [&run](const auto& commit) { return take(run, commit); };
-        const Setting::Table params{{"uri", footage.folder.path(film.name)}, {"live", is_live}};
+        const std::string path = footage.folder.path(film.name);
+        const std::string paced = "filesrc location=" + path + " ! parsebin ! identity sync=true";
+        const Setting::Table params{
+            {film.is_paced ? "launch" : "uri", film.is_paced ? paced : path}, {"live", is_live}};
         threads.emplace_back([&run, source = make_plugin(video_type(pool), params)] {
           try {
             source->run(run.ingest, {});
@@ -154,7 +163,7 @@ class Ways : public test::OnDevice {
         });
       }
     }
-    for (const Run& run : runs) check(run, footage.luma.at(run.film->name), is_live);
+    for (const Run& run : runs) check(run, footage.luma.at(run.film.name), is_live);
     return runs;
   }
 
@@ -172,15 +181,15 @@ class Ways : public test::OnDevice {
   }
 
   static void check(const Run& run, const std::vector<std::uint8_t>& expected, bool is_live) {
-    SCOPED_TRACE(run.film->name + " by " + run.ingest.decoder);
+    SCOPED_TRACE(run.film.name + " by " + run.ingest.decoder);
     ASSERT_EQ(run.error, "");
-    ASSERT_EQ(run.ingest.commits.size(), kPartFrames * run.film->sizes.size());
+    ASSERT_EQ(run.ingest.commits.size(), kPartFrames * run.film.sizes.size());
     ASSERT_EQ(run.luma.size(), expected.size());
     int worst = 0;
     for (std::size_t at = 0; at < expected.size(); ++at) {
       worst = std::max(worst, std::abs(run.luma[at] - expected[at]));
     }
-    EXPECT_LE(worst, run.film->tolerance);
+    EXPECT_LE(worst, run.film.tolerance);
     for (std::int64_t index = 0; const auto& commit : run.ingest.commits) {
       ASSERT_EQ(commit.item.position, index);
       ASSERT_FALSE(commit.item.damaged) << index;
@@ -199,8 +208,8 @@ PENSTOCK_ON_BOTH_DEVICES(Ways);
 TEST_P(Ways, SessionsOfTheirOwn) {
   const auto pool = make_pool({.sessions = 64, .cores = 0});
   for (const bool is_live : {false, true}) {
-    for (const Run& run : play(pool, is_live, true)) {
-      EXPECT_TRUE(run.ingest.decoder.starts_with("nv")) << run.film->name;
+    for (const Run& run : play(pool, is_live, films_on_every_gpu())) {
+      EXPECT_TRUE(run.ingest.decoder.starts_with("nv")) << run.film.name;
       EXPECT_EQ(run.ingest.commits.at(0).item.on_device, device->is_gpu());
     }
   }
@@ -208,8 +217,8 @@ TEST_P(Ways, SessionsOfTheirOwn) {
 
 TEST_P(Ways, Software) {
   const auto pool = make_pool({.sessions = 0, .cores = 2});
-  for (const Run& run : play(pool, true, false)) {
-    const bool is_jpeg = run.film->encoder.starts_with("mjpeg");  // It needs no session.
+  for (const Run& run : play(pool, true, films())) {
+    const bool is_jpeg = run.film.encoder.starts_with("mjpeg");  // It needs no session.
     EXPECT_EQ(run.decodings, std::set{is_jpeg ? Decoding::own : Decoding::software});
   }
 }
@@ -218,7 +227,7 @@ TEST_P(Ways, SharedSessions) {
   const auto pool = make_pool({.sessions = 2, .cores = 0});
   for (const bool is_live : {false, true}) {
     const auto has_shared = [](const Run& run) { return run.decodings.contains(Decoding::shared); };
-    EXPECT_GT(std::ranges::count_if(play(pool, is_live, true), has_shared), 8);
+    EXPECT_GT(std::ranges::count_if(play(pool, is_live, films_on_every_gpu()), has_shared), 8);
   }
   const DecoderStats stats = pool->stats().at(0);
   EXPECT_EQ(stats.decoder, "nvdec");
@@ -226,15 +235,26 @@ TEST_P(Ways, SharedSessions) {
   EXPECT_LE(stats.idle_sessions, 2);
 }
 
+TEST_P(Ways, SourcesThatShareCatchUpInMidGroup) {
+  const auto pool = make_pool({.sessions = 3, .cores = 0});
+  for (const std::string name : {"plain.mp4", "vp9.webm"}) {
+    const std::uint64_t before = pool->stats().empty() ? 0 : pool->stats().at(0).frames;
+    Film film = *std::ranges::find(films(), name, &Film::name);
+    film.is_paced = true;
+    play(pool, true, std::vector(6, film));
+    EXPECT_GT(pool->stats().at(0).frames - before, 7 * kPartFrames) << name;
+  }
+}
+
 TEST_P(Ways, AllAtOnceAndWhatTheGpuLacks) {
-  play(make_pool({.sessions = 4, .cores = 1}), true, false);
+  play(make_pool({.sessions = 4, .cores = 1}), true, films());
 }
 
 TEST_P(Ways, SoftwareGoesOnWhereASessionGivesUp) {
   for (const int packets : {0, 7, 19}) {
     SCOPED_TRACE(packets);
-    for (const Run& run : play(make_pool({.sessions = 64, .cores = 2}, packets), false, false)) {
-      EXPECT_FALSE(run.ingest.decoder.starts_with("nv")) << run.film->name;
+    for (const Run& run : play(make_pool({.sessions = 64, .cores = 2}, packets), false, films())) {
+      EXPECT_FALSE(run.ingest.decoder.starts_with("nv")) << run.film.name;
     }
   }
 }

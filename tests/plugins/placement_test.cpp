@@ -45,10 +45,35 @@ TEST(Placement, SessionsAreSharedOnceTheCoresAreFull) {
   demands[797].way = Way::own;
   const auto placements = place(demands, kMachine);
   EXPECT_LE(std::abs(count(placements, Way::software) - 320), 1);
-  EXPECT_EQ(count(placements, Way::own), 200);
+  EXPECT_GT(count(placements, Way::own), 150);
   EXPECT_EQ(count(placements, Way::none), 0);
-  for (const int each : {797, 798, 799}) EXPECT_EQ(placements[each].way, Way::own) << each;
+  for (const int each : {797, 799}) EXPECT_EQ(placements[each].way, Way::own) << each;
+  EXPECT_NE(placements[798].way, Way::shared);
   EXPECT_TRUE(keeps_all(placements));
+}
+
+TEST(Placement, SpareTimeOnTheGpuGoesToCatchingUp) {
+  Demand camera = kSmall;
+  camera.software_load = 0.02;
+  camera.group_s = 2;
+  camera.frame_s = 0.1;
+  for (const auto& [cameras, own, wait_s] : {std::tuple{450, 220, std::optional(0.0)},
+                                             {700, 0, 0.0},
+                                             {1000, 0, 0.11},
+                                             {1600, 150, {}}}) {
+    SCOPED_TRACE(cameras);
+    const auto placements = place(std::vector(cameras, camera), kMachine);
+    double load = 0;
+    for (const Placement& each : placements) {
+      if (each.way != Way::software) load += camera.hardware_load * each.repeats;
+      EXPECT_EQ(each.wait_s, each.way == Way::shared ? wait_s : std::nullopt);
+    }
+    EXPECT_LE(load, 0.8);
+    EXPECT_EQ(count(placements, Way::own) > 0, own > 0);
+    EXPECT_GE(count(placements, Way::own), own);
+    EXPECT_GE(count(placements, Way::software), 199);
+    EXPECT_TRUE(keeps_all(placements));
+  }
 }
 
 TEST(Placement, UnderOverloadSharesAreAlikeAndFillTheDecoders) {
@@ -60,7 +85,8 @@ TEST(Placement, UnderOverloadSharesAreAlikeAndFillTheDecoders) {
     double least = 1;
     double most = 0;
     for (std::size_t each = 0; each < cameras; ++each) {
-      const auto [way, share] = placements[each];
+      const Way way = placements[each].way;
+      const double share = placements[each].share;
       if (way != Way::software) on_gpu += share * kFull.hardware_load;
       if (each < 20) {
         EXPECT_EQ(placements[each], (Placement{Way::own, 1}));

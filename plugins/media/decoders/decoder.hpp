@@ -44,11 +44,11 @@ class Decoder {
   virtual std::string name(Codec codec) const = 0;
 
   /// A packet that cannot be decoded just gives no picture. Throws `DecoderRefusal`, or what the
-  /// taker's memory throws; `abandon` then follows.
+  /// taker's memory throws.
   virtual void decode(const CodedFrame& frame, PictureTaker& taker) = 0;
   /// Ends the run, and gives the pictures that it still holds.
   virtual void drain(PictureTaker& taker) = 0;
-  /// Ends the run, and gives nothing.
+  /// Ends the run, if there is one, and gives nothing.
   virtual void abandon() noexcept = 0;
 };
 

@@ -25,9 +25,9 @@ constexpr int kMaxUnreadPackets = 4;
 constexpr double kEngineWorkPerS = 1.8e9;
 
 cudaVideoCodec codec_of(Codec codec) {
-  constexpr std::array kCodecs{cudaVideoCodec_H264,  cudaVideoCodec_HEVC, cudaVideoCodec_VP8,
-                               cudaVideoCodec_VP9,   cudaVideoCodec_AV1,  cudaVideoCodec_MPEG1,
-                               cudaVideoCodec_MPEG2, cudaVideoCodec_MPEG4};
+  constexpr std::array kCodecs{cudaVideoCodec_H264, cudaVideoCodec_HEVC, cudaVideoCodec_VP8,
+                               cudaVideoCodec_VP9,  cudaVideoCodec_AV1,  cudaVideoCodec_MPEG1,
+                               cudaVideoCodec_MPEG2};
   return kCodecs.at(static_cast<std::size_t>(codec));
 }
 
@@ -92,6 +92,8 @@ class Nvdec final : public Decoder {
 
   void begin_run(const Coding& coding) {
     coding_ = coding;
+    // Its pictures of MPEG-4 Part 2 with B-frames are far from libavcodec's.
+    if (coding.codec == Codec::mpeg4) refuse_unread();
     CUVIDPARSERPARAMS params{};
     params.CodecType = codec_of(coding.codec);
     params.ulMaxNumDecodeSurfaces = 1;  // Until the stream says.

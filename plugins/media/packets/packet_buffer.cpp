@@ -154,9 +154,7 @@ void PacketBuffer::shed_late(std::int64_t now_ns, bool is_patient) {
 }
 
 void PacketBuffer::shed_extras() {
-  if (!wanted_.empty() && wanted_.begin()->second == Claim::extra) {
-    shed_tail(wanted_.begin()->first);
-  }
+  if (is_at_extras()) shed_tail(wanted_.begin()->first);
 }
 
 void PacketBuffer::shed_all() {
@@ -196,8 +194,7 @@ const CodedFrame* PacketBuffer::first_wanted() const {
 }
 
 bool PacketBuffer::wants_only_extras() const {
-  return !wanted_.empty() && wanted_.begin()->second == Claim::extra &&
-         keyframe_after(wanted_.begin()->first) == end();
+  return is_at_extras() && keyframe_after(wanted_.begin()->first) == end();
 }
 
 std::size_t PacketBuffer::waiting_bytes() const {

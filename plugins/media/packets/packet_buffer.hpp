@@ -71,7 +71,9 @@ class PacketBuffer {
   std::size_t wanted() const { return wanted_.size(); }
   /// Null if none is.
   const CodedFrame* first_wanted() const;
-  /// Whether it wants only extras for now.
+  /// Whether the first wanted frame is an extra.
+  bool is_at_extras() const { return !wanted_.empty() && wanted_.begin()->second == Claim::extra; }
+  /// Whether, beyond that, no keyframe waits behind it.
   bool wants_only_extras() const;
   /// Of the packets from the first wanted one on.
   std::size_t waiting_bytes() const;

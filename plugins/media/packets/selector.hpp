@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -38,6 +39,8 @@ class Selector {
   Work demand() const;
   /// From the last keyframe but one to the last; 0 until there have been two.
   std::int64_t group_ns() const { return group_ns_; }
+  /// From one frame to the next within that group.
+  std::int64_t frame_ns() const { return group_ns_ / std::max(last_group_.frames, 1); }
 
  private:
   void follow_groups(const CodedFrame& frame);

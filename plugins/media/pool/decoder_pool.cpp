@@ -11,9 +11,10 @@ namespace penstock::media {
 namespace {
 
 /// An H100 has 288 in all, and with none left no other process can even open it.
-constexpr std::uint32_t kDefaultSessions = 224;
-/// They sleep while the GPU decodes, and several for each of its engines keep those busy.
-constexpr std::uint32_t kNvdecThreads = 32;
+constexpr std::uint32_t kDefaultSessions = 256;
+/// They sleep while the GPU decodes. A session is tied to one of its engines, so it takes many
+/// threads to keep each of those busy.
+constexpr std::uint32_t kNvdecThreads = 64;
 constexpr std::uint32_t kMaxNvjpegThreads = 8;
 /// A first guess, from libavcodec on a server's core of 2.8 GHz.
 constexpr double kThreadWorkPerS = 0.9e9;
@@ -89,9 +90,6 @@ void DecoderPool::leave(std::list<Member>::iterator member) {
   gone.splice(gone.end(), members_, member);
   if (member->has_session) {
     Engine& engine = *member->engine;
-    lock.unlock();
-    member->decoder->abandon();
-    lock.lock();
     release_decoder(*member);
     serve_waiting(engine);
   }

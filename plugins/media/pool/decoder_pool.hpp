@@ -66,6 +66,9 @@ class DecoderPool final : public Decoders {
     std::string no_room;  ///< Why the last session was refused.
     Queue queue;
     Queue waiting;  ///< For a session.
+    /// Those that share, and hold a session while they wait for a packet; by `cost_of_stopping`.
+    Queue resting;
+    std::uint32_t extra_threads = 0;  ///< Those that decode extras now.
     std::condition_variable has_work;
     std::uint32_t idle_threads = 0;
 
@@ -91,6 +94,7 @@ class DecoderPool final : public Decoders {
     Coding coding;
     Placement placement;
     bool has_failed = false;
+    bool has_decoded = false;
 
     // What it decodes with. It keeps that from one run to the next, unless it shares.
     std::unique_ptr<Decoder> decoder;
@@ -104,6 +108,7 @@ class DecoderPool final : public Decoders {
     Queue* queue = nullptr;  ///< The one that it is in.
     Queue::iterator place;
     bool is_extra = false;
+    std::int64_t served_ns = 0;  ///< When it last got a session.
   };
 
   // Joining and leaving: decoder_pool.cpp.
@@ -120,9 +125,12 @@ class DecoderPool final : public Decoders {
   void take_turn(Engine& engine, Member& member, Lock& lock);
   void note_refusal(Engine& engine, Member& member, const DecoderRefusal& refusal);
   void schedule(Member& member);
+  void rest(Member& member);
+  static std::int64_t due_ns_of(const Member& member, std::int64_t from_ns);
   bool find_decoder(Member& member);
   static void enqueue(Member& member, Queue& queue, std::int64_t due_ns);
   static void dequeue(Member& member);
+  void free_session_for(Engine& engine, const Coding& coding);
   void release_decoder(Member& member);
   void serve_waiting(Engine& engine);
   static void meter(Engine& engine, double work);

@@ -1,6 +1,7 @@
 #include "plugins/media/pool/placement.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <tuple>
@@ -8,19 +9,38 @@
 namespace penstock::media {
 namespace {
 
-// Queues grow long as a load nears 1, so these leave room. Each has a second value for the sources
-// that have moved already, or else a load near the limit would move them back and forth.
+/// Queues grow long as a load nears 1, so these leave room.
 constexpr double kHardwareLimit = 0.9;
-constexpr double kHardwareLimitToReturn = 0.85;
 constexpr double kSoftwareLimit = 0.8;
-constexpr double kSoftwareLimitToStay = 0.88;
+constexpr double kCatchUpLimit = 0.8;
+/// Past this, cores are worth more than the GPU's spare time, and are spared if that will do.
+constexpr double kSoftwareLimitBesideCatchUp = 0.4;
+/// What is in force has this much more room, or a load near a limit would move it back and forth.
+constexpr double kInertia = 1.08;
 /// What the shares add up to. The rest goes to the frames past them, as time allows.
 constexpr double kOwedLoad = 0.92;
-/// Enough to keep every engine of a large GPU busy.
-constexpr std::uint32_t kMaxSharedSessions = 24;
+/// The waits at which sources may catch up. The second spans two frames at 10 a second.
+constexpr std::array kWaitsS{0.0, 0.11};
+/// A session gets its turn like any other, so those that are shared need as great a part of the
+/// GPU's threads as they have of its load. This is their number if they have all of it.
+constexpr double kSessionsForFullLoad = 128;
 
 double weight_of(Rank rank) {
   return std::pow(16.0, static_cast<int>(rank));
+}
+
+bool can_catch_up(const Demand& demand) {
+  return demand.frame_s > 0 && demand.group_s > 0 && demand.can_move;
+}
+
+/// The sessions go to the sources that are furthest into their groups, so each has one for the last
+/// `held` of a group. Before that it begins at the keyframe, which counts double, at each visit.
+double repeats_of(const Demand& demand, double held, double wait_s) {
+  const double frames = std::max(demand.group_s / demand.frame_s, 1.0);
+  const double at_once = std::min(1 + std::floor(wait_s / demand.frame_s), frames);
+  const double head = (1 - held) * frames;
+  return std::max((head / at_once * ((head + at_once) / 2 + 1) + frames - head) / (frames + 1),
+                  1.0);
 }
 
 /// Places the sources of one GPU, all of which begin with a session of their own.
@@ -30,67 +50,127 @@ class GpuPlacer {
             std::vector<std::size_t> sources, std::uint32_t sessions)
       : demands_(demands), placements_(placements), own_(std::move(sources)), sessions_(sessions) {
     for (const std::size_t each : own_) {
-      placements_[each].way = Way::own;
+      placements_[each].way = demands_[each].is_occasional ? Way::shared : Way::own;
       load_ += demands_[each].hardware_load;
+      catches_up_ = catches_up_ || demands_[each].catches_up;
     }
-    has_occasional_ = 0 < std::erase_if(own_, [&](std::size_t each) {
-                        if (demands_[each].is_occasional) placements_[each].way = Way::shared;
-                        return demands_[each].is_occasional;
-                      });
+    const auto is_occasional = [&](std::size_t each) { return demands_[each].is_occasional; };
+    has_occasional_ = std::erase_if(own_, is_occasional) > 0;
   }
 
   /// `used` is the load that software has so far.
-  void move_to_software(double cores, double& used) {
-    if (cores <= 0) return;
+  void place(double cores, double& used) {
+    for (const double limit : {kSoftwareLimitBesideCatchUp, 0.6, kSoftwareLimit}) {
+      if (cores > 0) move_to_software(cores, limit, used);
+      if (!lacks_sessions()) continue;
+      // Those who would lose most by sharing come first.
+      std::ranges::stable_sort(own_, std::greater(), [&](std::size_t each) {
+        const Demand& demand = demands_[each];
+        return std::tuple(!demand.can_move, demand.rank, !can_catch_up(demand),
+                          std::round(demand.group_s / 2 - 0.25), demand.way == Way::own);
+      });
+      if (catch_up()) return;
+    }
+    if (lacks_sessions()) share_from(sessions_ - least_shared_sessions());
+  }
+
+ private:
+  bool lacks_sessions(std::size_t leaving = 0) const {
+    return own_.size() - leaving + (has_occasional_ ? 1 : 0) > sessions_;
+  }
+
+  void move_to_software(double cores, double limit, double& used) {
     std::ranges::stable_sort(own_, {}, [&](std::size_t each) {
       const Demand& demand = demands_[each];
       return std::tuple(demand.rank == Rank::high, demand.pixels, demand.way != Way::software,
                         demand.way == Way::own, demand.rank);
     });
-    std::size_t left = own_.size() + (has_occasional_ ? 1 : 0);
-    std::erase_if(own_, [&](std::size_t each) {
+    std::size_t moved = 0;
+    for (const std::size_t each : own_) {
       const Demand& demand = demands_[each];
-      const bool is_there = demand.way == Way::software;
-      const bool relieves =
-          demand.hardware_load > 0 && load_ > (is_there ? kHardwareLimitToReturn : kHardwareLimit);
+      const double inertia = demand.way == Way::software ? kInertia : 1;
+      const bool relieves = demand.hardware_load > 0 && load_ * inertia > kHardwareLimit;
       const bool stays = !demand.may_use_software || (!demand.can_move && demand.way == Way::own);
-      if (stays || (left <= sessions_ && !relieves)) return false;
+      if (stays || (!lacks_sessions(moved) && !relieves)) continue;
       // Under overload software fills as far as the GPU does, so that shares are alike on both.
-      const double limit = std::max(kSoftwareLimit, load_ - demand.hardware_load) *
-                           (is_there ? kSoftwareLimitToStay / kSoftwareLimit : 1);
-      const bool lacks_session =
-          left > sessions_ && (!demand.can_move || demand.software_load == 0);
-      if (used + demand.software_load > limit * cores && !lacks_session) return false;
+      const double rest = load_ - demand.hardware_load;
+      const double room = (rest > kSoftwareLimit ? rest : limit) * inertia * cores;
+      const bool must_go = lacks_sessions(moved) && (!demand.can_move || demand.software_load == 0);
+      if (used + demand.software_load > room && !must_go) continue;
       placements_[each].way = Way::software;
       used += demand.software_load;
-      load_ -= demand.hardware_load;
-      --left;
-      return true;
-    });
-  }
-
-  void share_sessions() {
-    if (own_.size() + (has_occasional_ ? 1 : 0) <= sessions_) return;
-    // Those who would lose most by sharing come first.
-    std::ranges::stable_sort(own_, std::greater(), [&](std::size_t each) {
-      const Demand& demand = demands_[each];
-      return std::tuple(!demand.can_move, demand.rank, std::round(demand.group_s / 2 - 0.25),
-                        demand.way == Way::own);
-    });
-    const std::size_t lacking = own_.size() - std::min<std::size_t>(own_.size(), sessions_);
-    const std::size_t shared = std::clamp<std::size_t>(
-        std::min<std::size_t>(sessions_ / 8, 1 + lacking / 4), 1, kMaxSharedSessions);
-    for (std::size_t place = sessions_ - shared; place < own_.size(); ++place) {
-      placements_[own_[place]].way = Way::shared;
+      load_ = rest;
+      ++moved;
     }
+    std::erase_if(own_, [&](std::size_t each) { return placements_[each].way == Way::software; });
   }
 
- private:
+  /// Each one more that is shared takes another source's own session away.
+  std::size_t least_shared_sessions() const {
+    double load = 0;
+    for (std::size_t place = sessions_; place < own_.size(); ++place) {
+      load += demands_[own_[place]].hardware_load;
+    }
+    std::size_t shared = 1;
+    for (; shared < sessions_ &&
+           static_cast<double>(shared) < kSessionsForFullLoad * load / std::max(load_, 1.0);
+         ++shared) {
+      const Demand& next = demands_[own_[sessions_ - shared - 1]];
+      if (next.rank == Rank::high || !next.can_move) break;
+      load += next.hardware_load / 2;
+    }
+    return shared;
+  }
+
+  /// At the shortest wait that fits. As few as possible share, or else all who can, which spreads
+  /// the sessions best.
+  bool catch_up() {
+    const std::size_t most_own = sessions_ - least_shared_sessions();
+    std::size_t least_own = most_own;
+    const auto may_share = [](const Demand& each) {
+      return each.rank != Rank::high && can_catch_up(each);
+    };
+    while (least_own > 0 && may_share(demands_[own_[least_own - 1]])) --least_own;
+    for (const double wait_s : kWaitsS) {
+      if (catch_up_from(most_own, wait_s) || catch_up_from(least_own, wait_s)) return true;
+    }
+    return false;
+  }
+
+  bool catch_up_from(std::size_t first, double wait_s) {
+    const auto sharing = std::span(own_).subspan(first);
+    const auto count = static_cast<double>(sharing.size());
+    // One is in use at any time, and holds nothing for later.
+    const double held = std::min(static_cast<double>(sessions_ - first - 1) / count, 1.0);
+    double load = load_;
+    double able = 0;
+    for (const std::size_t each : sharing) {
+      if (!can_catch_up(demands_[each])) continue;
+      load += demands_[each].hardware_load * (repeats_of(demands_[each], held, wait_s) - 1);
+      ++able;
+    }
+    // The others wait for whole groups whatever is done here, so more cores would serve them.
+    if (able <= count / 2 || load > kCatchUpLimit * (catches_up_ ? kInertia : 1)) return false;
+    share_from(first);
+    for (const std::size_t each : sharing) {
+      if (!can_catch_up(demands_[each])) continue;
+      placements_[each].wait_s = wait_s;
+      placements_[each].repeats = repeats_of(demands_[each], held, wait_s);
+    }
+    return true;
+  }
+
+  void share_from(std::size_t first) {
+    for (const std::size_t each : std::span(own_).subspan(first))
+      placements_[each].way = Way::shared;
+  }
+
   std::span<const Demand> demands_;
   std::span<Placement> placements_;
   std::vector<std::size_t> own_;
   std::uint32_t sessions_;
   bool has_occasional_ = false;
+  bool catches_up_ = false;
   double load_ = 0;
 };
 
@@ -149,8 +229,7 @@ std::vector<Placement> place(std::span<const Demand> demands, const Capacity& ca
 
   for (auto& [gpu, sources] : by_gpu) {
     GpuPlacer placer(demands, placements, sources, capacity.sessions.at(gpu));
-    placer.move_to_software(capacity.cores, used_cores);
-    placer.share_sessions();
+    placer.place(capacity.cores, used_cores);
     std::erase_if(sources, [&](std::size_t each) { return placements[each].way == Way::software; });
     set_shares(demands, placements, sources, &Demand::hardware_load, 1);
   }

@@ -15,7 +15,7 @@ enum class Way : std::uint8_t {
   none,      ///< No decoder can take it.
   own,       ///< A session for as long as it runs.
   software,  ///< libavcodec.
-  shared,    ///< A session for one group at a time.
+  shared,    ///< A session for one group at most.
 };
 
 enum class Rank : std::uint8_t { low, normal, high };
@@ -30,13 +30,17 @@ struct Demand {
   bool is_occasional = false;
   Rank rank = Rank::normal;
   double pixels = 0;
-  double group_s = 0;  ///< How late sharing would make it.
+  double group_s = 0;  ///< From one keyframe to the next; 0 if that is not known yet.
+  /// From one frame to the next, if it may lose its session between any two of them. Else 0.
+  double frame_s = 0;
 
   // What all its frames would take. A file takes only what is left over, and so asks for 0.
   double hardware_load = 0;  ///< Of all that GPU's engines, as a fraction.
   double software_load = 0;  ///< In cores.
 
-  Way way = Way::none;  ///< At present. Where nothing speaks against it, it stays.
+  // At present. Where nothing speaks against it, it stays.
+  Way way = Way::none;
+  bool catches_up = false;
 };
 
 struct Capacity {
@@ -47,12 +51,18 @@ struct Capacity {
 struct Placement {
   Way way = Way::none;
   double share = 1;  ///< The part of its load that is certain to be decoded.
+  /// For a source that shares: how long a frame may wait for those after it. If not set, it waits
+  /// for its whole group. If set, the source *catches up*: it takes a session, decodes its group
+  /// again from the keyframe, and keeps the session until another needs it.
+  std::optional<double> wait_s;
+  double repeats = 1;  ///< How often each frame is then decoded, on average.
 
   bool operator==(const Placement&) const = default;
 };
 
 /// For each source, in this order: a session of its own; software, smallest pictures first, while
-/// cores allow; shared sessions. Where that leaves more load than capacity, each gets its share.
+/// cores allow; shared sessions, on which it catches up if the GPU has the time for that. Where
+/// that leaves more load than capacity, each gets its share.
 std::vector<Placement> place(std::span<const Demand> demands, const Capacity& capacity);
 
 struct Load {

@@ -15,6 +15,9 @@ constexpr auto kPlanEvery = 250ms;
 constexpr auto kRestForEachStream = 20us;
 constexpr std::int64_t kRecentNs = 2 * kNsPerSecond;
 
+/// A stream moves at its next keyframe, so about this many keep the driver busy making sessions.
+constexpr std::uint32_t kMaxMovers = 16;
+
 }  // namespace
 
 void DecoderPool::ask_for_plan() {
@@ -44,10 +47,7 @@ void DecoderPool::plan_until_stopped() {
 Demand DecoderPool::demand_of(Member& member) {
   const Coding before = member.coding;
   Demand demand = member.stream.demand(member.coding);
-  if (member.coding.codec != before.codec || member.coding.width != before.width ||
-      member.coding.height != before.height) {
-    member.refusal.clear();
-  }
+  if (!is_alike(member.coding, before)) member.refusal.clear();
   demand.rank = member.wishes.rank;
   demand.may_use_software = member.wishes.choice != Choice::hardware;
   const Engine* gpu = member.gpu_engine;
@@ -71,6 +71,7 @@ void DecoderPool::plan() {
   std::map<Engine*, Group> of_nvjpeg;
   Group others;
   std::map<const Engine*, std::uint32_t> files;
+  std::map<const Engine*, std::uint32_t> movers;
   for (Member& member : members_) {
     if (member.has_failed) continue;
     const Demand demand = demand_of(member);
@@ -78,7 +79,9 @@ void DecoderPool::plan() {
         demand.gpu && !member.gpu_engine->sessions ? of_nvjpeg[member.gpu_engine] : others;
     group.members.push_back(&member);
     group.demands.push_back(demand);
-    if (demand.gpu && !member.stream.is_live() && !member.has_session) ++files[member.gpu_engine];
+    if (!demand.gpu || member.has_session) continue;
+    if (!member.stream.is_live()) ++files[member.gpu_engine];
+    if (member.stream.is_live() && member.has_decoded) ++movers[member.gpu_engine];
   }
 
   Capacity capacity;
@@ -86,7 +89,8 @@ void DecoderPool::plan() {
     engine.load_ratio = 0;
     if (engine.kind == Kind::software) capacity.cores = static_cast<double>(engine.threads.size());
     if (!engine.sessions) continue;
-    capacity.sessions[engine.gpu] = engine.sessions->within_reach(files[&engine], now_ns);
+    capacity.sessions[engine.gpu] = engine.sessions->within_reach(
+        files[&engine] + std::min(movers[&engine], kMaxMovers), now_ns);
     if (now_ns - engine.recent_ns < kRecentNs) continue;
     engine.meter.add_at_any_rate(std::exchange(engine.recent_work, 0),
                                  now_ns - std::exchange(engine.recent_ns, now_ns));
@@ -127,7 +131,7 @@ void DecoderPool::apply(Member& member, const Demand& demand, const Placement& p
     const std::string reason = is_new ? why_not_gpu(member) : "";
     if (!reason.empty()) member.wishes.on_fallback(reason);
   } else if (placement.way != Way::none) {
-    member.gpu_engine->load_ratio += demand.hardware_load;
+    member.gpu_engine->load_ratio += demand.hardware_load * placement.repeats;
   } else if (!demand.is_occasional || member.wishes.choice == Choice::hardware) {
     const std::string reason = why_not_gpu(member);
     const bool lacks_room = member.gpu_engine && demand.gpu;

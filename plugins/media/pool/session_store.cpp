@@ -14,10 +14,8 @@ constexpr std::int64_t kKeptNs = 60 * kNsPerSecond;
 }  // namespace
 
 SessionStore::Lent SessionStore::lend(const Coding& coding) {
-  auto chosen = std::ranges::find_if(idle_, [&](const Idle& each) {
-    return each.coding.codec == coding.codec && each.coding.width == coding.width &&
-           each.coding.height == coding.height;
-  });
+  auto chosen =
+      std::ranges::find_if(idle_, [&](const Idle& each) { return is_alike(each.coding, coding); });
   Lent lent{.is_new = chosen == idle_.end()};
   if (lent.is_new) {
     const bool is_full = lent_ + idle() >= limit(steady_ns());
@@ -29,6 +27,12 @@ SessionStore::Lent SessionStore::lend(const Coding& coding) {
   lent.decoder = chosen == idle_.end() ? decoders_.make() : std::move(chosen->decoder);
   if (chosen != idle_.end()) idle_.erase(chosen);
   return lent;
+}
+
+bool SessionStore::has_one_for(const Coding& coding) const {
+  return std::ranges::any_of(idle_,
+                             [&](const Idle& each) { return is_alike(each.coding, coding); }) ||
+         (being_made_ < kMaxBeingMade && lent_ + idle() < limit(steady_ns()));
 }
 
 void SessionStore::give_back(std::unique_ptr<Decoder> decoder, const Coding& coding,

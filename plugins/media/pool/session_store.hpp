@@ -9,6 +9,11 @@
 
 namespace penstock::media {
 
+/// Whether a session that has served one is likely to fit the other.
+inline bool is_alike(const Coding& a, const Coding& b) {
+  return a.codec == b.codec && a.width == b.width && a.height == b.height;
+}
+
 /// Owns the count of one GPU's NVDEC sessions, and keeps those that are idle. Its owner locks it.
 class SessionStore {
  public:
@@ -24,6 +29,8 @@ class SessionStore {
 
   /// One that has served such a stream, if there is one.
   Lent lend(const Coding& coding);
+  /// Whether `lend` would give one without making another stream's anew.
+  bool has_one_for(const Coding& coding) const;
   void note_made() { --being_made_; }
   /// `coding` is what it served last. Null stands for one that has been destroyed.
   void give_back(std::unique_ptr<Decoder> decoder, const Coding& coding, std::int64_t now_ns);
@@ -33,7 +40,8 @@ class SessionStore {
   std::vector<std::unique_ptr<Decoder>> take_unused(std::int64_t now_ns);
 
   std::uint32_t limit(std::int64_t now_ns) const;
-  /// Those that sources can count on soon. The driver makes only some 15 a second.
+  /// Those that sources can count on soon. The driver makes only some 15 a second, so beyond a few
+  /// they are for the `patient_sources`, which have a decoder meanwhile or can wait.
   std::uint32_t within_reach(std::uint32_t patient_sources, std::int64_t now_ns) const;
   std::uint32_t lent() const { return lent_; }
   std::uint32_t idle() const { return static_cast<std::uint32_t>(idle_.size()); }

@@ -11,8 +11,10 @@ using Step = PacketBuffer::Step;
 
 /// Decoding pauses while so many outcomes wait for the ring.
 constexpr std::size_t kMaxOutcomes = 4;
-/// In one turn. A live frame waits behind no more than this of a file or a group.
+/// In one turn. A live frame waits behind no more than this of a file.
 constexpr int kTurnSteps = 4;
+/// Others wait for a shared session, so that gets on with its group.
+constexpr int kSharedTurnSteps = 32;
 /// How far a file is read ahead. It covers the frames that lead a keyframe.
 constexpr std::size_t kMaxFileFrames = 48;
 /// A shared group that is not whole after this is decoded as far as it goes, and later again.
@@ -59,6 +61,7 @@ void Stream::add(CodedFrame frame, std::uint64_t missing, std::int64_t missing_p
   if (failure_) return;
   frame.number = packets_++;
   coding_ = frame.coding;
+  is_in_order_ = frame.is_in_order;
   if (frame.is_keyframe()) can_move_ = frame.is_clean();
   if (missing > 0) order_.lose(missing_pts_ns, frame.duration_ns, {std::nullopt, missing});
 
@@ -153,16 +156,23 @@ Step Stream::plan() {
   const bool is_in_run = buffer_.is_in_run();
   const Way way = is_in_run ? run_way_ : placement_.way;
   const CodedFrame* first = buffer_.first_wanted();
-  // Only a stream that does not reorder can be drained in mid-group.
-  const bool is_overdue =
-      first && first->is_in_order && steady_ns() - first->due_ns > kLongestGroupWaitNs;
-  const bool takes_turns = way == Way::shared && options_.is_live;
   if (way == Way::none) return Step::wait;
-  return buffer_.plan(
-      {.holds_pictures = order_.holds_pictures(),
-       .must_leave = way != placement_.way || way == Way::shared,
-       .awaits_groups = takes_turns && needs_pictures_ && can_move_ && !is_overdue,
-       .ends_when_idle = !needs_pictures_ || (takes_turns && can_move_ && run_is_in_order_)});
+  // Only a stream that does not reorder can stop in mid-group. It goes ahead with this frame if it
+  // could not wait for the next.
+  const std::int64_t wait_ns = placement_.wait_s ? to_ns(*placement_.wait_s) : kLongestGroupWaitNs;
+  const bool is_overdue =
+      first && first->is_in_order && steady_ns() + first->duration_ns - first->read_ns > wait_ns;
+  const bool may_wait = way == Way::shared && options_.is_live && needs_pictures_ && can_move_;
+  return buffer_.plan({.holds_pictures = order_.holds_pictures(),
+                       .must_leave = way != placement_.way || way == Way::shared,
+                       .awaits_groups = may_wait && !is_overdue,
+                       .ends_when_idle = !needs_pictures_});
+}
+
+std::optional<std::uint64_t> Stream::cost_of_stopping() {
+  const Lock lock(mutex_);
+  if (!run_is_in_order_ || !can_move_ || order_.holds_pictures()) return std::nullopt;
+  return run_frames_;
 }
 
 Stream::Turn Stream::turn() {
@@ -174,10 +184,11 @@ Stream::Turn Stream::turn() {
 
 bool Stream::work(Decoder& decoder, Way way, std::uint64_t& frames, Work& work) {
   Lock lock(mutex_);
-  for (int steps = 0; steps < kTurnSteps; ++steps) {
+  for (int steps = 0; steps < (way == Way::shared ? kSharedTurnSteps : kTurnSteps); ++steps) {
     const Step step = plan();
-    // Extras go to the back of the queue.
-    if (step == Step::wait || (steps > 0 && step == Step::decode && buffer_.wants_only_extras())) {
+    // The pool decides on extras, one turn at a time.
+    const bool is_extra = way == Way::shared ? buffer_.is_at_extras() : buffer_.wants_only_extras();
+    if (step == Step::wait || (steps > 0 && step == Step::decode && is_extra)) {
       break;
     }
     if (step == Step::end_run) {
@@ -192,9 +203,13 @@ bool Stream::work(Decoder& decoder, Way way, std::uint64_t& frames, Work& work) 
     const auto [frame, is_wanted] = buffer_.take();
     run_way_ = way;
     run_is_in_order_ = frame->is_in_order;
+    run_frames_ = frame->is_keyframe() ? 1 : run_frames_ + 1;
     order_.expect(frame, is_wanted);
     lock.unlock();
-    if (begins_run) ingest_.set_decoder(decoder.name(frame->coding.codec));
+    if (begins_run) {
+      decoder.abandon();
+      ingest_.set_decoder(decoder.name(frame->coding.codec));
+    }
     decoder.decode(*frame, *this);
     const Work own = work_of(*frame);
     work = {work.hardware + own.hardware, work.software + own.software};
@@ -227,7 +242,6 @@ void Stream::take(Picture picture) {
 void Stream::rewind() {
   Lock lock(mutex_);
   buffer_.end_run(order_.take_back(buffer_.first_kept()));
-  placement_.way = Way::none;
   announce(lock);
 }
 
@@ -250,9 +264,11 @@ Demand Stream::demand(Coding& coding) {
           .is_occasional = !needs_pictures_,
           .pixels = 1.0 * coding_.width * coding_.height,
           .group_s = to_seconds(selector_.group_ns()),
+          .frame_s = is_in_order_ ? to_seconds(selector_.frame_ns()) : 0,
           .hardware_load = work.hardware,
           .software_load = work.software,
-          .way = !can_move_ && buffer_.is_in_run() ? run_way_ : placement_.way};
+          .way = !can_move_ && buffer_.is_in_run() ? run_way_ : placement_.way,
+          .catches_up = placement_.wait_s.has_value()};
 }
 
 void Stream::place(const Placement& placement, bool waits) {

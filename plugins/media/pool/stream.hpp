@@ -59,7 +59,10 @@ class Stream final : private PictureTaker {
   /// Gives a decoder a few packets, in this way. Adds them to `frames` and `work`, and returns
   /// whether the run goes on. Throws what the decoder throws; `rewind` or `fail` then follows.
   bool work(Decoder& decoder, Way way, std::uint64_t& frames, Work& work);
-  /// Another decoder begins again at the keyframe.
+  /// Between turns: how many frames would have to be decoded again if its run ended now. Nothing if
+  /// it cannot end here.
+  std::optional<std::uint64_t> cost_of_stopping();
+  /// The run ends, and another decoder begins again at the keyframe.
   void rewind();
   void fail(std::exception_ptr error);
   void shed_extras();
@@ -107,10 +110,12 @@ class Stream final : private PictureTaker {
   bool is_finished_ = false;
   Coding coding_;
   bool can_move_ = true;
+  bool is_in_order_ = false;
 
   Placement placement_;
   Way run_way_ = Way::none;
   bool run_is_in_order_ = false;
+  std::uint64_t run_frames_ = 0;  ///< Since its keyframe.
   std::int64_t patient_until_ns_ = 0;
   std::int64_t thinned_until_ns_ = 0;
 };

@@ -13,9 +13,11 @@ namespace {
 // Streams take turns in the order in which they had work, but each kind stands back by so long. So
 // the urgent go first, and none waits for ever.
 constexpr std::int64_t kRankDelayNs = 2 * kNsPerSecond;
-constexpr std::int64_t kGroupDelayNs = kNsPerSecond / 20;
 constexpr std::int64_t kFileDelayNs = kNsPerSecond / 4;
 constexpr std::int64_t kExtraDelayNs = 60 * kNsPerSecond;
+/// NVDEC serves its threads in turn, whatever they are about. So extras get only enough of them to
+/// fill its idle time, and do not slow the frames that are owed.
+constexpr std::uint32_t kMaxNvdecExtraThreads = 10;
 
 }  // namespace
 
@@ -24,7 +26,8 @@ void DecoderPool::serve(Engine& engine) {
   pthread_setname_np(pthread_self(), kNames.at(static_cast<std::size_t>(engine.kind)));
   Lock lock(mutex_);
   while (!is_stopping_) {
-    if (engine.queue.empty()) {
+    if (engine.queue.empty() || (engine.sessions && engine.queue.begin()->second->is_extra &&
+                                 engine.extra_threads == kMaxNvdecExtraThreads)) {
       meter(engine, 0);
       ++engine.idle_threads;
       engine.has_work.wait(lock);
@@ -35,7 +38,10 @@ void DecoderPool::serve(Engine& engine) {
     Member& member = *engine.queue.begin()->second;
     dequeue(member);
     member.is_running = true;
+    const std::uint32_t extra = member.is_extra ? 1 : 0;
+    engine.extra_threads += extra;
     take_turn(engine, member, lock);
+    engine.extra_threads -= extra;
     member.is_running = false;
     if (member.has_failed) turn_ended_.notify_all();
     schedule(member);
@@ -45,9 +51,8 @@ void DecoderPool::serve(Engine& engine) {
 void DecoderPool::take_turn(Engine& engine, Member& member, Lock& lock) {
   // A group's extras would keep its session from the groups that are owed.
   const bool is_crowded = !engine.waiting.empty() || !engine.queue.empty();
-  if (member.way == Way::shared && is_crowded) member.stream.shed_extras();
-
   lock.unlock();
+  if (member.way == Way::shared && is_crowded) member.stream.shed_extras();
   const std::int64_t start_ns = steady_ns();
   std::uint64_t frames = 0;
   Work work;
@@ -66,6 +71,7 @@ void DecoderPool::take_turn(Engine& engine, Member& member, Lock& lock) {
   const std::int64_t took_ns = steady_ns() - start_ns;
   lock.lock();
 
+  member.has_decoded = true;
   engine.frames += frames;
   engine.busy_ns += took_ns;
   if (engine.sessions) {
@@ -92,7 +98,7 @@ void DecoderPool::note_refusal(Engine& engine, Member& member, const DecoderRefu
     member.refusal = refusal.what();
   }
   member.stream.rewind();
-  member.placement = {};
+  member.stream.place(member.placement = {}, true);
   ask_for_plan();
 }
 
@@ -108,28 +114,40 @@ void DecoderPool::meter(Engine& engine, double work) {
 
 void DecoderPool::schedule(Member& member) {
   if (member.is_running || member.has_failed) return;
-  const bool has_moved = !member.is_in_run && member.engine && member.way != member.placement.way;
-  if (has_moved) {
-    dequeue(member);
+  if (!member.is_in_run && member.engine && member.way != member.placement.way) {
     Engine& left = *member.engine;
+    dequeue(member);
     release_decoder(member);
     if (left.sessions) serve_waiting(left);
   }
   const Stream::Turn turn = member.stream.turn();
+  if (turn == Stream::Turn::none) return rest(member);
   const bool is_extra = turn == Stream::Turn::extra && member.way != Way::shared;
-  if (turn == Stream::Turn::none || (member.queue && member.is_extra == is_extra)) {
-    if (turn == Stream::Turn::none && !member.decoder) dequeue(member);
-    return;
-  }
+  const bool is_queued = member.queue && member.queue != &member.engine->resting;
+  if (is_queued && (member.is_extra == is_extra || !member.decoder)) return;
   dequeue(member);
   member.is_extra = is_extra;
-  const bool has_decoder = member.decoder || find_decoder(member);
-  const std::int64_t due_ns = steady_ns() - kRankDelayNs * static_cast<int>(member.wishes.rank) +
-                              (member.way == Way::shared ? kGroupDelayNs : 0) +
-                              (member.stream.is_live() ? 0 : kFileDelayNs) +
-                              (is_extra ? kExtraDelayNs : 0);
-  enqueue(member, has_decoder ? member.engine->queue : member.engine->waiting, due_ns);
-  if (has_decoder) member.engine->has_work.notify_one();
+  if (!member.decoder && !find_decoder(member)) {
+    // By when it last had one, so that under overload none is passed over again and again.
+    return enqueue(member, member.engine->waiting, due_ns_of(member, member.served_ns));
+  }
+  enqueue(member, member.engine->queue, due_ns_of(member, steady_ns()));
+  member.engine->has_work.notify_one();
+}
+
+std::int64_t DecoderPool::due_ns_of(const Member& member, std::int64_t from_ns) {
+  return from_ns - kRankDelayNs * static_cast<int>(member.wishes.rank) +
+         (member.stream.is_live() ? 0 : kFileDelayNs) + (member.is_extra ? kExtraDelayNs : 0);
+}
+
+/// For a stream that has no work for now.
+void DecoderPool::rest(Member& member) {
+  if (!member.decoder) return dequeue(member);
+  if (member.queue || member.way != Way::shared || !member.is_in_run) return;
+  const std::optional<std::uint64_t> frames = member.stream.cost_of_stopping();
+  if (!frames) return;
+  enqueue(member, member.engine->resting, static_cast<std::int64_t>(*frames));
+  serve_waiting(*member.engine);
 }
 
 bool DecoderPool::find_decoder(Member& member) {
@@ -140,23 +158,42 @@ bool DecoderPool::find_decoder(Member& member) {
     member.decoder = engine.decoders.make();
     return true;
   }
+  if (!engine.sessions->has_one_for(member.coding)) free_session_for(engine, member.coding);
   SessionStore::Lent lent = engine.sessions->lend(member.coding);
+  if (!lent.decoder) return false;
   member.decoder = std::move(lent.decoder);
   member.session_is_new = lent.is_new;
-  member.has_session = member.decoder != nullptr;
-  return member.has_session;
+  member.served_ns = steady_ns();
+  return member.has_session = true;
+}
+
+/// From the resting stream that has least to decode again. One of another size would have to be
+/// made anew, and is the last resort.
+void DecoderPool::free_session_for(Engine& engine, const Coding& coding) {
+  auto chosen = std::ranges::find_if(
+      engine.resting, [&](const auto& each) { return is_alike(each.second->coding, coding); });
+  if (chosen == engine.resting.end()) {
+    if (engine.resting.empty() || engine.sessions->idle() > 0 || engine.sessions->is_making())
+      return;
+    chosen = engine.resting.begin();
+  }
+  Member& member = *chosen->second;
+  dequeue(member);
+  member.stream.rewind();
+  member.is_in_run = false;
+  release_decoder(member);
 }
 
 void DecoderPool::serve_waiting(Engine& engine) {
   for (auto next = engine.waiting.begin(); next != engine.waiting.end();) {
-    const auto [due_ns, member] = *next++;
-    if (member->way != member->placement.way) continue;  // The planner is about to move it.
-    if (!find_decoder(*member)) {
-      if (engine.sessions->idle() == 0) return;
+    Member& member = *(next++)->second;
+    if (member.way != member.placement.way) continue;  // The planner is about to move it.
+    if (!find_decoder(member)) {
+      if (engine.sessions->idle() == 0 && engine.resting.empty()) return;
       continue;
     }
-    dequeue(*member);
-    enqueue(*member, engine.queue, due_ns);
+    dequeue(member);
+    enqueue(member, engine.queue, due_ns_of(member, steady_ns()));
     engine.has_work.notify_one();
   }
 }

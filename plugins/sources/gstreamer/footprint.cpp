@@ -96,10 +96,10 @@ Cost cost_of(const Input& input, GstElement* element) {
   const auto* known = std::ranges::find(kKnown, factory, &Known::factory);
   if (known != kKnown.end()) return known->cost;
   if (GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SOURCE)) return kSource;
-  const bool has_pool =
-      GST_IS_VIDEO_DECODER(element) || GST_IS_VIDEO_FILTER(element) || GST_IS_AGGREGATOR(element);
-  return {workers_of(element) + (GST_IS_AGGREGATOR(element) ? 1 : 0),
-          has_pool ? kPoolDescriptors : 0};
+  // While a decoder agrees on its format, it is offered two pools beside the one that it keeps.
+  if (GST_IS_VIDEO_DECODER(element)) return {workers_of(element), 3 * kPoolDescriptors};
+  if (GST_IS_AGGREGATOR(element)) return {workers_of(element) + 1, kPoolDescriptors};
+  return {workers_of(element), GST_IS_VIDEO_FILTER(element) ? kPoolDescriptors : 0};
 }
 
 void take(GstElement* element, std::uint64_t threads, std::uint64_t descriptors) {

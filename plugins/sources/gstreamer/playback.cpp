@@ -62,6 +62,10 @@ Playback::Playback(const Input& input, const Media& media, Ingest& ingest)
   if (input.live.value_or(false) || is_live_scheme(input.uri)) set_live();
   if (!input.path.empty()) check_input_file(input.path);
   start();
+  // A new pipeline's own bus has two descriptors that no quota counts, so only one exists at a
+  // time.
+  static std::mutex making;
+  const std::scoped_lock lock(making);
   pipeline_ = adopt(gst_pipeline_new(nullptr));
   inbox_.take_over(pipeline_.get());
 }

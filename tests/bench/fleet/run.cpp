@@ -19,6 +19,9 @@ namespace fs = std::filesystem;
 
 /// After this the run has failed, but it is still measured, to show why.
 constexpr double kAllUpLimitS = 45;
+constexpr double kSettledLimitS = 30;
+/// Sessions that grow by no more in a keyframe interval count as steady.
+constexpr double kSteadySessions = 4;
 // A short window gets less of these two.
 constexpr double kSettleS = 6;
 constexpr double kLateRecordsS = 5;
@@ -53,7 +56,7 @@ class Run {
     wait_until_up();
     if (workload_.visits_per_s > 0)
       visitors_.emplace(api_, cameras_, workload_.cameras, workload_.visits_per_s);
-    service_.let_run(std::min(kSettleS, window_s));
+    settle(std::min(kSettleS, window_s));
 
     const std::optional<Scrape> before = scrape("before.prom");
     const Window window = watch(window_s);
@@ -80,8 +83,9 @@ class Run {
     }
   }
 
+  double waited_s() const { return to_seconds(steady_ns() - start_ns_); }
+
   void wait_until_up() {
-    const auto waited_s = [this] { return to_seconds(steady_ns() - start_ns_); };
     while (tail_.sources_seen() < workload_.cameras && waited_s() < kAllUpLimitS)
       service_.let_run(0.02);
     if (const std::size_t seen = tail_.sources_seen(); seen < workload_.cameras) {
@@ -90,6 +94,20 @@ class Run {
     } else {
       outcome_.figures["all_up_s"] = waited_s();
     }
+  }
+
+  /// The driver makes only some 15 sessions a second, so the window waits until they stop growing.
+  void settle(double least_s) {
+    const auto sessions = [this] {
+      return Scrape(api_.request("GET", "/metrics")).total("decoder_sessions");
+    };
+    service_.let_run(least_s);
+    for (double before = 0, now = sessions();
+         now > before + kSteadySessions && waited_s() < kSettledLimitS;
+         before = std::exchange(now, sessions())) {
+      service_.let_run(kKeyframeIntervalS);
+    }
+    outcome_.figures["window_from_s"] = waited_s();
   }
 
   std::optional<Scrape> scrape(const std::string& file) {

@@ -19,6 +19,8 @@ class Scrape {
   std::vector<std::string> unbalanced_sources() const;
   /// What tells why frames were lost or late: drops by reason, and the decoders' own series.
   Figures diagnostics_since(const Scrape& earlier) const;
+  /// The sum of a metric's series.
+  double total(const std::string& name) const { return sums(name, "")[""]; }
 
  private:
   struct Series {
@@ -29,7 +31,6 @@ class Scrape {
 
   /// The sums of a metric's series, by the value of one label.
   Figures sums(const std::string& name, const std::string& label) const;
-  double total(const std::string& name) const { return sums(name, "")[""]; }
   /// Each `decoder_*` metric, with its labels' values after its name.
   Figures decoder_series() const;
 
