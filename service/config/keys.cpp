@@ -102,7 +102,7 @@ const std::vector<Param>& service_keys() {
       Param::integer("device_memory_mb",
                      "The budget of each GPU's memory, in MiB. By default four fifths of it.")
           .range(16, 1 << 22),
-      Param::integer("decoder_sessions", "The most NVDEC sessions on each GPU. By default 256.")
+      Param::integer("decoder_sessions", "The most NVDEC sessions on each GPU. By default 224.")
           .range(0, 4096),
       Param::integer("decoder_cores",
                      "The most cores for software decoding. By default five eighths of those that "

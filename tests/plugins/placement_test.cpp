@@ -57,7 +57,7 @@ TEST(Placement, SpareTimeOnTheGpuGoesToCatchingUp) {
   camera.software_load = 0.02;
   camera.group_s = 2;
   camera.frame_s = 0.1;
-  for (const auto& [cameras, own, wait_s] : {std::tuple{450, 220, std::optional(0.0)},
+  for (const auto& [cameras, own, wait_s] : {std::tuple{600, 224, std::optional<double>()},
                                              {700, 0, 0.0},
                                              {1000, 0, 0.11},
                                              {1600, 150, {}}}) {
@@ -76,6 +76,11 @@ TEST(Placement, SpareTimeOnTheGpuGoesToCatchingUp) {
   }
 }
 
+TEST(Placement, WhileSessionsAreBeingMadeMostAreForOneSourceEach) {
+  const Capacity starting{.cores = 10, .sessions = {{0, 41}}, .more_sessions = {{0, 183}}};
+  EXPECT_EQ(count(place(std::vector(170, kFull), starting), Way::own), 25);
+}
+
 TEST(Placement, UnderOverloadSharesAreAlikeAndFillTheDecoders) {
   for (const std::size_t cameras : {400, 1200}) {
     std::vector demands(cameras, kFull);
@@ -92,6 +97,7 @@ TEST(Placement, UnderOverloadSharesAreAlikeAndFillTheDecoders) {
         EXPECT_EQ(placements[each], (Placement{Way::own, 1}));
         continue;
       }
+      EXPECT_NE(way, Way::own);
       least = std::min(least, share);
       most = std::max(most, share);
     }

@@ -20,7 +20,9 @@ class CapacityMeter {
     work_ += work;
     ns_ += ns;
     if (ns_ < kSampleNs) return;
-    work_per_s_ += kWeight * (work_ / to_seconds(ns_) - work_per_s_);
+    // It learns fast at first. Later its noise would only move sources back and forth.
+    weight_ = std::max(weight_ * 0.9, kLeastWeight);
+    work_per_s_ += weight_ * (work_ / to_seconds(ns_) - work_per_s_);
     work_ = 0;
     ns_ = 0;
   }
@@ -32,9 +34,10 @@ class CapacityMeter {
 
  private:
   static constexpr std::int64_t kSampleNs = kNsPerSecond / 2;
-  static constexpr double kWeight = 0.3;
+  static constexpr double kLeastWeight = 0.03;
 
   double work_per_s_;
+  double weight_ = 0.5;
   double work_ = 0;
   std::int64_t ns_ = 0;
 };

@@ -10,11 +10,12 @@
 namespace penstock::media {
 namespace {
 
-/// An H100 has 288 in all, and with none left no other process can even open it.
-constexpr std::uint32_t kDefaultSessions = 256;
+/// An H100 has 254 beside the service's own hardware queues, and with none left no other process
+/// can even open it.
+constexpr std::uint32_t kDefaultSessions = 224;
 /// They sleep while the GPU decodes. A session is tied to one of its engines, so it takes many
 /// threads to keep each of those busy.
-constexpr std::uint32_t kNvdecThreads = 64;
+constexpr std::uint32_t kNvdecThreads = 48;
 constexpr std::uint32_t kMaxNvjpegThreads = 8;
 /// A first guess, from libavcodec on a server's core of 2.8 GHz.
 constexpr double kThreadWorkPerS = 0.9e9;
@@ -93,11 +94,13 @@ void DecoderPool::leave(std::list<Member>::iterator member) {
     release_decoder(*member);
     serve_waiting(engine);
   }
+  unlock_and_call_threads(lock);
 }
 
 void DecoderPool::wake(Member& member) {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   schedule(member);
+  unlock_and_call_threads(lock);
 }
 
 DecoderPool::Engine& DecoderPool::engine_for(Kind kind, int gpu, Lock& lock) {

@@ -71,6 +71,7 @@ class DecoderPool final : public Decoders {
     std::uint32_t extra_threads = 0;  ///< Those that decode extras now.
     std::condition_variable has_work;
     std::uint32_t idle_threads = 0;
+    std::uint32_t woken_threads = 0;  ///< Those of the idle that have been called.
 
     /// Of each thread; but for NVDEC, whose threads only wait for the GPU, of all its engines.
     CapacityMeter meter{0};
@@ -122,6 +123,10 @@ class DecoderPool final : public Decoders {
 
   // Turns: turns.cpp. All but the first have the lock held.
   void serve(Engine& engine);
+  static bool has_turn(const Engine& engine);
+  /// After anything that may have filled a queue. Waking a thread is a system call, which would
+  /// double the time for which the lock is held.
+  void unlock_and_call_threads(Lock& lock);
   void take_turn(Engine& engine, Member& member, Lock& lock);
   void note_refusal(Engine& engine, Member& member, const DecoderRefusal& refusal);
   void schedule(Member& member);

@@ -12,18 +12,24 @@ namespace {
 /// Queues grow long as a load nears 1, so these leave room.
 constexpr double kHardwareLimit = 0.9;
 constexpr double kSoftwareLimit = 0.8;
-constexpr double kCatchUpLimit = 0.8;
-/// Past this, cores are worth more than the GPU's spare time, and are spared if that will do.
-constexpr double kSoftwareLimitBesideCatchUp = 0.4;
+/// Sessions that queue hold nothing for later, which makes more work. So this leaves more room.
+constexpr double kCatchUpLimit = 0.7;
+/// Catching up late is still sooner than whole groups, so once the cores are full it may go to
+/// this.
+constexpr double kLastCatchUpLimit = 0.9;
+/// Where sessions must be shared anyway, software fills only as far as catching up needs it to.
+constexpr std::array kSoftwareSteps{0.5, 0.55, 0.6, 0.65, 0.7, 0.75, kSoftwareLimit};
 /// What is in force has this much more room, or a load near a limit would move it back and forth.
 constexpr double kInertia = 1.08;
 /// What the shares add up to. The rest goes to the frames past them, as time allows.
 constexpr double kOwedLoad = 0.92;
-/// The waits at which sources may catch up. The second spans two frames at 10 a second.
-constexpr std::array kWaitsS{0.0, 0.11};
+/// For a source that catches up. It spans two frames at 10 a second.
+constexpr double kLongestWaitS = 0.11;
 /// A session gets its turn like any other, so those that are shared need as great a part of the
 /// GPU's threads as they have of its load. This is their number if they have all of it.
-constexpr double kSessionsForFullLoad = 128;
+constexpr double kSessionsForFullLoad = 64;
+/// While sessions are still being made, more would never be used, and so none would follow.
+constexpr std::size_t kMostSharedWhileGrowing = 16;
 
 double weight_of(Rank rank) {
   return std::pow(16.0, static_cast<int>(rank));
@@ -47,8 +53,12 @@ double repeats_of(const Demand& demand, double held, double wait_s) {
 class GpuPlacer {
  public:
   GpuPlacer(std::span<const Demand> demands, std::span<Placement> placements,
-            std::vector<std::size_t> sources, std::uint32_t sessions)
-      : demands_(demands), placements_(placements), own_(std::move(sources)), sessions_(sessions) {
+            std::vector<std::size_t> sources, std::uint32_t sessions, std::uint32_t more_sessions)
+      : demands_(demands),
+        placements_(placements),
+        own_(std::move(sources)),
+        sessions_(sessions),
+        more_sessions_(more_sessions) {
     for (const std::size_t each : own_) {
       placements_[each].way = demands_[each].is_occasional ? Way::shared : Way::own;
       load_ += demands_[each].hardware_load;
@@ -58,9 +68,14 @@ class GpuPlacer {
     has_occasional_ = std::erase_if(own_, is_occasional) > 0;
   }
 
-  /// `used` is the load that software has so far.
-  void place(double cores, double& used) {
-    for (const double limit : {kSoftwareLimitBesideCatchUp, 0.6, kSoftwareLimit}) {
+  /// Returns whether that is enough. `used` is the load that software has so far.
+  bool place_without_sharing(double cores, double& used) {
+    if (cores > 0) move_to_software(cores, kSoftwareLimit, used);
+    return !lacks_sessions();
+  }
+
+  void place_with_sharing(double cores, double& used) {
+    for (const double limit : kSoftwareSteps) {
       if (cores > 0) move_to_software(cores, limit, used);
       if (!lacks_sessions()) continue;
       // Those who would lose most by sharing come first.
@@ -69,9 +84,14 @@ class GpuPlacer {
         return std::tuple(!demand.can_move, demand.rank, !can_catch_up(demand),
                           std::round(demand.group_s / 2 - 0.25), demand.way == Way::own);
       });
-      if (catch_up()) return;
+      if (catch_up(limit < kSoftwareLimit ? kCatchUpLimit : kLastCatchUpLimit)) return;
     }
-    if (lacks_sessions()) share_from(sessions_ - least_shared_sessions());
+    if (!lacks_sessions()) return;
+    // Under overload, those with sessions of their own and those without would not fare alike.
+    const bool all_share = load_ > 1 && own_.size() > sessions_ + more_sessions_;
+    const std::size_t most_own = sessions_ - least_shared_sessions();
+    share_from(all_share ? least_own(most_own, [](const Demand& each) { return each.can_move; })
+                         : most_own);
   }
 
  private:
@@ -111,8 +131,10 @@ class GpuPlacer {
     for (std::size_t place = sessions_; place < own_.size(); ++place) {
       load += demands_[own_[place]].hardware_load;
     }
+    const std::size_t most =
+        std::min<std::size_t>(sessions_, more_sessions_ > 0 ? kMostSharedWhileGrowing : sessions_);
     std::size_t shared = 1;
-    for (; shared < sessions_ &&
+    for (; shared < most &&
            static_cast<double>(shared) < kSessionsForFullLoad * load / std::max(load_, 1.0);
          ++shared) {
       const Demand& next = demands_[own_[sessions_ - shared - 1]];
@@ -122,26 +144,29 @@ class GpuPlacer {
     return shared;
   }
 
-  /// At the shortest wait that fits. As few as possible share, or else all who can, which spreads
-  /// the sessions best.
-  bool catch_up() {
-    const std::size_t most_own = sessions_ - least_shared_sessions();
-    std::size_t least_own = most_own;
-    const auto may_share = [](const Demand& each) {
-      return each.rank != Rank::high && can_catch_up(each);
-    };
-    while (least_own > 0 && may_share(demands_[own_[least_own - 1]])) --least_own;
-    for (const double wait_s : kWaitsS) {
-      if (catch_up_from(most_own, wait_s) || catch_up_from(least_own, wait_s)) return true;
-    }
-    return false;
+  /// How many are left with their own, if all share who may.
+  std::size_t least_own(std::size_t own, bool (*may_share)(const Demand&)) const {
+    while (own > 0 && demands_[own_[own - 1]].rank != Rank::high &&
+           may_share(demands_[own_[own - 1]]))
+      --own;
+    return own;
   }
 
-  bool catch_up_from(std::size_t first, double wait_s) {
+  /// As few as possible share, or else all who can, which spreads the sessions best. Only then do
+  /// frames wait for each other.
+  bool catch_up(double limit) {
+    const std::size_t most = sessions_ - least_shared_sessions();
+    const std::size_t least = least_own(most, can_catch_up);
+    return catch_up_from(most, 0, kCatchUpLimit) || catch_up_from(least, 0, kCatchUpLimit) ||
+           catch_up_from(least, kLongestWaitS, limit);
+  }
+
+  bool catch_up_from(std::size_t first, double wait_s, double limit) {
     const auto sharing = std::span(own_).subspan(first);
     const auto count = static_cast<double>(sharing.size());
-    // One is in use at any time, and holds nothing for later.
-    const double held = std::min(static_cast<double>(sessions_ - first - 1) / count, 1.0);
+    // About an eighth are in use at any time, and hold nothing for later.
+    const std::size_t holding = (sessions_ - first) * 7 / 8;
+    const double held = std::min(static_cast<double>(holding) / count, 1.0);
     double load = load_;
     double able = 0;
     for (const std::size_t each : sharing) {
@@ -150,7 +175,7 @@ class GpuPlacer {
       ++able;
     }
     // The others wait for whole groups whatever is done here, so more cores would serve them.
-    if (able <= count / 2 || load > kCatchUpLimit * (catches_up_ ? kInertia : 1)) return false;
+    if (able <= count / 2 || load > limit * (catches_up_ ? kInertia : 1)) return false;
     share_from(first);
     for (const std::size_t each : sharing) {
       if (!can_catch_up(demands_[each])) continue;
@@ -169,6 +194,7 @@ class GpuPlacer {
   std::span<Placement> placements_;
   std::vector<std::size_t> own_;
   std::uint32_t sessions_;
+  std::uint32_t more_sessions_;
   bool has_occasional_ = false;
   bool catches_up_ = false;
   double load_ = 0;
@@ -228,8 +254,16 @@ std::vector<Placement> place(std::span<const Demand> demands, const Capacity& ca
   }
 
   for (auto& [gpu, sources] : by_gpu) {
-    GpuPlacer placer(demands, placements, sources, capacity.sessions.at(gpu));
-    placer.place(capacity.cores, used_cores);
+    const std::uint32_t more =
+        capacity.more_sessions.contains(gpu) ? capacity.more_sessions.at(gpu) : 0;
+    const auto placer = [&] {
+      return GpuPlacer(demands, placements, sources, capacity.sessions.at(gpu), more);
+    };
+    if (double used = used_cores; placer().place_without_sharing(capacity.cores, used)) {
+      used_cores = used;
+    } else {
+      placer().place_with_sharing(capacity.cores, used_cores);
+    }
     std::erase_if(sources, [&](std::size_t each) { return placements[each].way == Way::software; });
     set_shares(demands, placements, sources, &Demand::hardware_load, 1);
   }

@@ -45,7 +45,8 @@ struct Demand {
 
 struct Capacity {
   double cores = 0;
-  std::map<int, std::uint32_t> sessions;  ///< By GPU.
+  std::map<int, std::uint32_t> sessions;       ///< By GPU.
+  std::map<int, std::uint32_t> more_sessions;  ///< What can be made once those are taken.
 };
 
 struct Placement {

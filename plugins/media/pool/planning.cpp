@@ -36,7 +36,7 @@ void DecoderPool::plan_until_stopped() {
       if (engine.sessions) unused.push_back(engine.sessions->take_unused(steady_ns()));
     }
     const auto rest = kRestForEachStream * members_.size();
-    lock.unlock();
+    unlock_and_call_threads(lock);
     unused.clear();
     std::this_thread::sleep_for(rest);
     lock.lock();
@@ -91,6 +91,8 @@ void DecoderPool::plan() {
     if (!engine.sessions) continue;
     capacity.sessions[engine.gpu] = engine.sessions->within_reach(
         files[&engine] + std::min(movers[&engine], kMaxMovers), now_ns);
+    capacity.more_sessions[engine.gpu] =
+        engine.sessions->limit(now_ns) - capacity.sessions[engine.gpu];
     if (now_ns - engine.recent_ns < kRecentNs) continue;
     engine.meter.add_at_any_rate(std::exchange(engine.recent_work, 0),
                                  now_ns - std::exchange(engine.recent_ns, now_ns));

@@ -26,13 +26,13 @@ void DecoderPool::serve(Engine& engine) {
   pthread_setname_np(pthread_self(), kNames.at(static_cast<std::size_t>(engine.kind)));
   Lock lock(mutex_);
   while (!is_stopping_) {
-    if (engine.queue.empty() || (engine.sessions && engine.queue.begin()->second->is_extra &&
-                                 engine.extra_threads == kMaxNvdecExtraThreads)) {
+    if (!has_turn(engine)) {
       meter(engine, 0);
       ++engine.idle_threads;
       engine.has_work.wait(lock);
       meter(engine, 0);
       --engine.idle_threads;
+      if (engine.woken_threads > 0) --engine.woken_threads;
       continue;
     }
     Member& member = *engine.queue.begin()->second;
@@ -45,13 +45,35 @@ void DecoderPool::serve(Engine& engine) {
     member.is_running = false;
     if (member.has_failed) turn_ended_.notify_all();
     schedule(member);
+    if (member.engine && member.engine != &engine) {
+      unlock_and_call_threads(lock);
+      lock.lock();
+    }
   }
+}
+
+bool DecoderPool::has_turn(const Engine& engine) {
+  return !engine.queue.empty() && !(engine.sessions && engine.queue.begin()->second->is_extra &&
+                                    engine.extra_threads == kMaxNvdecExtraThreads);
+}
+
+/// It calls one for each engine, and that calls the next as it begins its turn.
+void DecoderPool::unlock_and_call_threads(Lock& lock) {
+  std::vector<Engine*> called;
+  for (auto& [key, engine] : engines_) {
+    const std::size_t wanted = std::min<std::size_t>(engine.idle_threads, engine.queue.size());
+    if (!has_turn(engine) || engine.woken_threads >= wanted) continue;
+    ++engine.woken_threads;
+    called.push_back(&engine);
+  }
+  lock.unlock();
+  for (Engine* engine : called) engine->has_work.notify_one();
 }
 
 void DecoderPool::take_turn(Engine& engine, Member& member, Lock& lock) {
   // A group's extras would keep its session from the groups that are owed.
   const bool is_crowded = !engine.waiting.empty() || !engine.queue.empty();
-  lock.unlock();
+  unlock_and_call_threads(lock);
   if (member.way == Way::shared && is_crowded) member.stream.shed_extras();
   const std::int64_t start_ns = steady_ns();
   std::uint64_t frames = 0;
@@ -132,7 +154,6 @@ void DecoderPool::schedule(Member& member) {
     return enqueue(member, member.engine->waiting, due_ns_of(member, member.served_ns));
   }
   enqueue(member, member.engine->queue, due_ns_of(member, steady_ns()));
-  member.engine->has_work.notify_one();
 }
 
 std::int64_t DecoderPool::due_ns_of(const Member& member, std::int64_t from_ns) {
@@ -194,7 +215,6 @@ void DecoderPool::serve_waiting(Engine& engine) {
     }
     dequeue(member);
     enqueue(member, engine.queue, due_ns_of(member, steady_ns()));
-    engine.has_work.notify_one();
   }
 }
 
