@@ -29,7 +29,7 @@ install(DIRECTORY config DESTINATION share/penstock FILES_MATCHING PATTERN "*.to
         PATTERN "*.state" EXCLUDE)
 install(DIRECTORY examples DESTINATION share/penstock PATTERN "build" EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/penstock)
-install(FILES README.md LICENSE DESTINATION share/doc/penstock)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/penstock)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME penstock)

@@ -46,7 +46,7 @@ def test_it_is_not_root_and_has_no_compiler(container):
 def test_it_has_every_decoder_and_the_runtime_for_models(container, image):
     report = buildah("run", container, *image["Entrypoint"], "doctor")
     missing = re.findall(r"^ +missing +([^:]+)", report, re.MULTILINE)
-    assert missing == ["CUDA build", "GPU", "NVDEC", "CUDA provider"], report
+    assert missing == ["CUDA build", "GPU", "NVDEC", "nvJPEG", "CUDA provider"], report
     assert re.search(r"^ +ok +ONNX Runtime: .*/usr/lib/penstock/", report, re.MULTILINE), report
 
 

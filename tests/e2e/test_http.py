@@ -157,6 +157,8 @@ def test_metrics_add_up(penstock, device):
         source(name, launch=ball(40), pipeline="finite")
         + 'labels = { site = "n\\"orth" }'
         + source("flood", launch=ball(), overflow="drop_newest", ring_slots=1, pipeline="busy")
+        + source("coded", launch=f"{ball(5)} ! video/x-raw,format=I420 ! x264enc", pipeline="coded")
+        + motion("coded")
         + motion("finite", "lanes = 2")
         + motion("busy", "lanes = 1", width=640, height=480)
         + SENSOR
@@ -175,6 +177,7 @@ def test_metrics_add_up(penstock, device):
             and metrics("source_up", source=name) == 0
             and metrics("items_processed_total", source="flood") >= 20
             and metrics("pipeline_seconds_total", pipeline="finite", state="busy") > 0
+            and metrics("items_processed_total", source="coded") == 5
             and metrics.labels("value")
             and metrics.labels("trigger_active")
         )
@@ -203,12 +206,14 @@ def test_metrics_add_up(penstock, device):
     # The manual's table gives the same names and labels as the scrape.
     page = (ROOT / "docs" / "monitoring.md").read_text(encoding="utf-8")
     tables = page.split("## Metrics")[1].split("## Dashboards")[0]
-    rows = re.findall(r"^\| (`\w+`.*?) \|(.*?)\|", tables, re.MULTILINE)
+    rows = re.findall(r"^\| (`\w+`.*?) \|(.*?)\|.*\|$", tables, re.MULTILINE)
     documented = {
         family: set(re.findall(r"`(\w+)`", labels))
         for families, labels in rows
         for family in re.findall(r"`(\w+)`", families)
     }
+    if device == "cpu":
+        del documented["decoder_sessions"], documented["decoder_sessions_limit"]
     assert documented == {
         re.sub("_(bucket|sum|count)$", "", family): set(labels) - {"le", "site"}
         for family, labels, _ in metrics.series

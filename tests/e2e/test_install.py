@@ -63,10 +63,13 @@ def from_clone(folder, prefix):
         pytest.skip("this is no git checkout")
     call("git", "clone", "--depth", "1", ROOT.as_uri(), folder)
     build = folder / "build"
-    call("cmake", "-S", folder, "-B", build, "-GNinja", "-DPENSTOCK_CUDA=OFF")
+    configure = ["cmake", "-S", folder, "-B", build, "-GNinja", "-DPENSTOCK_CUDA=OFF"]
     if os.environ.get("PENSTOCK_LONG_TESTS"):
+        call(*configure)
         call("cmake", "--build", build, "--target", "penstock", timeout=3600)
     else:
+        # CMake would not find the paths of its own build in that program.
+        call(*configure, "-DCMAKE_SKIP_RPATH=ON")
         shutil.copy(BINARY, build)
     call("cmake", "--install", build, "--prefix", prefix)
 
@@ -205,7 +208,7 @@ ENTRY = 'extern "C" void penstock_add_types() { __builtin_trap(); }\n'
     [
         ("int other;", "it has no PENSTOCK_PLUGIN"),
         (ENTRY + "unsigned penstock_version[] = {99, 0};", "built for plugin interface 99"),
-        (ENTRY + "unsigned penstock_version[] = {2, 0};", "other sizes than ours"),
+        (ENTRY + "unsigned penstock_version[] = {3, 0};", "other sizes than ours"),
         ("void gone(); void f() { gone(); }", "undefined symbol"),
         (None, "No such file or directory"),
     ],

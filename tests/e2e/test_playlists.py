@@ -8,6 +8,7 @@ import time
 
 import pytest
 from cameras import ThreadedServer, frames, gst_launch, h264, health, reaches, sources
+from footage import ffmpeg
 from harness import select
 
 KEY = bytes(range(16))
@@ -69,9 +70,9 @@ def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
 
 def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(penstock):
     folder = penstock.folder
-    gst_launch(
-        f"{h264(frames=125, fps=5, keyframes=15, live=False)} option-string=scenecut=0 ! h264parse"
-        f" ! splitmuxsink muxer=mpegtsmux max-size-time=3000000000 location={folder}/%d.ts"
+    ffmpeg(
+        *"-f lavfi -i testsrc2=rate=5:size=160x120 -t 12 -c:v libx264 -bf 0 -g 15".split(),
+        *f"-sc_threshold 0 -f segment -segment_time 3 {folder}/%d.ts".split(),
     )
 
     def publish(count, end=""):

@@ -87,12 +87,6 @@ class Playback {
   std::stop_token ending() const { return ending_.get_token(); }
 
  private:
-  template <class... Arguments>
-  using Handler = std::type_identity_t<std::function<void(Arguments...)>>;
-
-  template <class... Arguments>
-  void connect(GstElement* element, const char* signal, Handler<Arguments...> callback);
-
   void add_uri();
   void add_launch();
   GstElement* add_decoder(const char* factory);
