@@ -8,6 +8,7 @@
 #include "plugins/sources/gstreamer/launch.hpp"
 #include "plugins/sources/gstreamer/properties.hpp"
 #include "plugins/sources/gstreamer/signals.hpp"
+#include "plugins/sources/gstreamer/stamps.hpp"
 #include "plugins/sources/rtsp/camera.hpp"
 
 namespace penstock::gst {
