@@ -23,6 +23,7 @@ from footage import ffmpeg, film, hashes, needs_ffmpeg
 from harness import motion, select, source, wait_for
 from web import fetch
 
+SMALL_SCENE = "-f lavfi -i testsrc2=rate=25:size=320x180:duration=9"
 PATIENT = {"stall_timeout_s": 999, "ring_slots": 256}
 
 
@@ -80,6 +81,76 @@ def test_max_fps_spares_the_decoder(penstock, codec, max_fps, taken, most_decode
     assert seen(frames(service)) == seen(whole[:: 200 // taken])
 
 
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    ("name", "encoder", "max_fps"),
+    [
+        # One group that is longer than a packet buffer holds.
+        (
+            "a.mp4",
+            "-vf scale=1280:720,noise=alls=80:allf=t -c:v libx264 -preset ultrafast -qp 36",
+            0.25,
+        ),
+        ("a.mpg", "-c:v mpeg2video -bf 2", 1),  # Only some of its frames have stamps.
+    ],
+)
+def test_max_fps_loses_none_of_a_files_frames(penstock, name, encoder, max_fps):
+    ffmpeg(*f"{SMALL_SCENE} {encoder}".split(), penstock.folder / name)
+    assert max_fps == 1 or (penstock.folder / name).stat().st_size > 80 << 20
+    records = penstock.run(sources(cam={"uri": name, "max_fps": max_fps})).ok().records
+    (penstock.folder / name).unlink()
+    times = [each["pts"] for each in select(records, stage="image_stats")]
+    assert times == pytest.approx(np.arange(0, 9, 1 / max_fps), abs=1e-3)
+
+
+@needs_ffmpeg
+def test_max_fps_takes_no_file_past_its_clips(penstock):
+    path = penstock.folder / "a.mp4"
+    scene = "color=gray:rate=25:size=320x240:duration=40,noise=alls=60:allf=t"
+    flash = "drawbox=color=white:thickness=fill:enable='between(t,5,5.5)'"
+    ffmpeg(
+        *f"-f lavfi -i {scene},eq=brightness=-0.2,{flash} -c:v libx264".split(),
+        *"-preset ultrafast -g 25 -b:v 4M".split(),
+        path,
+    )
+    config = source("cam", uri="a.mp4", max_fps=1) + FLASH + sinks(buffer_mb=4)
+    assert [each["duration_s"] for each in clips(penstock.run(config).ok().records)] == [2]
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("keys", [{}, {"max_fps": 10}])
+def test_a_file_that_is_only_recorded_gives_snapshots(penstock, keys):
+    film(penstock.folder / "a.mp4", codec="libx264 -bf 0 -sc_threshold 0 -g 100")
+    config = source("cam", uri="a.mp4", realtime=True, loop=True, **keys) + "[pipelines.main]\n"
+    service = penstock.start(config)
+    service.metrics(until=lambda now: now("items_processed_total") > 20)
+    for _ in range(2):
+        assert fetch(service, "/v1/sources/cam/snapshot.jpg").pixels.shape == (64, 96, 3)
+    assert 2 <= decoded(service.metrics()) <= 4 * 100
+
+
+@needs_ffmpeg
+def test_a_stream_with_intra_refresh_can_be_joined(penstock, device):
+    path = penstock.folder / "a.h265"
+    options = "log-level=none:intra-refresh=1:keyint=25:bframes=0:ref=1:repeat-headers=1"
+    ffmpeg(*f"{SMALL_SCENE} -c:v libx265 -preset ultrafast -x265-params {options}".split(), path)
+    parts = path.read_bytes().split(b"\0\0\1\x40\x01")
+    assert len(parts) == 10
+    path.write_bytes(b"\0\0\0\1\x40\x01".join([b"", *parts[3:]]))
+    records = penstock.run(sources(cam={"uri": "a.h265"}), device=device).ok().records
+    marks = ["damaged" in each["data"] for each in select(records, stage="image_stats")]
+    assert len(marks) >= 150
+    assert not any(marks[-100:])
+
+
+def test_pictures_that_never_have_an_end_marker_are_not_damaged(penstock):
+    jpeg = gst_launch("videotestsrc num-buffers=1 ! jpegenc ! fdsink")
+    (penstock.folder / "a.mjpeg").write_bytes(jpeg.removesuffix(b"\xff\xd9") * 10)
+    records = penstock.run(sources(cam={"uri": "a.mjpeg"})).ok().records
+    marks = ["damaged" in each["data"] for each in select(records, stage="image_stats")]
+    assert marks[1:] == [False] * 9
+
+
 def still_scene(path, codec):
     """100 equal frames with a keyframe at every 25th, and where each packet lies in the file."""
     texture = np.random.default_rng(0).integers(30, 220, (24, 40), np.uint8)
@@ -87,7 +158,9 @@ def still_scene(path, codec):
     raw.write_bytes(texture.repeat(8, 0).repeat(8, 1).tobytes() * 100)
     given = ["-f", "rawvideo", "-pix_fmt", "gray", "-s", "320x192", "-i", raw]
     ffmpeg(*given, "-pix_fmt", "yuv420p", "-g", "25", "-c:v", *codec.split(), path)
-    listing = ffmpeg("-show_entries", "packet=pos,size,flags", "-of", "csv", path, program="ffprobe")
+    listing = ffmpeg(
+        "-show_entries", "packet=pos,size,flags", "-of", "csv", path, program="ffprobe"
+    )
     rows = [line.split(",") for line in listing.decode().splitlines()]
     return [(int(row[2]), int(row[1])) for row in rows if row[-1].startswith("K")]
 

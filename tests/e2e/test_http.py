@@ -157,7 +157,11 @@ def test_metrics_add_up(penstock, device):
         source(name, launch=ball(40), pipeline="finite")
         + 'labels = { site = "n\\"orth" }'
         + source("flood", launch=ball(), overflow="drop_newest", ring_slots=1, pipeline="busy")
-        + source("coded", launch=f"{ball(5)} ! videoconvert ! video/x-raw,format=I420 ! x264enc", pipeline="coded")
+        + source(
+            "coded",
+            launch=f"{ball(5)} ! videoconvert ! video/x-raw,format=I420 ! x264enc",
+            pipeline="coded",
+        )
         + motion("coded")
         + motion("finite", "lanes = 2")
         + motion("busy", "lanes = 1", width=640, height=480)

@@ -6,7 +6,17 @@ import pytest
 from harness import ROOT
 
 SERVICE_LIBRARIES = ("CLI/", "toml++/", "prometheus/", "microhttpd")
-PLUGIN_LIBRARIES = ("gst/", "gio/", "mosquitto", "sqlite3", "turbojpeg", "libav", "libsw", "ffnvcodec/", "nvjpeg")
+PLUGIN_LIBRARIES = (
+    "gst/",
+    "gio/",
+    "mosquitto",
+    "sqlite3",
+    "turbojpeg",
+    "libav",
+    "libsw",
+    "ffnvcodec/",
+    "nvjpeg",
+)
 # Our own headers that it may include, and the libraries that it may not.
 LAYERS = {
     "kernels": (("kernels/",), (*SERVICE_LIBRARIES, *PLUGIN_LIBRARIES, "nlohmann/")),

@@ -49,7 +49,7 @@ class Nvdec final : public Decoder {
 
   void decode(const CodedFrame& frame, PictureTaker& taker) override {
     kernels::gpu::enter(gpu_);
-    if (!parser_) begin_run(frame.coding);
+    if (!parser_) begin_run(frame);
     frame_ = &frame;
     parse(frame.bytes(), CUVID_PKT_ENDOFPICTURE, taker);
     if (!format_ && ++unread_packets_ == kMaxUnreadPackets) refuse_unread();
@@ -90,10 +90,13 @@ class Nvdec final : public Decoder {
     return 0;
   }
 
-  void begin_run(const Coding& coding) {
+  void begin_run(const CodedFrame& frame) {
+    const Coding& coding = frame.coding;
     coding_ = coding;
     // Its pictures of MPEG-4 Part 2 with B-frames are far from libavcodec's.
     if (coding.codec == Codec::mpeg4) refuse_unread();
+    // H.265 lets a decoder wait for a real keyframe, and with intra refresh none may come.
+    if (coding.codec == Codec::h265 && frame.access == Access::gradual) refuse_unread();
     CUVIDPARSERPARAMS params{};
     params.CodecType = codec_of(coding.codec);
     params.ulMaxNumDecodeSurfaces = 1;  // Until the stream says.

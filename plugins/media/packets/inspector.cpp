@@ -37,7 +37,7 @@ class Units {
   std::string_view rest_;
 };
 
-/// `bits` stands after the header of an H.264 SEI unit.
+/// `bits` stands after the header of an SEI unit.
 bool has_recovery_point(Bits bits) {
   const auto long_number = [&bits] {
     std::uint32_t sum = 0;
@@ -71,7 +71,8 @@ Traits Inspector::inspect(std::string_view packet, std::optional<std::int64_t> s
       traits = inspect_h264(packet);
       break;
     case Codec::h265:
-      return inspect_h265(packet);
+      traits = inspect_h265(packet);
+      break;
     case Codec::mpeg1:
     case Codec::mpeg2:
       traits = inspect_mpeg2(packet);
@@ -86,9 +87,7 @@ Traits Inspector::inspect(std::string_view packet, std::optional<std::int64_t> s
     case Codec::av1:
       return {.access = flagged ? Access::closed : Access::none};
     case Codec::jpeg:
-      return {.access = Access::closed,
-              .is_disposable = true,
-              .is_cut_short = !packet.ends_with("\xff\xd9")};
+      return inspect_jpeg(packet);
   }
   if (traits.is_clean()) {
     since_clean_ = 0;
@@ -97,7 +96,7 @@ Traits Inspector::inspect(std::string_view packet, std::optional<std::int64_t> s
   } else if (since_clean_) {
     traits.access = Access::none;
   }
-  find_leading(traits, stamp_ns);
+  if (coding_.codec != Codec::h265) find_leading(traits, stamp_ns);  // Its units say so.
   return traits;
 }
 
@@ -187,6 +186,7 @@ void Inspector::pair_field(Traits& traits) {
 }
 
 Traits Inspector::inspect_h265(std::string_view packet) {
+  Access least = Access::none;
   for (Units units(packet); units.next();) {
     Bits bits = units.bits();
     const std::uint32_t type = bits.number(7) % 64;
@@ -195,10 +195,15 @@ Traits Inspector::inspect_h265(std::string_view packet) {
     has_own_headers_ = has_own_headers_ || type == 33;
     if (type == 33) top_layer_ = static_cast<int>(bits.number(7) % 8);
     if (type >= 32 && type <= 34) keep_parameter_set(units.whole());
+    if (type == 39 && has_recovery_point(Bits(
+                          units.whole().substr(std::min<std::size_t>(2, units.whole().size())))))
+      least = Access::gradual;
+    // With intra refresh, x265 marks such a point by its parameter sets alone.
+    if (type == 33) least = Access::gradual;
     if (type >= 32) continue;
     const bool is_instant = type == 19 || type == 20;
     if (type >= 16) may_lead_ = !is_instant;
-    return {.access = type < 16    ? Access::none
+    return {.access = type < 16    ? least
                       : is_instant ? Access::closed
                                    : Access::open,
             .is_disposable = type < 16 && type % 2 == 0 && layer >= top_layer_,
@@ -246,6 +251,14 @@ Traits Inspector::inspect_mpeg4(std::string_view packet) {
     return {.access = type == 0 ? Access::open : Access::none, .is_bipredicted = type == 2};
   }
   return {.is_shown = false};
+}
+
+/// Some cameras never send the marker that ends a picture.
+Traits Inspector::inspect_jpeg(std::string_view packet) {
+  const bool has_end = packet.ends_with("\xff\xd9");
+  const bool is_cut_short = !has_end && ends_jpegs_.value_or(true);
+  ends_jpegs_ = has_end || ends_jpegs_.value_or(false);
+  return {.access = Access::closed, .is_disposable = true, .is_cut_short = is_cut_short};
 }
 
 Traits Inspector::inspect_vp8(std::string_view packet) {

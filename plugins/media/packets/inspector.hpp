@@ -35,6 +35,7 @@ class Inspector {
   Traits inspect_h265(std::string_view packet);
   Traits inspect_mpeg2(std::string_view packet);
   Traits inspect_mpeg4(std::string_view packet);
+  Traits inspect_jpeg(std::string_view packet);
   Traits inspect_vp8(std::string_view packet);
   Traits inspect_vp9(std::string_view packet);
   bool is_one_h264_field(std::string_view packet);
@@ -47,7 +48,8 @@ class Inspector {
   std::deque<std::string> parameter_sets_;  ///< In the order in which they last came.
   std::string headers_;
   bool has_own_headers_ = false;
-  int top_layer_ = 0;  ///< Of H.265's temporal layers.
+  int top_layer_ = 0;               ///< Of H.265's temporal layers.
+  std::optional<bool> ends_jpegs_;  ///< Whether any picture has had its last marker.
   bool awaits_second_field_ = false;
   Av<AVCodecParserContext> field_parser_;
   Av<AVCodecContext> field_context_;

@@ -9,13 +9,6 @@ namespace {
 constexpr std::size_t kEntryBytes = 512;
 constexpr std::int64_t kExtraPatienceNs = kNsPerSecond / 5;
 
-/// A frame that tells of a loss before it must be seen. So must one with no stamp, since its
-/// neighbours' times are then counted in pictures.
-bool can_be_skipped(const CodedFrame& frame) {
-  const bool is_counted = !frame.is_stamped && frame.may_reorder;
-  return frame.is_disposable && (frame.is_keyframe() || !(frame.follows_loss || is_counted));
-}
-
 }  // namespace
 
 bool is_too_late(std::int64_t waited_ns, bool has_later_keyframe) {
@@ -24,6 +17,7 @@ bool is_too_late(std::int64_t waited_ns, bool has_later_keyframe) {
 
 void PacketBuffer::add(Frame frame, Claim claim) {
   const std::uint64_t number = frame->number;
+  has_unstamped_ = has_unstamped_ || (frame->is_shown && !frame->is_stamped);
   if (frame->is_keyframe()) {
     keyframes_.insert(number);
     sheds_leading_ = std::exchange(sheds_group_, false);
@@ -42,11 +36,20 @@ void PacketBuffer::add(Frame frame, Claim claim) {
   keep_within_bounds();
 }
 
-void PacketBuffer::keep_within_bounds() {
-  // A run that waits for a wanted frame must not wait until its packets have to go.
-  if (is_in_run_ && bytes_from(cursor_) > kMaxBytes / 4 && !sheds_group_ && wanted_.empty()) {
+/// A frame that tells of a loss before it must be seen. So must all, where some have no stamp,
+/// since their times are then counted in pictures.
+bool PacketBuffer::can_be_skipped(const CodedFrame& frame) const {
+  const bool is_counted = has_unstamped_ && frame.may_reorder;
+  return frame.is_disposable && (frame.is_keyframe() || !(frame.follows_loss || is_counted));
+}
+
+void PacketBuffer::keep_up() {
+  if (keyframes_.empty() || sheds_group_ || !wanted_.empty()) return;
+  if (bytes_from(is_in_run_ ? cursor_ : *keyframes_.rbegin()) > kMaxBytes / 4)
     needed_until_ = end();
-  }
+}
+
+void PacketBuffer::keep_within_bounds() {
   if (bytes_from(first_) > kMaxBytes && is_in_run_) {
     forget_before(bytes_from(run_keyframe_) <= kMaxBytes ? run_keyframe_ : cursor_);
   }
@@ -198,7 +201,8 @@ bool PacketBuffer::wants_only_extras() const {
 }
 
 std::size_t PacketBuffer::waiting_bytes() const {
-  return wanted_.empty() ? 0 : bytes_from(wanted_.begin()->first);
+  const std::uint64_t next = is_in_run_ ? cursor_ : first_;
+  return wanted_.empty() && needed_until_ <= next ? 0 : bytes_from(next);
 }
 
 std::size_t PacketBuffer::bytes_from(std::uint64_t number) const {

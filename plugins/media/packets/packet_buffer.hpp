@@ -49,6 +49,9 @@ class PacketBuffer {
 
   /// Frames are numbered without a hole.
   void add(Frame frame, Claim claim);
+  /// After `add`, where a later frame of the group may be wanted: has a long group decoded
+  /// meanwhile, before its packets have to go.
+  void keep_up();
   /// No more will come.
   void finish() { is_finished_ = true; }
 
@@ -75,7 +78,7 @@ class PacketBuffer {
   bool is_at_extras() const { return !wanted_.empty() && wanted_.begin()->second == Claim::extra; }
   /// Whether, beyond that, no keyframe waits behind it.
   bool wants_only_extras() const;
-  /// Of the packets from the first wanted one on.
+  /// Of the packets that no decoder has had, if any of them is needed.
   std::size_t waiting_bytes() const;
 
  private:
@@ -94,6 +97,8 @@ class PacketBuffer {
   /// Whether a picture is wanted that needs the frames from `number` to the end of their group.
   bool is_needed(std::uint64_t number) const;
 
+  bool can_be_skipped(const CodedFrame& frame) const;
+
   Step plan_start(const Terms& terms);
   std::optional<Step> plan_handover(const Terms& terms);
   void shed(std::uint64_t from, std::uint64_t to);
@@ -111,6 +116,7 @@ class PacketBuffer {
   std::uint64_t needed_until_ = 0;
   bool sheds_group_ = false;    ///< What comes before the next keyframe is given up.
   bool sheds_leading_ = false;  ///< So are the frames that lead the latest keyframe.
+  bool has_unstamped_ = false;
   bool is_finished_ = false;
 
   bool is_in_run_ = false;

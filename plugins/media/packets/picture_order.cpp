@@ -59,7 +59,7 @@ bool PictureOrder::show(std::uint64_t number) {
   showing_pts_ns_ = pts_of(frame);
   if (!entry.is_wanted) return false;
   give_losses(showing_pts_ns_);
-  if (!limit_.would_take(showing_pts_ns_, frame.duration_ns)) return false;
+  if (thins_ && !limit_.would_take(showing_pts_ns_, frame.duration_ns)) return false;
   showing_ = std::move(entry);
   return true;
 }
@@ -102,6 +102,7 @@ void PictureOrder::take(Picture picture) {
   picture.item.damaged = showing_.is_damaged;
   picture.item.read_ns = frame.read_ns;
   picture.format.orientation = packet.orientation;
+  picture.number = frame.number;
   picture.series = frame.series;
   picture.duration_ns = frame.duration_ns;
   picture.due_ns = frame.due_ns;

@@ -18,6 +18,7 @@ namespace penstock::media {
 struct Picture {
   Item item;
   FrameFormat format;
+  std::uint64_t number = 0;  ///< Of its packet.
   std::uint32_t series = 0;
   std::int64_t duration_ns = 0;
   std::int64_t due_ns = 0;
@@ -35,9 +36,10 @@ using Outcome = std::variant<Picture, Loss>;
 /// order of showing. Each wanted packet comes out once, as one or the other. Its owner locks it.
 class PictureOrder {
  public:
-  /// Both outlive it. It appends to `outcomes`.
-  PictureOrder(RateLimit& limit, std::deque<Outcome>& outcomes)
-      : limit_(limit), outcomes_(outcomes) {}
+  /// Both outlive it. It appends to `outcomes`. Unless it `thins`, wanted frames have passed the
+  /// limit.
+  PictureOrder(RateLimit& limit, std::deque<Outcome>& outcomes, bool thins = true)
+      : limit_(limit), outcomes_(outcomes), thins_(thins) {}
 
   /// Before a decoder gets the frame.
   void expect(std::shared_ptr<const CodedFrame> frame, bool is_wanted);
@@ -81,6 +83,7 @@ class PictureOrder {
 
   RateLimit& limit_;
   std::deque<Outcome>& outcomes_;
+  const bool thins_;
   std::map<std::uint64_t, Entry> entries_;           ///< In the decoder, by number.
   std::multimap<std::int64_t, PendingLoss> losses_;  ///< By `pts`.
 
@@ -96,8 +99,8 @@ class PictureOrder {
   bool reorders_ = false;
   bool trusts_stamps_ = true;
   std::optional<std::int64_t> first_pts_ns_;  ///< Of the first packet.
-  std::int64_t shift_ns_ =
-      0;  ///< For a stream whose first picture comes before its first packet's.
+  /// For a stream whose first picture comes before its first packet's.
+  std::int64_t shift_ns_ = 0;
   std::int64_t last_time_ns_ = 0;
 
   // From `show` to `take`.

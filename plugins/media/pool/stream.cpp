@@ -17,6 +17,8 @@ constexpr int kTurnSteps = 4;
 constexpr int kSharedTurnSteps = 32;
 /// How far a file is read ahead. It covers the frames that lead a keyframe.
 constexpr std::size_t kMaxFileFrames = 48;
+/// The same for one that is only recorded, at its own pace. A snapshot comes so many frames late.
+constexpr std::size_t kMaxBlankFrames = 2;
 /// A shared group that is not whole after this is decoded as far as it goes, and later again.
 constexpr std::int64_t kLongestGroupWaitNs = 4 * kNsPerSecond;
 /// For how long a source is called `thinned`, or is patient, after the cause has passed.
@@ -36,15 +38,32 @@ Stream::Stream(Ingest& ingest, RateLimit& limit, Options options)
         order_.lose(frame.packet->pts_ns, frame.duration_ns, {DropReason::decoder});
         thinned_until_ns_ = steady_ns() + std::max(kAftermathNs, 2 * selector_.group_ns());
       }),
-      order_(limit, outcomes_) {}
+      order_(limit, outcomes_, needs_pictures_) {}
+
+/// Clips get the packets as they are read, so a longer lead would also crowd their buffer.
+std::uint64_t Stream::lead() const {
+  const Picture* next = outcomes_.empty() ? nullptr : std::get_if<Picture>(&outcomes_.front());
+  if (next) return packets_ - next->number;
+  return needs_pictures_ && buffer_.wanted() > 0 ? packets_ - buffer_.first_wanted()->number : 0;
+}
+
+/// Waking a thread is a system call, so the reader of a file gets half its lead for each.
+bool Stream::should_wake_reader() {
+  const bool wakes =
+      reader_waits_ && has_room() && (failure_ || is_live() || lead() <= kMaxFileFrames / 2);
+  if (wakes) reader_waits_ = false;
+  return wakes;
+}
 
 bool Stream::has_room() const {
   if (failure_) return true;
   if (is_lossless_ && outcomes_.size() >= kMaxFileFrames) return false;
-  if (!options_.is_live && buffer_.wanted() >= kMaxFileFrames) return false;
+  const bool is_blank = options_.is_paced && !needs_pictures_;
+  if (!options_.is_live && lead() >= (is_blank ? kMaxBlankFrames : kMaxFileFrames)) return false;
   if (buffer_.waiting_bytes() < PacketBuffer::kMaxBytes / 2) return true;
   // A burst is held back until it is due. After that it is too late, and is shed.
-  return !is_lossless_ && buffer_.first_wanted()->due_ns <= steady_ns();
+  const CodedFrame* first = buffer_.first_wanted();
+  return !is_lossless_ && (!first || first->due_ns <= steady_ns());
 }
 
 bool Stream::wait_for_room(const std::stop_token& stop) {
@@ -66,14 +85,19 @@ void Stream::add(CodedFrame frame, std::uint64_t missing, std::int64_t missing_p
   if (missing > 0) order_.lose(missing_pts_ns, frame.duration_ns, {std::nullopt, missing});
 
   Claim claim = selector_.claim(frame, is_lossless_ ? 1 : placement_.share);
+  // Skipping would take a file so far ahead of its events that their clips' packets are gone.
+  if (!is_live() && needs_pictures_ && frame.is_shown && ingest_.wants_packets())
+    claim = Claim::owed;
   if (!needs_pictures_ && claim != Claim::none) {
     const bool is_snapshot = ingest_.owes_snapshot() && !frame.is_leading &&
                              buffer_.wanted() == 0 && !buffer_.is_in_run() &&
-                             placement_.way != Way::none;
+                             placement_.way != Way::none &&
+                             limit_.take(frame.packet->pts_ns, frame.duration_ns) > 0;
     if (!is_snapshot) add_blank(frame);
     claim = is_snapshot ? Claim::owed : Claim::none;
   }
   buffer_.add(std::make_shared<const CodedFrame>(std::move(frame)), claim);
+  if (needs_pictures_) buffer_.keep_up();
   shed_late();
   announce(lock);
 }
@@ -88,6 +112,7 @@ void Stream::add_blank(const CodedFrame& frame) {
       .format = {.width = std::max(frame.coding.width, 1U),
                  .height = std::max(frame.coding.height, 1U),
                  .orientation = packet.orientation},
+      .number = frame.number,
       .series = frame.series,
       .duration_ns = frame.duration_ns,
       .due_ns = frame.due_ns});
@@ -101,10 +126,7 @@ void Stream::shed_late() {
 void Stream::announce(Lock& lock) {
   const CodedFrame* next = buffer_.first_wanted();
   order_.release_losses(next ? next->packet->pts_ns : std::numeric_limits<std::int64_t>::max());
-  // Waking a thread is a system call, so the reader of a file gets half the buffer for each.
-  const bool wakes_reader = reader_waits_ && has_room() &&
-                            (failure_ || buffer_.wanted() <= kMaxFileFrames / 2 || is_live());
-  if (wakes_reader) reader_waits_ = false;
+  const bool wakes_reader = should_wake_reader();
   const bool has_news = !outcomes_.empty() || failure_ || is_finished_;
   lock.unlock();
   if (wakes_reader) room_.notify_one();
@@ -126,9 +148,8 @@ Stream::Next Stream::next() {
   }
   Next next{std::move(outcomes_.front()), outcomes_.size() == kMaxOutcomes};
   outcomes_.pop_front();
-  if (!needs_pictures_ && outcomes_.empty() && std::exchange(reader_waits_, false)) {
-    room_.notify_one();
-  }
+  if ((!needs_pictures_ && !outcomes_.empty()) || !should_wake_reader()) return next;
+  room_.notify_one();
   return next;
 }
 
@@ -152,21 +173,22 @@ std::uint64_t Stream::discard() {
 }
 
 Step Stream::plan() {
-  if (failure_ || outcomes_.size() >= kMaxOutcomes) return Step::wait;
+  if (failure_ || (needs_pictures_ && outcomes_.size() >= kMaxOutcomes)) return Step::wait;
   const bool is_in_run = buffer_.is_in_run();
   const Way way = is_in_run ? run_way_ : placement_.way;
   const CodedFrame* first = buffer_.first_wanted();
-  if (way == Way::none) return Step::wait;
   // Only a stream that does not reorder can stop in mid-group. It goes ahead with this frame if it
   // could not wait for the next.
   const std::int64_t wait_ns = placement_.wait_s ? to_ns(*placement_.wait_s) : kLongestGroupWaitNs;
   const bool is_overdue =
       first && first->is_in_order && steady_ns() + first->duration_ns - first->read_ns > wait_ns;
   const bool may_wait = way == Way::shared && options_.is_live && needs_pictures_ && can_move_;
-  return buffer_.plan({.holds_pictures = order_.holds_pictures(),
-                       .must_leave = way != placement_.way || way == Way::shared,
-                       .awaits_groups = may_wait && !is_overdue,
-                       .ends_when_idle = !needs_pictures_});
+  // Even with no decoder to serve it, the buffer must forget the groups that have passed.
+  const Step step = buffer_.plan({.holds_pictures = order_.holds_pictures(),
+                                  .must_leave = way != placement_.way || way == Way::shared,
+                                  .awaits_groups = may_wait && !is_overdue,
+                                  .ends_when_idle = !needs_pictures_});
+  return way == Way::none ? Step::wait : step;
 }
 
 std::optional<std::uint64_t> Stream::cost_of_stopping() {

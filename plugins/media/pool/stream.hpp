@@ -85,7 +85,10 @@ class Stream final : private PictureTaker {
 
   // With the lock held.
   PacketBuffer::Step plan();
+  /// How many packets have been read since the oldest whose picture has yet to reach the ring.
+  std::uint64_t lead() const;
   bool has_room() const;
+  bool should_wake_reader();
   void add_blank(const CodedFrame& frame);
   void shed_late();
   /// Lets go of the lock, and tells the reader and the source's thread what is new.

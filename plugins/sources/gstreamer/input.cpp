@@ -135,12 +135,6 @@ bool Input::is_remote() const {
   return !uri.empty() && path.empty() && !starts_in_any_case(uri, "fd:");
 }
 
-bool Input::can_rewind() const {
-  std::error_code unknown;
-  if (!path.empty()) return std::filesystem::is_regular_file(path, unknown);
-  return is_remote() || launch.starts_with("filesrc");
-}
-
 bool Input::may_be_http_camera() const {
   constexpr std::array kFileEndings{".mp4", ".m4v", ".mov", ".mkv",  ".webm", ".avi",
                                     ".3gp", ".y4m", ".wav", ".flac", ".m4a"};

@@ -46,8 +46,6 @@ struct Input {
 
   /// Whether `uri` leads beyond files and pipes.
   bool is_remote() const;
-  /// Whether it can be read again from its start, which a pipe cannot.
-  bool can_rewind() const;
   /// Whether `uri` is HTTP's, and not named like a media file. Only an answer would tell for sure.
   bool may_be_http_camera() const;
 
