@@ -98,17 +98,17 @@ fetch_wheel() (
   if grep -qsxF "$mark" "$folder/VERSION"; then exit 0; fi
   # A caller's `||` turns `set -e` off in here, so each step is chained.
   install_missing python3-pip ca-certificates && mkdir -p "$(dirname "$folder")" &&
-    work=$(mktemp -d "$folder.XXXXXX") || exit
-  trap 'rm -rf "$work"' EXIT
+    partial=$(mktemp -d "$folder.XXXXXX") || exit
+  trap 'rm -rf "$partial"' EXIT
 
   say "fetching $wanted"
-  echo "$wanted ${hashes[*]/#/--hash=sha256:}" >"$work/wanted.txt" &&
+  echo "$wanted ${hashes[*]/#/--hash=sha256:}" >"$partial/wanted.txt" &&
     /usr/bin/python3 -m pip download --quiet --disable-pip-version-check --retries 1 --no-deps \
-      --only-binary :all: --python-version "$python" --dest "$work" \
-      --requirement "$work/wanted.txt" >&2 &&
-    /usr/bin/python3 -m zipfile --extract "$work"/*.whl "$work/wheel" &&
-    mkdir "$work/new" && "$arrange" "$work/wheel" "$work/new" &&
-    echo "$mark" >"$work/new/VERSION" && rm -rf "$folder" && mv "$work/new" "$folder"
+      --only-binary :all: --python-version "$python" --dest "$partial" \
+      --requirement "$partial/wanted.txt" >&2 &&
+    /usr/bin/python3 -m zipfile --extract "$partial"/*.whl "$partial/wheel" &&
+    mkdir "$partial/new" && "$arrange" "$partial/wheel" "$partial/new" &&
+    echo "$mark" >"$partial/new/VERSION" && rm -rf "$folder" && mv "$partial/new" "$folder"
 )
 
 # fetch_optional BUILD_FOLDER: what a build can do without. Each script says what is lost.

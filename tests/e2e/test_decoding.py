@@ -110,7 +110,7 @@ def test_max_fps_takes_no_file_past_its_clips(penstock):
     flash = "drawbox=color=white:thickness=fill:enable='between(t,5,5.5)'"
     ffmpeg(
         *f"-f lavfi -i {scene},eq=brightness=-0.2,{flash} -c:v libx264".split(),
-        *"-preset ultrafast -g 25 -b:v 4M".split(),
+        *["-preset", "ultrafast", "-g", "25", "-b:v", "4M"],
         path,
     )
     config = source("cam", uri="a.mp4", max_fps=1) + FLASH + sinks(buffer_mb=4)

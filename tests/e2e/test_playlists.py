@@ -71,7 +71,20 @@ def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
 def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(penstock):
     folder = penstock.folder
     ffmpeg(
-        *"-f lavfi -i testsrc2=rate=5:size=160x120 -t 12 -c:v libx264 -bf 0 -g 15".split(),
+        *[
+            "-f",
+            "lavfi",
+            "-i",
+            "testsrc2=rate=5:size=160x120",
+            "-t",
+            "12",
+            "-c:v",
+            "libx264",
+            "-bf",
+            "0",
+            "-g",
+            "15",
+        ],
         *f"-sc_threshold 0 -f segment -segment_time 3 {folder}/%d.ts".split(),
     )
 

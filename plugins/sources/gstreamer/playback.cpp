@@ -236,7 +236,7 @@ bool Playback::play() {
     if (!input_.path.empty()) check_not_truncated(input_.path);
     if (!input_.path.empty() && !progress_.has_consumed()) explain_if_wav(input_.path);
     // A camera may close before its first keyframe, which a decoder takes for an error.
-    if (error && !(live_ && decoder_saw_end_)) throw *error;
+    if (error && !(live_ && decoder_saw_end_)) throw SourceError(*error);
     if (!progress_.has_consumed() && !live_) throw errors.nothing_found();
     return true;
   }
