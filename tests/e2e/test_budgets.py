@@ -68,7 +68,8 @@ def test_cameras_past_the_limit_on_tasks_fail_alone(with_few_tasks, slow_camera,
     refused = by_state(service.metrics(until=is_settled))["failed"]
     cause = r"no room for \d+ threads?: .*sources may take \d+.*ulimit -u or LimitNPROC"
     assert re.fullmatch(cause, reaches(service, "failed", refused[-1]))
-    assert service.holdings()["threads"] < 90
+    # GLib keeps the threads of refused cameras for a moment, within the reserve.
+    wait_for(lambda: service.holdings()["threads"] < 90)
     assert service.stop().status in (0, 1)
 
 

@@ -29,7 +29,7 @@ def all_flow(service, names):
         assert frames(service, name, 5)[-1]["data"]["width"] == 160, name
 
 
-def test_rtsp_gives_each_codec_over_each_transport(penstock, own):
+def test_rtsp_gives_each_codec_over_each_transport(penstock, own, device):
     streams = {
         "h264": stream(),
         "h265": f"{picture()} ! x265enc tune=zerolatency speed-preset=ultrafast key-int-max=10"
@@ -40,11 +40,14 @@ def test_rtsp_gives_each_codec_over_each_transport(penstock, own):
     camera = own(RtspCamera(streams=streams)).start()
     tables = {name: {"uri": camera.uri(name)} for name in streams}
     tables |= {each: {"uri": camera.uri("h264"), "transport": each} for each in ["udp", "auto"]}
-    service = penstock.start(sources(**tables))
+    service = penstock.start(sources(**tables), device=device)
     all_flow(service, tables)
+    video, jpeg = ("avdec", "jpegdec") if device == "cpu" else ("nvdec", "nvjpeg")
     decoders = {each["source"]: each["decoder"] for each in service.metrics().labels("source_info")}
-    assert (decoders["udp"], decoders["jpeg"]) == ("avdec_h264", "jpegdec")
-    assert 'source "h265": up: 160×120 pictures, decoded by avdec_h265' in service.stop().ok().log
+    assert (decoders["udp"], decoders["jpeg"]) == (f"{video}_h264", jpeg)
+    assert (
+        f'source "h265": up: 160×120 pictures, decoded by {video}_h265' in service.stop().ok().log
+    )
 
 
 def test_a_frame_does_not_wait_for_the_next(penstock, own):

@@ -122,7 +122,7 @@ def test_a_camera_that_sends_only_damage_is_not_up(penstock, own):
     jpeg = gst_launch(f"{picture(1, live=False)} ! jpegenc ! fdsink")
     damaged = jpeg.replace(b"\xff\xc0\x00\x11\x08", b"\xff\xc0\x00\x11\x07")  # 7 bits a sample
     camera = own(MjpegCamera([jpeg] * 5 + [damaged] * 100)).start()
-    service = penstock.start(sources(cam=patient(camera, stall_timeout_s=2)))
+    service = penstock.start(sources(cam=patient(camera, stall_timeout_s=2, decode="software")))
     service.wait_for_log(f"(?s)up: .*connecting: {FRUITLESS}.*up: ")
     assert service.metrics()("items_dropped_total", reason="error") >= 100
 
@@ -274,7 +274,7 @@ def test_under_overload_pictures_stay_whole_and_recent(penstock, reason):
         config = sources(cam={"launch": launch + " ! identity sleep-time=50000", "ring_slots": 256})
     else:
         config = sources(cam={"launch": launch}) + HEAVY_STAGES
-    service = penstock.start(config)
+    service = penstock.start(config, device="cpu")  # No stage is heavy for a GPU.
 
     def passed(metrics):
         return metrics("items_processed_total") + metrics("items_dropped_total")

@@ -96,10 +96,12 @@ struct Footage {
 /// Stands in for a session. It may give up after so many packets, as a GPU's decoder might.
 class PretendSession final : public media::Decoder {
  public:
-  explicit PretendSession(int packets) : packets_(packets) {}
+  explicit PretendSession(int packets, std::chrono::seconds delay = {})
+      : packets_(packets), delay_(delay) {}
 
   std::string name(media::Codec /*codec*/) const override { return "nv-pretend"; }
   void decode(const media::CodedFrame& frame, media::PictureTaker& taker) override {
+    std::this_thread::sleep_for(std::exchange(delay_, {}));
     if (packets_-- == 0) throw media::DecoderRefusal("it is tired", false);
     decoder_->decode(frame, taker);
   }
@@ -108,6 +110,7 @@ class PretendSession final : public media::Decoder {
 
  private:
   int packets_;
+  std::chrono::seconds delay_;  ///< Of its first packet.
   std::unique_ptr<media::Decoder> decoder_ = media::make_software_decoder();
 };
 
@@ -147,7 +150,7 @@ class Ways : public test::OnDevice {
       for (const Film& film : chosen) {
         Run& run = runs.emplace_back(film);
         run.ingest.cuda_index = 0;
-        run.ingest.always_blocks = true;
+        run.ingest.always_blocks = !film.is_paced;
         run.ingest.pictures = memory;
         run.ingest.on_commit = [&run](const auto& commit) { return take(run, commit); };
         const std::string path = footage.folder.path(film.name);
@@ -244,6 +247,16 @@ TEST_P(Ways, SourcesThatShareCatchUpInMidGroup) {
     play(pool, true, std::vector(6, film));
     EXPECT_GT(pool->stats().at(0).frames - before, 7 * kPartFrames) << name;
   }
+}
+
+TEST_P(Ways, ASessionThatIsSlowToComeCostsNoFrame) {
+  const auto slow = [](int /*gpu*/) {
+    using namespace std::chrono_literals;
+    return media::GpuDecoders{[] { return std::make_unique<PretendSession>(-1, 3s); }, "", 1e12};
+  };
+  Film film = films().front();
+  film.is_paced = true;
+  play(std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{slow, slow}), true, {film});
 }
 
 TEST_P(Ways, AllAtOnceAndWhatTheGpuLacks) {

@@ -66,6 +66,7 @@ class DecoderPool final : public Decoders {
     std::string no_room;  ///< Why the last session was refused.
     Queue queue;
     Queue waiting;  ///< For a session.
+    bool has_sharers = false;
     /// Those that share, and hold a session while they wait for a packet; by `cost_of_stopping`.
     Queue resting;
     std::uint32_t extra_threads = 0;  ///< Those that decode extras now.
@@ -106,7 +107,8 @@ class DecoderPool final : public Decoders {
     bool is_in_run = false;
 
     bool is_running = false;
-    Queue* queue = nullptr;  ///< The one that it is in.
+    std::int64_t turn_ns = 0;  ///< When its last turn began.
+    Queue* queue = nullptr;    ///< The one that it is in.
     Queue::iterator place;
     bool is_extra = false;
     std::int64_t served_ns = 0;  ///< When it last got a session.
@@ -145,6 +147,7 @@ class DecoderPool final : public Decoders {
   void plan();
   Demand demand_of(Member& member);
   std::string why_not_gpu(const Member& member) const;
+  static bool waits_for_driver(const Member& member);
   void apply(Member& member, const Demand& demand, const Placement& placement);
   static void fail(Member& member, std::exception_ptr error);
   void ask_for_plan();

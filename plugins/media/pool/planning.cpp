@@ -16,7 +16,9 @@ constexpr auto kRestForEachStream = 20us;
 constexpr std::int64_t kRecentNs = 2 * kNsPerSecond;
 
 /// A stream moves at its next keyframe, so about this many keep the driver busy making sessions.
-constexpr std::uint32_t kMaxMovers = 16;
+constexpr std::uint32_t kMaxMovers = 8;
+/// No turn takes so long, unless the driver is making or loading something.
+constexpr std::int64_t kHeldUpNs = kNsPerSecond / 4;
 
 }  // namespace
 
@@ -87,6 +89,7 @@ void DecoderPool::plan() {
   Capacity capacity;
   for (auto& [key, engine] : engines_) {
     engine.load_ratio = 0;
+    engine.has_sharers = false;
     if (engine.kind == Kind::software) capacity.cores = static_cast<double>(engine.threads.size());
     if (!engine.sessions) continue;
     capacity.sessions[engine.gpu] = engine.sessions->within_reach(
@@ -125,6 +128,12 @@ std::string DecoderPool::why_not_gpu(const Member& member) const {
   return gpu->sessions && gpu->sessions->limit(steady_ns()) == 0 ? gpu->no_room : "";
 }
 
+bool DecoderPool::waits_for_driver(const Member& member) {
+  const std::optional<SessionStore>& sessions = member.gpu_engine->sessions;
+  return (sessions && sessions->is_making()) ||
+         (member.is_running && steady_ns() - member.turn_ns > kHeldUpNs);
+}
+
 void DecoderPool::apply(Member& member, const Demand& demand, const Placement& placement) {
   const bool is_new = member.placement.way != placement.way;
   member.placement = placement;
@@ -134,6 +143,9 @@ void DecoderPool::apply(Member& member, const Demand& demand, const Placement& p
     if (!reason.empty()) member.wishes.on_fallback(reason);
   } else if (placement.way != Way::none) {
     member.gpu_engine->load_ratio += demand.hardware_load * placement.repeats;
+    if (placement.way == Way::shared && !demand.is_occasional)
+      member.gpu_engine->has_sharers = true;
+    if (placement.share == 1 && waits_for_driver(member)) member.stream.excuse_delay();
   } else if (!demand.is_occasional || member.wishes.choice == Choice::hardware) {
     const std::string reason = why_not_gpu(member);
     const bool lacks_room = member.gpu_engine && demand.gpu;

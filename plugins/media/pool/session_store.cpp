@@ -13,12 +13,14 @@ constexpr std::int64_t kKeptNs = 60 * kNsPerSecond;
 
 }  // namespace
 
-SessionStore::Lent SessionStore::lend(const Coding& coding) {
+SessionStore::Lent SessionStore::lend(const Coding& coding, bool spares_idle) {
+  const bool is_full = lent_ + idle() >= limit(steady_ns());
   auto chosen =
-      std::ranges::find_if(idle_, [&](const Idle& each) { return is_alike(each.coding, coding); });
+      spares_idle && !is_full ? idle_.end() : std::ranges::find_if(idle_, [&](const Idle& each) {
+        return is_alike(each.coding, coding);
+      });
   Lent lent{.is_new = chosen == idle_.end()};
   if (lent.is_new) {
-    const bool is_full = lent_ + idle() >= limit(steady_ns());
     if (being_made_ == kMaxBeingMade || (is_full && idle_.empty())) return {};
     if (is_full) --chosen;
     ++being_made_;

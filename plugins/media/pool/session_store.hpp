@@ -27,8 +27,8 @@ class SessionStore {
   SessionStore(const GpuDecoders& decoders, std::uint32_t limit)
       : decoders_(decoders), limit_(limit) {}
 
-  /// One that has served such a stream, if there is one.
-  Lent lend(const Coding& coding);
+  /// One that has served such a stream, if there is one; unless it `spares_idle` and may make more.
+  Lent lend(const Coding& coding, bool spares_idle);
   /// Whether `lend` would give one without making another stream's anew.
   bool has_one_for(const Coding& coding) const;
   void note_made() { --being_made_; }

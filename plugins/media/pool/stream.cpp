@@ -23,6 +23,8 @@ constexpr std::size_t kMaxBlankFrames = 2;
 constexpr std::int64_t kLongestGroupWaitNs = 4 * kNsPerSecond;
 /// For how long a source is called `thinned`, or is patient, after the cause has passed.
 constexpr std::int64_t kAftermathNs = 5 * kNsPerSecond;
+/// To catch up in, once the driver has stopped holding a decoder up.
+constexpr std::int64_t kExcusedNs = 2 * kNsPerSecond;
 
 }  // namespace
 
@@ -120,7 +122,13 @@ void Stream::add_blank(const CodedFrame& frame) {
 
 void Stream::shed_late() {
   const std::int64_t now_ns = steady_ns();
-  if (!is_lossless_) buffer_.shed_late(now_ns, now_ns < patient_until_ns_);
+  if (is_lossless_ || now_ns < excused_until_ns_) return;
+  buffer_.shed_late(now_ns, now_ns < patient_until_ns_);
+}
+
+void Stream::excuse_delay() {
+  const Lock lock(mutex_);
+  excused_until_ns_ = steady_ns() + kExcusedNs;
 }
 
 void Stream::announce(Lock& lock) {

@@ -71,6 +71,8 @@ class Stream final : private PictureTaker {
   Demand demand(Coding& coding);
   /// Several times a second. If it `waits` for a session, its frames are not called late so soon.
   void place(const Placement& placement, bool waits);
+  /// Its decoder is held up, but will catch up. So for a while no frame is given up as late.
+  void excuse_delay();
 
   const Ingest& ingest() const { return ingest_; }
   bool is_live() const { return options_.is_live; }
@@ -120,6 +122,7 @@ class Stream final : private PictureTaker {
   bool run_is_in_order_ = false;
   std::uint64_t run_frames_ = 0;  ///< Since its keyframe.
   std::int64_t patient_until_ns_ = 0;
+  std::int64_t excused_until_ns_ = 0;
   std::int64_t thinned_until_ns_ = 0;
 };
 

@@ -38,6 +38,7 @@ void DecoderPool::serve(Engine& engine) {
     Member& member = *engine.queue.begin()->second;
     dequeue(member);
     member.is_running = true;
+    member.turn_ns = steady_ns();
     const std::uint32_t extra = member.is_extra ? 1 : 0;
     engine.extra_threads += extra;
     take_turn(engine, member, lock);
@@ -180,7 +181,9 @@ bool DecoderPool::find_decoder(Member& member) {
     return true;
   }
   if (!engine.sessions->has_one_for(member.coding)) free_session_for(engine, member.coding);
-  SessionStore::Lent lent = engine.sessions->lend(member.coding);
+  // One that keeps its session would take it from all those that share.
+  const bool spares_idle = member.way == Way::own && engine.has_sharers;
+  SessionStore::Lent lent = engine.sessions->lend(member.coding, spares_idle);
   if (!lent.decoder) return false;
   member.decoder = std::move(lent.decoder);
   member.session_is_new = lent.is_new;
