@@ -45,9 +45,8 @@ def test_rtsp_gives_each_codec_over_each_transport(penstock, own, device):
     video, jpeg = ("avdec", "jpegdec") if device == "cpu" else ("nvdec", "nvjpeg")
     decoders = {each["source"]: each["decoder"] for each in service.metrics().labels("source_info")}
     assert (decoders["udp"], decoders["jpeg"]) == (f"{video}_h264", jpeg)
-    assert (
-        f'source "h265": up: 160×120 pictures, decoded by {video}_h265' in service.stop().ok().log
-    )
+    # That size of H.265 is too small for NVDEC.
+    assert 'source "h265": up: 160×120 pictures, decoded by avdec_h265' in service.stop().ok().log
 
 
 def test_a_frame_does_not_wait_for_the_next(penstock, own):

@@ -266,7 +266,9 @@ def test_a_burst_after_a_hitch_in_the_network_costs_no_frame(penstock, own):
 @pytest.mark.parametrize("reason", ["decoder", "overflow"])
 def test_under_overload_pictures_stay_whole_and_recent(penstock, reason):
     count, fps = 300, 100
-    reference = penstock.run(sources(cam={"launch": h264(frames=count, fps=fps, live=False)}))
+    reference = penstock.run(
+        sources(cam={"launch": h264(frames=count, fps=fps, live=False)}), device="cpu"
+    )
     expected = [each["data"] for each in select(reference.ok().records, stage="image_stats")]
 
     launch = h264(fps=fps) + " ! h264parse ! avdec_h264"

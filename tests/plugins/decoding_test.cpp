@@ -249,14 +249,19 @@ TEST_P(Ways, SourcesThatShareCatchUpInMidGroup) {
   }
 }
 
-TEST_P(Ways, ASessionThatIsSlowToComeCostsNoFrame) {
-  const auto slow = [](int /*gpu*/) {
-    using namespace std::chrono_literals;
-    return media::GpuDecoders{[] { return std::make_unique<PretendSession>(-1, 3s); }, "", 1e12};
-  };
+TEST_P(Ways, ADriverThatIsSlowToLoadOrToMakeASessionCostsNoFrame) {
+  using namespace std::chrono_literals;
   Film film = films().front();
   film.is_paced = true;
-  play(std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{slow, slow}), true, {film});
+  for (const auto& delays : {std::pair{3s, 0s}, {0s, 3s}}) {
+    const auto slow = [delays](int /*gpu*/) {
+      std::this_thread::sleep_for(delays.first);
+      return media::GpuDecoders{
+          [delays] { return std::make_unique<PretendSession>(-1, delays.second); }, "", 1e12};
+    };
+    play(std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{slow, slow}), true,
+         {film});
+  }
 }
 
 TEST_P(Ways, AllAtOnceAndWhatTheGpuLacks) {

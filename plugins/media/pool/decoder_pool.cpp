@@ -75,6 +75,7 @@ std::list<DecoderPool::Member>::iterator DecoderPool::join(Stream& stream, Codec
   if (gpu && member.wishes.choice != Choice::software) {
     member.gpu_engine = &engine_for(codec == Codec::jpeg ? Kind::nvjpeg : Kind::nvdec, *gpu, lock);
     if (member.gpu_engine->decoders.make) start_threads(*member.gpu_engine);
+    stream.excuse_delay();  // Its first packet may have waited for the driver to load.
   }
   // Now, while there may still be room for them.
   if (member.wishes.choice != Choice::hardware) start_threads(*software_);
