@@ -38,7 +38,7 @@ class PictureOrder {
  public:
   /// Both outlive it. It appends to `outcomes`. Unless it `thins`, wanted frames have passed the
   /// limit.
-  PictureOrder(RateLimit& limit, std::deque<Outcome>& outcomes, bool thins = true)
+  PictureOrder(RateLimit& limit, std::deque<Outcome>& outcomes, bool thins)
       : limit_(limit), outcomes_(outcomes), thins_(thins) {}
 
   /// Before a decoder gets the frame.

@@ -11,18 +11,24 @@ constexpr std::uint32_t kMaxBeingMade = 2;
 constexpr std::uint32_t kReach = 8;
 constexpr std::int64_t kKeptNs = 60 * kNsPerSecond;
 
+auto has_served(const Coding& coding) {
+  return [&coding](const auto& idle) { return is_alike(idle.coding, coding); };
+}
+
 }  // namespace
 
+bool SessionStore::is_full() const {
+  return lent_ + idle() >= limit(steady_ns());
+}
+
 SessionStore::Lent SessionStore::lend(const Coding& coding, bool spares_idle) {
-  const bool is_full = lent_ + idle() >= limit(steady_ns());
-  auto chosen =
-      spares_idle && !is_full ? idle_.end() : std::ranges::find_if(idle_, [&](const Idle& each) {
-        return is_alike(each.coding, coding);
-      });
+  const bool has_room = !is_full();
+  auto chosen = idle_.end();
+  if (!spares_idle || !has_room) chosen = std::ranges::find_if(idle_, has_served(coding));
   Lent lent{.is_new = chosen == idle_.end()};
   if (lent.is_new) {
-    if (being_made_ == kMaxBeingMade || (is_full && idle_.empty())) return {};
-    if (is_full) --chosen;
+    if (being_made_ == kMaxBeingMade || (!has_room && idle_.empty())) return {};
+    if (!has_room) --chosen;
     ++being_made_;
   }
   ++lent_;
@@ -32,9 +38,8 @@ SessionStore::Lent SessionStore::lend(const Coding& coding, bool spares_idle) {
 }
 
 bool SessionStore::has_one_for(const Coding& coding) const {
-  return std::ranges::any_of(idle_,
-                             [&](const Idle& each) { return is_alike(each.coding, coding); }) ||
-         (being_made_ < kMaxBeingMade && lent_ + idle() < limit(steady_ns()));
+  return std::ranges::any_of(idle_, has_served(coding)) ||
+         (being_made_ < kMaxBeingMade && !is_full());
 }
 
 void SessionStore::give_back(std::unique_ptr<Decoder> decoder, const Coding& coding,

@@ -54,6 +54,8 @@ class SessionStore {
     std::int64_t since_ns = 0;
   };
 
+  bool is_full() const;
+
   const GpuDecoders& decoders_;
   const std::uint32_t limit_;
   std::uint32_t room_ = 0;  ///< The limit until `room_until_ns_`.
