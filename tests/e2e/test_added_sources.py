@@ -109,8 +109,11 @@ def test_a_store_of_version_1_opens(penstock):
 def guarded(tmp_path_factory):
     penstock = Penstock(tmp_path_factory.mktemp("guarded"))
     own = camera("gate", pipeline="main") + camera("off", pipeline="main", enabled=False)
-    yield penstock.start(SERVICE + motion() + SOUND + TEMPLATES + own)
+    service = penstock.start(SERVICE + motion() + SOUND + TEMPLATES + own)
+    yield service
+    log = service.stop().log  # Only now is it whole.
     penstock.close()
+    assert SECRET not in log
 
 
 def locked(uri, **keys):
@@ -231,6 +234,7 @@ def test_an_unreadable_store_is_left_alone(penstock, text, message):
     assert put(service, "b", meter())[0] == 500
     reload(penstock, service)
     assert (names(service.metrics()), store(penstock).read_text()) == (["a"], text)
+    assert SECRET not in service.stop().log
 
 
 def test_a_source_that_cannot_be_saved_is_not_run(penstock):

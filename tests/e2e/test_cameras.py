@@ -75,6 +75,7 @@ def test_a_password_works_however_it_is_given(penstock, own, method):
     for name in bad:
         assert "check username and password" in shows(service, "unauthorized", name)
     service.metrics(until=lambda metrics: metrics("source_reconnects_total", source="wrong") > 1)
+    service.wait_for_log('source "wrong": unauthorized')
     assert service.log.count('source "wrong": unauthorized') == 1
 
 

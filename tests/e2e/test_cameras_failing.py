@@ -71,6 +71,7 @@ def test_each_state_is_a_record_a_metric_and_one_line(penstock, own):
 
     assert shows(service, "unreachable") == "cannot connect: Connection refused"
     service.metrics(until=lambda metrics: metrics("source_reconnects_total") >= 2)
+    service.wait_for_log("Connection refused")
     assert service.log.count("Connection refused") == 1
     camera.start()
     shows(service, "up")
@@ -313,6 +314,7 @@ def test_a_source_past_the_memory_budget_is_refused_and_takes_nothing_from_the_r
     service.metrics(until=lambda metrics: metrics("source_reconnects_total", source="huge") >= 2)
     flows_on(service, "small")
     assert service.metrics()("source_reconnects_total", source="small") == 0
+    service.wait_for_log('source "huge": failed')
     assert service.log.count('source "huge": failed') == 1
 
 

@@ -35,7 +35,9 @@ def test_only_what_changed_restarts(penstock, device):
     for name in ("kept", "moved", "gone", "edited"):
         flows(service, name)
     reload(penstock, service, config(after, 48))
-    assert "stopped 3 sources, 1 pipeline; started 3 sources, 1 pipeline\n" in service.log
+    service.wait_for_log(
+        re.escape("stopped 3 sources, 1 pipeline; started 3 sources, 1 pipeline\n")
+    )
     assert names(service.metrics()) == ["edited", "kept", "moved", "new"]
     for name in names(service.metrics()):
         flows(service, name)
@@ -51,6 +53,7 @@ def test_the_same_meaning_in_other_words_restarts_nothing(penstock):
     service = penstock.start(BASE + own + "threshold = 20\nhistory_s = 5")
     rewritten = SERVICE + camera("gate") + own + "history_s = 5.0\nthreshold = 20" + motion()
     assert "nothing restarted" in reload(penstock, service, "\ufeff" + rewritten)
+    service.wait_for_log("reloaded")
     assert "stopped" not in service.log
 
 
@@ -60,7 +63,7 @@ def test_each_record_goes_to_the_old_sink_or_the_new(penstock):
     for each in sinks:
         flows(service, "gate")
         reload(penstock, service, SERVICE + motion() + source("gate", launch=ball()) + each)
-    assert "rerouted 1 sink" in service.log
+    service.wait_for_log(re.escape("rerouted 1 sink"))
     assert service.metrics().labels("sink_up") == [{"sink": "c"}]
     processed = int(re.search(r"; (\d+) items in", service.stop().ok().log)[1])
     assert seqs(written(penstock, "0", "1", "2")) == list(range(processed))
@@ -91,7 +94,7 @@ def test_a_failed_reload_leaves_all_as_it_was(penstock, addition, status, messag
     flows(service, "gate")
     other = head + motion(width=48) + camera("yard", pipeline="main") + sink("new", "new.jsonl")
     assert message in reload(penstock, service, other + addition, expect=status)
-    assert message in service.log
+    service.wait_for_log(re.escape(message))
     metrics = service.metrics()
     assert metrics("config_ok") == metrics("reloads_total", result="ok") == 0
     assert metrics("reloads_total", result="failed") >= 1
@@ -114,6 +117,8 @@ def test_keys_that_need_a_restart_are_named(penstock):
     }
     lines = "".join(f"service.{key} = {value}\n" for key, value in fixed.items())
     reload(penstock, service, lines + BASE, expect=409)
+    for key in fixed:
+        service.wait_for_log(f"{key}: cannot change while")
     assert set(re.findall(r"service\.(\w+): cannot change while", service.log)) == set(fixed)
     # The command line has the last word on these two.
     reload(penstock, service, 'service.listen = ""\nservice.device = "cuda:9"\n' + BASE)
@@ -132,7 +137,8 @@ def test_the_log_level_changes(penstock):
     reload(penstock, service, 'service.log_level = "error"\n' + BASE)
     assert "reloaded" not in service.log
     reload(penstock, service, BASE)
-    assert "reloaded" in service.log
+    service.wait_for_log("reloaded")
+    assert service.stop().log.count("reloaded") == 1
 
 
 def truncate_then_write(penstock, config):
@@ -242,7 +248,7 @@ def test_a_source_that_has_ended_starts_again_once_it_is_live(penstock):
     service = penstock.start(BASE + source("short", launch=ball(2)))
     service.metrics(lambda m: "ended" in {s["state"] for s in m.labels("source_state")})
     reload(penstock, service, BASE + source("short", launch=ball(2), live=True))
-    assert "started 1 source" in service.log
+    service.wait_for_log(re.escape("started 1 source"))
     flows(service, "short")
 
 
@@ -261,7 +267,7 @@ def test_a_source_that_hangs_on_stop_blocks_nothing(penstock):
     wait_for(lambda: is_streaming(service, "hanger"))
     flows(service, "gate")
     reload(penstock, service, gate + motion("side", width=48) + camera("a", pipeline="side"))
-    assert 'source "a" did not stop in time' in service.log
+    service.wait_for_log(re.escape('source "a" did not stop in time'))
     flows(service, "a")
     assert names(service.metrics()) == ["a", "gate"]
     reload(penstock, service, gate)
