@@ -106,14 +106,15 @@ def test_max_fps_loses_none_of_a_files_frames(penstock, name, encoder, max_fps):
 @needs_ffmpeg
 def test_max_fps_takes_no_file_past_its_clips(penstock):
     path = penstock.folder / "a.mp4"
-    scene = "color=gray:rate=25:size=320x240:duration=40,noise=alls=60:allf=t"
+    scene = "color=gray:rate=25:size=320x240:duration=70,noise=alls=60:allf=t"
     flash = "drawbox=color=white:thickness=fill:enable='between(t,5,5.5)'"
     ffmpeg(
         *f"-f lavfi -i {scene},eq=brightness=-0.2,{flash} -c:v libx264".split(),
         *["-preset", "ultrafast", "-g", "25", "-b:v", "4M"],
         path,
     )
-    config = source("cam", uri="a.mp4", max_fps=1) + FLASH + sinks(buffer_mb=4)
+    # It holds 32 s: more than the ring and the jobs do, and less than 48 frames at this rate.
+    config = source("cam", uri="a.mp4", max_fps=1) + FLASH + sinks(buffer_mb=16)
     assert [each["duration_s"] for each in clips(penstock.run(config).ok().records)] == [2]
 
 
