@@ -3,8 +3,8 @@ project(Penstock VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/Options.cmake)
 
-# Where scripts/fetch-nvjpeg leaves a library that the programs load by name.
-list(APPEND CMAKE_BUILD_RPATH "${PROJECT_BINARY_DIR}/nvjpeg/lib")
+# Where the scripts leave libraries that the programs load by name.
+list(APPEND CMAKE_BUILD_RPATH "${PROJECT_BINARY_DIR}/nvjpeg/lib" "${PROJECT_BINARY_DIR}/cudnn/lib")
 
 add_subdirectory(pipeline)
 if(NOT PENSTOCK_RUNTIME_ONLY)

@@ -15,6 +15,14 @@ if(PENSTOCK_CUDA AND EXISTS "${nvjpeg}")
   set_property(TARGET penstock APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib/penstock")
 endif()
 
+# The same for cuDNN.
+if(PENSTOCK_CUDA AND EXISTS "${PROJECT_BINARY_DIR}/cudnn/lib")
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/cudnn/lib/" DESTINATION lib/penstock
+          FILES_MATCHING PATTERN "libcudnn*")
+  install(FILES "${PROJECT_BINARY_DIR}/cudnn/License.txt" DESTINATION share/doc/penstock/cudnn)
+  set_property(TARGET penstock APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib/penstock")
+endif()
+
 add_library(plugin INTERFACE)
 target_include_directories(plugin INTERFACE "$<INSTALL_INTERFACE:include/penstock>")
 target_compile_features(plugin INTERFACE cxx_std_20)
@@ -46,7 +54,7 @@ if(PENSTOCK_CUDA AND NOT PENSTOCK_ALL_GPUS)
   list(JOIN CMAKE_CUDA_ARCHITECTURES ", " CPACK_PENSTOCK_ONLY_GPUS)
 endif()
 # These are loaded at run time, where dpkg-shlibdeps does not see them.
-string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates glib-networking gstreamer1.0-libav
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates glib-networking tzdata gstreamer1.0-libav
        gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad
        gstreamer1.0-plugins-ugly)
 include(CPack)

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# dpkg-shlibdeps, less ONNX Runtime's GPU providers. Their libraries are optional, and it fails on
-# any that this machine lacks, such as TensorRT's or the driver's.
+# dpkg-shlibdeps, less cuDNN and ONNX Runtime's GPU providers. Their libraries are optional, and it
+# fails on any that this machine lacks, such as TensorRT's or the driver's.
 arguments=()
 for each; do
-  [[ $each == */libonnxruntime_providers_* ]] || arguments+=("$each")
+  [[ $each == */libonnxruntime_providers_* || $each == */libcudnn* ]] || arguments+=("$each")
 done
 exec dpkg-shlibdeps "${arguments[@]}"

@@ -4,7 +4,7 @@
 #   docker build -f docker/Dockerfile -t penstock:cpu --build-arg VARIANT=cpu .
 
 ARG VARIANT=cuda
-ARG CUDA_BUILD_IMAGE=nvidia/cuda:13.0.2-devel-ubuntu24.04
+ARG CUDA_BUILD_IMAGE=nvidia/cuda:13.0.2-cudnn-devel-ubuntu24.04
 ARG CUDA_RUNTIME_IMAGE=nvidia/cuda:13.0.2-cudnn-runtime-ubuntu24.04
 ARG CPU_IMAGE=debian:12-slim
 
@@ -25,8 +25,9 @@ FROM ${CPU_IMAGE} AS cpu-runtime
 FROM ${VARIANT}-build AS build
 WORKDIR /src
 # Downloads first, so that a change to the code does not repeat them.
-COPY scripts/common.sh scripts/fetch-nvjpeg scripts/fetch-onnxruntime scripts/
+COPY scripts/common.sh scripts/fetch-cudnn scripts/fetch-nvjpeg scripts/fetch-onnxruntime scripts/
 RUN bash -c '. scripts/common.sh && install_missing "${build_packages[@]}"' \
+  && scripts/fetch-cudnn \
   && scripts/fetch-nvjpeg \
   && scripts/fetch-onnxruntime
 COPY . .
@@ -48,10 +49,12 @@ RUN --mount=from=build,source=/src/build,target=/build \
   && useradd --uid 10001 --gid 10001 --home-dir /var/lib/penstock penstock \
   && install -d -o 10001 -g 10001 /var/lib/penstock
 
-# nvJPEG is loaded at run time, so nothing else would notice a base image that lacks it.
+# These are loaded at run time, so nothing else would notice a base image that lacks one.
 ARG VARIANT
-RUN [ "$VARIANT" = cpu ] || [ -n "$(find /usr -name 'libnvjpeg.so.*')" ] \
-  || { echo "CUDA_RUNTIME_IMAGE has no libnvjpeg" >&2; exit 1; }
+RUN [ "$VARIANT" = cpu ] || for library in libcudnn libnvjpeg libnvrtc; do \
+    [ -n "$(find /usr -name "$library.so.*")" ] \
+    || { echo "CUDA_RUNTIME_IMAGE has no $library" >&2; exit 1; }; \
+  done
 
 # Only /tmp and /var/lib/penstock are written to. The driver keeps the kernels that it compiles under
 # HOME. GStreamer's list of plugins depends on the GPU, so it is made anew in each container.

@@ -30,8 +30,19 @@ services:
   prometheus:
     <<: *common
     image: prom/prometheus:v3.5.0
+    environment:
+      PENSTOCK_TOKEN: ${PENSTOCK_TOKEN:?choose a token for the status page and the API}
+    # Prometheus takes the token from a file only, and Compose cannot put a secret from the
+    # environment into a read-only container.
+    entrypoint:
+      - /bin/sh
+      - -ec
+      - umask 077; printf %s "$$PENSTOCK_TOKEN" >/tmp/penstock-token; exec prometheus "$$@"
+      - prometheus
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
     ports: ["127.0.0.1:9090:9090"]
     read_only: true
+    tmpfs: [/tmp]
     volumes:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus

@@ -14,9 +14,11 @@ paths:
     get:
       operationId: getMetrics
       summary: Metrics in Prometheus's text format
-      security: []
+      description: It is open unless a token is set.
+      security: [{ token: [] }, {}]
       responses:
         "200": { $ref: "#/components/responses/Text" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
   /healthz:
     get:
       operationId: getHealth
@@ -38,7 +40,7 @@ paths:
     get:
       operationId: getPage
       summary: The status page
-      security: [{ token: [] }, {}]
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
       responses:
         "200":
           description: The page.
@@ -64,7 +66,7 @@ paths:
     get:
       operationId: getStatus
       summary: The pipelines, sources and sinks, with their counts
-      security: [{ token: [] }, {}]
+      security: [{ token: [] }, { readToken: [] }]
       responses:
         "200":
           description: The status.
@@ -79,22 +81,13 @@ paths:
       operationId: streamRecords
       summary: Records from now on, as server-sent events
       description: A record must match each key of the query, and any one value of a repeated key.
-      security: [{ token: [] }, {}]
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
       parameters:
-        - { name: pipeline, in: query, schema: { type: array, items: { type: string } } }
-        - { name: source, in: query, schema: { type: array, items: { type: string } } }
-        - { name: stage, in: query, schema: { type: array, items: { type: string } } }
-        - name: fields
-          in: query
-          description: Keys of the form `labels.NAME` or `data.FIELD`.
-          style: form
-          explode: true
-          schema: { type: object, additionalProperties: { type: string } }
-          example: { data.event: enter }
-        - name: skip_empty
-          in: query
-          description: Leaves out records whose `objects` is empty.
-          schema: { type: boolean, default: false }
+        - $ref: "#/components/parameters/pipeline"
+        - $ref: "#/components/parameters/source"
+        - $ref: "#/components/parameters/stage"
+        - $ref: "#/components/parameters/fields"
+        - $ref: "#/components/parameters/skip_empty"
         - name: every_s
           in: query
           description: >-
@@ -114,7 +107,7 @@ paths:
     get:
       operationId: getSnapshot
       summary: A video source's next frame
-      security: [{ token: [] }, {}]
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
       parameters:
         - $ref: "#/components/parameters/name"
         - name: width
@@ -129,6 +122,118 @@ paths:
         "200":
           description: The upright picture.
           content: { image/jpeg: {} }
+        "400": { $ref: "#/components/responses/BadQuery" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /v1/events:
+    get:
+      operationId: listEvents
+      summary: A page of stored events and health records, by time
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
+      parameters:
+        - $ref: "#/components/parameters/pipeline"
+        - $ref: "#/components/parameters/source"
+        - $ref: "#/components/parameters/stage"
+        - $ref: "#/components/parameters/fields"
+        - $ref: "#/components/parameters/skip_empty"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/sink"
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+        - { name: after, in: query, description: The `next` of the page before., schema: { type: string } }
+        - { name: order, in: query, schema: { enum: [asc, desc], default: asc } }
+        - { name: skip_health, in: query, schema: { type: boolean, default: false } }
+        - { name: media, in: query, schema: { type: boolean, default: false } }
+      responses:
+        "200":
+          description: The page. With a filter that has no index, a short one may have a `next`.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Events" } }
+        "400": { $ref: "#/components/responses/BadQuery" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/events/{id}/picture.jpg:
+    get:
+      operationId: getEventPicture
+      summary: The frame of a stored event, with its object marked
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/sink"
+      responses:
+        "200":
+          description: The upright picture.
+          content: { image/jpeg: {} }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/events/{id}/clip:
+    get:
+      operationId: getEventClip
+      summary: A clip of a stored event
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/sink"
+        - name: index
+          in: query
+          description: Which of its clips, in the order of `media`.
+          schema: { type: integer, minimum: 0, default: 0 }
+        - name: part
+          in: query
+          description: "`meta` is the SigMF metadata of a sensor's clip."
+          schema: { enum: [data, meta], default: data }
+        - { name: Range, in: header, description: One range of bytes., schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Clip" }
+        "206": { $ref: "#/components/responses/Clip" }
+        "416":
+          description: The range starts beyond the file.
+          content: { text/plain: {} }
+        "400": { $ref: "#/components/responses/BadQuery" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /v1/counts:
+    get:
+      operationId: countEvents
+      summary: Stored events, counted by interval
+      description: Filters and `by` take only the fields that a row can have, and filters also labels.
+      security: [{ token: [] }, { readToken: [] }, { cookie: [] }]
+      parameters:
+        - $ref: "#/components/parameters/pipeline"
+        - $ref: "#/components/parameters/source"
+        - $ref: "#/components/parameters/stage"
+        - $ref: "#/components/parameters/fields"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/sink"
+        - name: every_s
+          in: query
+          description: Intervals start at its multiples since 1970.
+          schema: { type: integer, minimum: 1, maximum: 31622400, default: 3600 }
+        - name: by
+          in: query
+          description: The fields to tell apart, with commas between. Empty gives totals.
+          schema: { type: string, default: "source,event,line,zone,rule,direction,label" }
+        - { name: format, in: query, schema: { enum: [json, csv], default: json } }
+      responses:
+        "200":
+          description: The counts, by time and then by the fields of `by`.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Counts" } }
+            text/csv: {}
         "400": { $ref: "#/components/responses/BadQuery" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
@@ -219,11 +324,51 @@ components:
       type: http
       scheme: bearer
       description: "`token` or `token_file` in `[service]`."
+    readToken:
+      type: http
+      scheme: bearer
+      description: "`STATE_DIR/read_token`. It counts only on loopback, and while no token is set."
+    cookie:
+      type: apiKey
+      in: cookie
+      name: penstock-9464
+      description: "`GET /v1/status` sets it, for 5 minutes. Its name has the port in `Host`."
 
   parameters:
     name: { name: name, in: path, required: true, schema: { type: string, minLength: 1 } }
+    id: { name: id, in: path, required: true, schema: { type: string, minLength: 1 } }
+    pipeline: { name: pipeline, in: query, schema: { type: array, items: { type: string } } }
+    source: { name: source, in: query, schema: { type: array, items: { type: string } } }
+    stage: { name: stage, in: query, schema: { type: array, items: { type: string } } }
+    fields:
+      name: fields
+      in: query
+      description: Keys of the form `labels.NAME` or `data.FIELD`.
+      style: form
+      explode: true
+      schema: { type: object, additionalProperties: { type: string } }
+      example: { data.event: enter }
+    skip_empty:
+      name: skip_empty
+      in: query
+      description: Leaves out records whose `objects` is empty.
+      schema: { type: boolean, default: false }
+    since: { name: since, in: query, schema: { type: string, format: date-time } }
+    until:
+      name: until
+      in: query
+      description: Events at this very time are left out.
+      schema: { type: string, format: date-time }
+    sink:
+      name: sink
+      in: query
+      description: The history sink to ask. By default, the first by name.
+      schema: { type: string }
 
   responses:
+    Clip:
+      description: The file, or with 206 the part of it that was asked for.
+      content: { video/mp4: {}, audio/wav: {}, application/octet-stream: {}, application/json: {} }
     Text:
       description: Success.
       content: { text/plain: {} }
@@ -303,11 +448,58 @@ components:
       properties:
         records: { $ref: "#/components/schemas/Count" }
 
+    Events:
+      type: object
+      required: [events, next]
+      properties:
+        events: { type: array, items: { $ref: "#/components/schemas/Record" } }
+        next: { type: [string, "null"], description: Opaque. It is null on the last page. }
+        media:
+          description: If asked for, one for each event.
+          type: array
+          items:
+            type: object
+            required: [picture, clips]
+            properties:
+              picture: { type: boolean }
+              clips:
+                type: array
+                items:
+                  type: object
+                  required: [source, name]
+                  properties:
+                    source: { type: string }
+                    name: { type: string, description: The file's. }
+    Counts:
+      type: object
+      required: [every_s, counts]
+      properties:
+        every_s: { type: integer }
+        counts:
+          type: array
+          items:
+            type: object
+            required: [time, count]
+            properties:
+              time: { type: string, format: date-time, description: The start of the interval. }
+              pipeline: { type: string }
+              source: { type: string }
+              stage: { type: string }
+              event: { type: string }
+              line: { type: string }
+              zone: { type: string }
+              rule: { type: string }
+              direction: { type: string }
+              label: { type: string }
+              reason: { type: string }
+              state: { type: string }
+              count: { type: integer, minimum: 1 }
+
     Status:
       type: object
       required:
         [version, uptime_s, trouble, memory_bytes, memory_limit_bytes, decoders, pipelines, sources,
-         sinks]
+         sinks, histories]
       properties:
         version: { type: string }
         uptime_s: { $ref: "#/components/schemas/Seconds" }
@@ -321,6 +513,7 @@ components:
           type: array
           items: { $ref: "#/components/schemas/Source" }
         sinks: { type: array, items: { $ref: "#/components/schemas/Sink" } }
+        histories: { type: array, items: { type: string }, description: The history sinks' names. }
     Memory:
       type: object
       required: [pinned, device]
@@ -398,7 +591,7 @@ components:
         pipeline: { type: string }
         labels: { $ref: "#/components/schemas/Labels" }
         state:
-          enum: [connecting, up, stalled, unreachable, unauthorized, unsupported, failed, ended]
+          enum: [connecting, up, stalled, unreachable, unauthorized, unsupported, failed, ended, stopped]
         detail: { type: string, description: The cause of the state. }
         decoder: { type: string, examples: [nvdec_h264, nvjpeg, avdec_h264, jpegdec] }
         decoding:
@@ -433,6 +626,9 @@ components:
               name: { type: string }
               from: { $ref: "#/components/schemas/Point" }
               to: { $ref: "#/components/schemas/Point" }
+              classes: { type: array, items: { type: string } }
+              to_left: { type: string }
+              to_right: { type: string }
         zones:
           type: array
           items:
@@ -442,6 +638,7 @@ components:
               name: { type: string }
               polygon: { type: array, items: { $ref: "#/components/schemas/Point" } }
               min_dwell_s: { $ref: "#/components/schemas/Seconds" }
+              classes: { type: array, items: { type: string } }
     Sink:
       type: object
       required: [name, up, records, dropped]

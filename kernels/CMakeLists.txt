@@ -12,8 +12,12 @@ target_link_libraries(penstock_kernels PRIVATE penstock_opencv)
 # The CPU twins count on loops being unrolled and vectorised.
 target_compile_options(penstock_kernels PRIVATE
                        "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O3>")
+# Then a host with FMA makes the same taps and averages as a GPU.
+set_source_files_properties(preprocess/area.cpp preprocess/plan.cpp
+                            PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 if(PENSTOCK_CUDA)
   target_link_libraries(penstock_kernels PRIVATE CUDA::cudart_static CUDA::cufft)
-  # Then both twins round alike, and keep the same boxes.
-  set_source_files_properties(detect/detect.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
+  # Then both twins round alike, and keep the same boxes and taps.
+  set_source_files_properties(detect/detect.cu preprocess/crop.cu
+                              PROPERTIES COMPILE_OPTIONS --fmad=false)
 endif()

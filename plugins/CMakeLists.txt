@@ -23,10 +23,13 @@ pkg_check_modules(GStreamer REQUIRED IMPORTED_TARGET GLOBAL
                   gstreamer-video-1.0>=1.22 gstreamer-app-1.0 gstreamer-rtsp-1.0 gstreamer-sdp-1.0
                   gio-2.0)
 penstock_sources(shared_by_sources sources/gstreamer)
+penstock_sources(file_readers sources/files)
 penstock_sources(rtsp_client sources/rtsp)
 target_sources(penstock_plugins PRIVATE
-               ${shared_by_sources} ${rtsp_client} sources/block_writer.cpp sources/descriptor.cpp
+               ${shared_by_sources} ${file_readers} ${rtsp_client}
+               sources/block_writer.cpp sources/descriptor.cpp
                sources/input_file.cpp sources/polled_file.cpp sources/timeline.cpp)
+target_sources(penstock_plugins PRIVATE sources/start_time.cpp sources/time_in_name.cpp)
 penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/records nlohmann_json::nlohmann_json)
 penstock_plugin(sources/samples)
@@ -36,32 +39,44 @@ penstock_plugin(sources/video PkgConfig::GStreamer PkgConfig::Libav penstock_ker
 target_sources(penstock_plugins PRIVATE field_path.cpp)
 
 # Stages
+target_sources(penstock_plugins PRIVATE stages/fields.cpp)
 penstock_plugin(stages/image_stats penstock_kernels)
 penstock_plugin(stages/motion penstock_kernels)
+target_sources(penstock_plugins PRIVATE stages/picture_maker.cpp)
 penstock_plugin(stages/preprocess penstock_kernels)
+penstock_plugin(stages/crop penstock_kernels)
 target_sources(penstock_plugins PRIVATE stages/sample_input.cpp)
 penstock_plugin(stages/envelope penstock_kernels)
 penstock_plugin(stages/filter penstock_kernels)
 penstock_plugin(stages/signal_stats penstock_kernels)
 penstock_plugin(stages/spectrum penstock_kernels)
 penstock_plugin(stages/trigger)
-include(stages/infer/OnnxRuntime.cmake)
+include(models/Models.cmake)
 penstock_plugin(stages/classify)
-penstock_plugin(stages/detect penstock_kernels)
+penstock_plugin(stages/detect penstock_kernels penstock_opencv)
+penstock_plugin(stages/embed penstock_kernels)
 penstock_plugin(stages/infer ${CMAKE_DL_LIBS})
 penstock_plugin(stages/count)
-penstock_plugin(stages/track)
+penstock_plugin(stages/track penstock_opencv)
 
 # Sinks
 target_sources(penstock_plugins PRIVATE sinks/record_json.cpp)
 penstock_plugin(sinks/jsonl nlohmann_json::nlohmann_json)
 penstock_plugin(sinks/prometheus)
 pkg_check_modules(Mqtt REQUIRED IMPORTED_TARGET libmosquitto libcrypto sqlite3)
+penstock_sources(shared_by_remote_sinks sinks/spool)
+target_sources(penstock_plugins PRIVATE ${shared_by_remote_sinks})
 penstock_plugin(sinks/mqtt PkgConfig::Mqtt)
+pkg_check_modules(Curl REQUIRED IMPORTED_TARGET libcurl>=7.87)
+penstock_plugin(sinks/webhook PkgConfig::Curl)
+pkg_check_modules(Kafka REQUIRED IMPORTED_TARGET rdkafka)
+penstock_plugin(sinks/kafka PkgConfig::Kafka)
 penstock_sources(shared_by_recorders sinks/recording)
 target_sources(penstock_plugins PRIVATE ${shared_by_recorders})
-penstock_plugin(sinks/clips PkgConfig::GStreamer)
+penstock_plugin(sinks/clips PkgConfig::GStreamer nlohmann_json::nlohmann_json)
 penstock_plugin(sinks/annotated_video PkgConfig::GStreamer penstock_opencv)
+pkg_check_modules(Sqlite REQUIRED IMPORTED_TARGET sqlite3)
+penstock_plugin(sinks/history PkgConfig::Sqlite)
 
 # Pictures with their objects, lines and zones, for the `video` sink and for snapshots.
 pkg_check_modules(Jpeg REQUIRED IMPORTED_TARGET libturbojpeg)

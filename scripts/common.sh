@@ -13,15 +13,16 @@ build_packages=(
   g++ cmake ninja-build pkgconf
   dpkg-dev file make # For cpack, and for building a plugin with CMake's defaults.
   libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-libav
-  gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates glib-networking
-  libavcodec-dev libavutil-dev libswscale-dev libffmpeg-nvenc-dev
+  gstreamer1.0-plugins-{base,good,bad,ugly} ca-certificates glib-networking tzdata
+  libavformat-dev libavcodec-dev libavutil-dev libswscale-dev libffmpeg-nvenc-dev
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
   nlohmann-json3-dev libmicrohttpd-dev libgtest-dev
-  libmosquitto-dev libssl-dev libsqlite3-dev libturbojpeg0-dev
+  libonnx-dev libprotobuf-dev libmosquitto-dev libssl-dev libsqlite3-dev libturbojpeg0-dev
+  libcurl4-openssl-dev librdkafka-dev
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg
-  libgstrtspserver-1.0-0 openssl mosquitto mosquitto-clients
+  libgstrtspserver-1.0-0 openssl mosquitto mosquitto-clients kcat libfaketime
   python3-yaml python3-jsonschema python3-pil
 )
 # Ubuntu has Chromium only as a snap. Without it, the status page's tests are skipped.
@@ -88,6 +89,11 @@ cuda_major() {
 
 run_nvcc() { PATH=$PATH:/usr/local/cuda/bin "${CUDACXX:-nvcc}" "$@"; }
 
+# nvcc_has HEADER: it knows best where its headers are.
+nvcc_has() {
+  run_nvcc ${CUDAHOSTCXX:+"-ccbin=$CUDAHOSTCXX"} -E -x cu -include "$1" /dev/null &>/dev/null
+}
+
 # fetch_wheel FOLDER MARK ARRANGE PACKAGE==VERSION PYTHON HASH...
 #
 # Fills FOLDER from a wheel that has one of the hashes, unless its file VERSION already holds MARK.
@@ -115,6 +121,7 @@ fetch_wheel() (
 fetch_optional() {
   "$root/scripts/fetch-onnxruntime" "$1" || true
   "$root/scripts/fetch-nvjpeg" "$1" || true
+  "$root/scripts/fetch-cudnn" "$1" || true
 }
 
 # One job a core, as long as each has 1.5 GiB: compilers peak near that on the largest files.

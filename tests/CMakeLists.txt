@@ -23,8 +23,14 @@ endif()
 
 penstock_tests(kernels penstock_kernels penstock_opencv $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 
-penstock_tests(plugins test-harness penstock_plugins penstock_opencv PkgConfig::GStreamer
-               PkgConfig::Libav)
+add_library(test-onnx-writer STATIC support/onnx_writer.cpp)
+target_link_libraries(test-onnx-writer PRIVATE penstock_onnx penstock_plugins)
+
+penstock_tests(plugins test-harness test-onnx-writer penstock_plugins penstock_opencv
+               PkgConfig::GStreamer PkgConfig::Libav)
+if(PENSTOCK_WITH_CUDNN)
+  set_property(SOURCE plugins/lowering_fixture.cpp PROPERTY COMPILE_DEFINITIONS PENSTOCK_WITH_CUDNN)
+endif()
 
 penstock_tests(service penstock_service)
 

@@ -6,5 +6,7 @@ rule_files: [alerts.yml]
 
 scrape_configs:
   - job_name: penstock
+    authorization:
+      credentials_file: /tmp/penstock-token # compose.yaml writes it.
     static_configs:
       - targets: ["penstock:9464"]

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "kernels/detect/candidate.hpp"
+#include "kernels/detect/details.hpp"
 
 namespace penstock::kernels {
 namespace {
@@ -19,12 +19,15 @@ std::span<Detection> decode(const Head& head, const DetectEntry& entry) {
 }
 
 /// Each candidate meets at most `kMaxDetections` others, so no output makes this quadratic.
-void suppress(std::span<Detection> candidates, const DetectSource& source, DetectResult& result) {
+void suppress(const Head& head, const DetectEntry& entry, std::span<Detection> candidates) {
+  const DetectSource& source = entry.source;
+  DetectResult& result = *entry.result;
   std::ranges::sort(candidates, [](const auto& a, const auto& b) { return is_better(a, b); });
   result.count = result.omitted = 0;
   for (const Detection& candidate : candidates) {
     const auto covers = [&](const Detection& kept) {
-      return suppresses(kept, candidate, source.iou);
+      return head.angle.count > 0 ? suppresses_turned(head, entry, kept, candidate)
+                                  : suppresses(kept, candidate, source.iou);
     };
     if (std::any_of(result.objects.begin(), result.objects.begin() + result.count, covers))
       continue;
@@ -43,7 +46,11 @@ void suppress(std::span<Detection> candidates, const DetectSource& source, Detec
 
 void detect_cpu(const DetectArgs& args) {
   for (const DetectEntry& entry : std::span(args.table.entries, *args.table.count)) {
-    suppress(decode(args.head, entry), entry.source, *entry.result);
+    suppress(args.head, entry, decode(args.head, entry));
+    if (args.head.mask_weights.count > 0) place_masks(args.head, entry);
+    for (int object = 0; object < entry.result->count; ++object) {
+      describe(args.head, entry, object, 0, 1);
+    }
   }
 }
 

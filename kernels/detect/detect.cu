@@ -1,4 +1,4 @@
-#include "kernels/detect/candidate.hpp"
+#include "kernels/detect/details.hpp"
 
 // Suppression needs no sort: a block takes the best candidate that is left, drops what that covers,
 // and repeats. That is a round for each object, and most pictures have few.
@@ -10,6 +10,8 @@ constexpr int kDecodeThreads = 128;
 constexpr int kWarp = 32;
 constexpr int kWarps = 16;
 constexpr int kThreads = kWarp * kWarps;
+constexpr int kDetailBlocks = 16;
+constexpr int kDetailThreads = 256;
 
 /// Each candidate goes to its own place in the scratch. One that is dropped has a label of -1.
 __global__ void __launch_bounds__(kDecodeThreads) decode(DetectArgs args) {
@@ -42,7 +44,8 @@ __device__ Pick best_of_warp(Pick pick) {
     const auto other = [step](auto value) { return __shfl_xor_sync(~0U, value, step); };
     const Detection& own = pick.found;
     const Box box{other(own.box.x1), other(own.box.y1), other(own.box.x2), other(own.box.y2)};
-    pick = better_of(pick, {{box, other(own.score), other(own.label)}, other(pick.place)});
+    pick = better_of(
+        pick, {{box, other(own.score), other(own.label), other(own.candidate)}, other(pick.place)});
   }
   return pick;
 }
@@ -82,6 +85,8 @@ struct Share {
   int end;
 };
 
+/// Turned boxes have a kernel of their own, as they take far more registers.
+template <bool kIsTurned>
 __global__ void __launch_bounds__(kThreads) suppress(DetectArgs args) {
   if (blockIdx.x >= *args.table.count) return;
   const DetectEntry entry = args.table.entries[blockIdx.x];
@@ -96,10 +101,13 @@ __global__ void __launch_bounds__(kThreads) suppress(DetectArgs args) {
     if (best.place < 0) break;
     if (threadIdx.x == 0) {
       entry.result->objects[count] = {visible_part(best.found.box, entry.source), best.found.score,
-                                      best.found.label};
+                                      best.found.label, best.found.candidate};
     }
     own = share.keep([&](int place) {
-      return place != best.place && !suppresses(best.found, entry.scratch[place], entry.source.iou);
+      const Detection& other = entry.scratch[place];
+      return place != best.place &&
+             !(kIsTurned ? suppresses_turned(args.head, entry, best.found, other)
+                         : suppresses(best.found, other, entry.source.iou));
     });
   }
 
@@ -110,12 +118,32 @@ __global__ void __launch_bounds__(kThreads) suppress(DetectArgs args) {
   entry.result->omitted = omitted;
 }
 
+/// A block of one thread for each item.
+__global__ void place_all_masks(DetectArgs args) {
+  if (blockIdx.x < *args.table.count) place_masks(args.head, args.table.entries[blockIdx.x]);
+}
+
+/// The blocks of an item take its objects in turn.
+__global__ void __launch_bounds__(kDetailThreads) describe_all(DetectArgs args) {
+  if (blockIdx.y >= *args.table.count) return;
+  const DetectEntry entry = args.table.entries[blockIdx.y];
+  for (int object = blockIdx.x; object < entry.result->count; object += kDetailBlocks) {
+    describe(args.head, entry, object, threadIdx.x, kDetailThreads);
+  }
+}
+
 }  // namespace
 
 void detect_cuda(const DetectArgs& args, CUstream_st* stream) {
-  const dim3 grid(divide_up(args.head.candidates, kDecodeThreads), args.table.max_items);
+  const std::uint32_t items = args.table.max_items;
+  const dim3 grid(divide_up(args.head.candidates, kDecodeThreads), items);
   decode<<<grid, kDecodeThreads, 0, stream>>>(args);
-  suppress<<<args.table.max_items, kThreads, 0, stream>>>(args);
+  const auto kernel = args.head.angle.count > 0 ? suppress<true> : suppress<false>;
+  kernel<<<items, kThreads, 0, stream>>>(args);
+  const Details details(args.head);
+  if (details.mask_bytes() > 0) place_all_masks<<<items, 1, 0, stream>>>(args);
+  if (details.bytes() > 0)
+    describe_all<<<dim3(kDetailBlocks, items), kDetailThreads, 0, stream>>>(args);
 }
 
 }  // namespace penstock::kernels

@@ -30,6 +30,31 @@ PENSTOCK_TWIN void write_samples(const Batch::Row& row, const SampleTensor& tens
   }
 }
 
+PENSTOCK_TWIN void clear_failure(const InferEntry& entry) {
+  if (entry.failure) (*entry.failure)[0] = '\0';
+}
+
+template <class Half>
+PENSTOCK_TWIN void pad_pixel(const PadArgs& args, int item, int pixel) {
+  const Picture& picture = args.from;
+  const std::byte* from = args.table.entries[item].input;
+  const std::size_t first =
+      (std::size_t{1} * item * picture.height * picture.width + pixel) * Picture::kPaddedChannels;
+  for (int channel = 0; channel < Picture::kPaddedChannels; ++channel) {
+    const int at = picture.index(pixel % picture.width, pixel / picture.width, channel);
+    const float value = channel >= picture.channels      ? 0
+                        : picture.element == Element::u8 ? static_cast<float>(from[at])
+                        : picture.element == Element::f16
+                            ? static_cast<float>(reinterpret_cast<const Half*>(from)[at])
+                            : reinterpret_cast<const float*>(from)[at];
+    if (args.gives_halves) {
+      reinterpret_cast<Half*>(args.to)[first + channel] = static_cast<Half>(value);
+    } else {
+      reinterpret_cast<float*>(args.to)[first + channel] = value;
+    }
+  }
+}
+
 PENSTOCK_TWIN float* floats_of(const Batch::Row& row, std::size_t row_bytes,
                                std::size_t offset_bytes = 0) {
   return reinterpret_cast<float*>(row.entry->output + row.index * row_bytes + offset_bytes);

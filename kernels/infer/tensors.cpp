@@ -7,27 +7,49 @@
 #include "kernels/infer/rows.hpp"
 
 namespace penstock::kernels {
-namespace {
 
-void to_floats(Number number, const std::byte* from, int count, float* to) {
+void to_floats(const std::byte* from, Number number, std::span<float> to) {
+  const auto count = static_cast<int>(to.size());
+  if (count == 0) return;
   if (number == Number::i64) {  // OpenCV 4 has no such type.
     const auto* values = reinterpret_cast<const std::int64_t*>(from);
-    std::transform(values, values + count, to, [](auto n) { return static_cast<float>(n); });
+    std::transform(values, values + count, to.data(), [](auto n) { return static_cast<float>(n); });
     return;
   }
   constexpr std::array kByNumber{CV_8U, CV_8S, CV_32S, -1, CV_16F, CV_32F, CV_64F};
   const cv::Mat given(1, count, kByNumber.at(static_cast<std::size_t>(number)),
                       const_cast<std::byte*>(from));
-  given.convertTo(cv::Mat(1, count, CV_32F, to), CV_32F);
+  given.convertTo(cv::Mat(1, count, CV_32F, to.data()), CV_32F);
 }
 
-}  // namespace
+void from_floats(std::span<const float> from, Number number, std::byte* to) {
+  const auto count = static_cast<int>(from.size());
+  const int type = number == Number::u8 ? CV_8U : number == Number::f16 ? CV_16F : CV_32F;
+  const cv::Mat given(1, count, CV_32F, const_cast<float*>(from.data()));
+  given.convertTo(cv::Mat(1, count, type, to), type);
+}
+
+void count_rows_cpu(const CountRowsArgs& args) {
+  *args.rows = 0;
+  for (const InferEntry& entry : std::span(args.table.entries, *args.table.count)) {
+    *args.rows += entry.rows;
+    clear_failure(entry);
+  }
+}
+
+void pad_cpu(const PadArgs& args) {
+  for (int item = 0; item < static_cast<int>(*args.table.count); ++item) {
+    for (int pixel = 0; pixel < args.from.width * args.from.height; ++pixel) {
+      pad_pixel<cv::float16_t>(args, item, pixel);
+    }
+  }
+}
 
 void feed_cpu(const FeedArgs& args) {
   std::byte* to = args.tensor;
-  for (int index = 0; index < args.batch.rows; ++index, to += args.row_bytes) {
+  for (int index = 0; args.batch.has(index); ++index, to += args.row_bytes) {
     const Batch::Row row = args.batch[index];
-    if (row.index == 0) row.entry->failure->front() = '\0';
+    if (row.index == 0) clear_failure(*row.entry);
     if (args.samples.length == 0) {
       std::copy_n(row.entry->input, args.row_bytes, to);
     } else if (args.samples.number == Number::f16) {
@@ -40,9 +62,10 @@ void feed_cpu(const FeedArgs& args) {
 }
 
 void collect_cpu(const CollectArgs& args) {
-  for (int row = 0; row < args.batch.rows; ++row) {
-    to_floats(args.number, args.tensor + number_bytes(args.number) * args.count * row, args.count,
-              floats_of(args.batch[row], args.row_bytes, args.offset_bytes));
+  for (int row = 0; args.batch.has(row); ++row) {
+    to_floats(args.tensor + number_bytes(args.number) * args.count * row, args.number,
+              {floats_of(args.batch[row], args.row_bytes, args.offset_bytes),
+               static_cast<std::size_t>(args.count)});
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "kernels/infer/rows.hpp"
 
-// The grids' x is the row, which may be one of many more than a y can count.
+// A batch's grid has its row in x, since that may be one of many more than a y can count.
 
 namespace penstock::kernels {
 namespace {
@@ -45,9 +45,9 @@ __device__ void copy_part(const std::byte* from, std::size_t bytes, std::byte* t
 __global__ void __launch_bounds__(kThreads) feed(FeedArgs args) {
   const int index = blockIdx.x;
   std::byte* to = args.tensor + index * args.row_bytes;
-  if (index >= args.batch.rows) return copy_part(nullptr, args.row_bytes, to);
+  if (!args.batch.has(index)) return copy_part(nullptr, args.row_bytes, to);
   const Batch::Row row = args.batch[index];
-  if (row.index == 0 && blockIdx.y == 0 && threadIdx.x == 0) (*row.entry->failure)[0] = '\0';
+  if (row.index == 0 && blockIdx.y == 0 && threadIdx.x == 0) clear_failure(*row.entry);
   if (args.samples.length == 0) {
     copy_part(row.entry->input, args.row_bytes, to);
   } else if (args.samples.number == Number::f16) {
@@ -59,6 +59,7 @@ __global__ void __launch_bounds__(kThreads) feed(FeedArgs args) {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) collect(CollectArgs args) {
+  if (!args.batch.has(blockIdx.x)) return;
   convert_part(reinterpret_cast<const T*>(args.tensor) + std::size_t{blockIdx.x} * args.count,
                args.count, floats_of(args.batch[blockIdx.x], args.row_bytes, args.offset_bytes));
 }
@@ -67,7 +68,34 @@ __global__ void __launch_bounds__(kThreads) spoil(SpoilArgs args) {
   spoil_row(args);
 }
 
+/// One warp.
+__global__ void count_rows(CountRowsArgs args) {
+  unsigned rows = 0;
+  for (unsigned item = threadIdx.x; item < *args.table.count; item += warpSize) {
+    rows += args.table.entries[item].rows;
+    clear_failure(args.table.entries[item]);
+  }
+  for (int step = warpSize / 2; step > 0; step /= 2) rows += __shfl_xor_sync(~0U, rows, step);
+  if (threadIdx.x == 0) *args.rows = rows;
+}
+
+__global__ void __launch_bounds__(kThreads) pad(PadArgs args) {
+  const int pixel = blockIdx.x * kThreads + threadIdx.x;
+  if (blockIdx.y < *args.table.count && pixel < args.from.width * args.from.height) {
+    pad_pixel<__half>(args, blockIdx.y, pixel);
+  }
+}
+
 }  // namespace
+
+void count_rows_cuda(const CountRowsArgs& args, CUstream_st* stream) {
+  count_rows<<<1, 32, 0, stream>>>(args);
+}
+
+void pad_cuda(const PadArgs& args, CUstream_st* stream) {
+  const dim3 grid(divide_up(args.from.width * args.from.height, kThreads), args.table.max_items);
+  pad<<<grid, kThreads, 0, stream>>>(args);
+}
 
 void feed_cuda(const FeedArgs& args, CUstream_st* stream) {
   const unsigned parts =

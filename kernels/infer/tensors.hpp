@@ -3,11 +3,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "kernels/picture.hpp"
 #include "kernels/signal/samples.hpp"
 
-// Numbers on their way into a model and out of it. These launches are never captured, so they take
-// their rows as an argument.
+// Numbers on their way into a model and out of it.
 
 namespace penstock::kernels {
 
@@ -18,13 +19,17 @@ constexpr std::size_t number_bytes(Number number) {
   return kBytes[static_cast<int>(number)];
 }
 
+// On the host. Floats become only u8, f16 or f32.
+void to_floats(const std::byte* from, Number number, std::span<float> to);
+void from_floats(std::span<const float> from, Number number, std::byte* to);
+
 /// Why the model failed on an item, ended by a zero. It is empty if all went well.
 using InferFailure = std::array<char, 512>;
 
 /// A picture has only the `input` and the `output` of a block.
 struct InferEntry : BlockEntry {
-  InferFailure* failure = nullptr;
-  int rows = 1;  ///< Of the model's input.
+  InferFailure* failure = nullptr;  ///< Null for a model that cannot fail.
+  int rows = 1;                     ///< Of the model's input.
 };
 
 /// Rows of a job that follow one another, and go through the model together.
@@ -40,10 +45,37 @@ struct Batch {
     return found;
   }
 
+  /// Whether that row is there.
+  PENSTOCK_TWIN bool has(int row) const {
+    return row < (counted ? static_cast<int>(*counted) : rows);
+  }
+
   const InferEntry* entries = nullptr;
   int first = 0;  ///< Among the rows of all the entries.
   int rows = 1;
+  /// For a launch that is captured: where the device has the number of rows, up to `rows`.
+  const std::uint32_t* counted = nullptr;
 };
+
+/// Counts a job's rows, and clears each item's `failure`.
+struct CountRowsArgs {
+  Table<InferEntry> table;
+  std::uint32_t* rows = nullptr;
+};
+
+void count_rows_cpu(const CountRowsArgs& args);
+void count_rows_cuda(const CountRowsArgs& args, CUstream_st* stream);
+
+/// Gathers the items' pictures into padded ones, one after another.
+struct PadArgs {
+  Table<InferEntry> table;
+  Picture from;
+  bool gives_halves = false;
+  std::byte* to = nullptr;
+};
+
+void pad_cpu(const PadArgs& args);
+void pad_cuda(const PadArgs& args, CUstream_st* stream);
 
 /// One row of a model's input. A plane is a real channel, or the I or the Q of a complex one.
 struct SampleTensor {

@@ -43,6 +43,16 @@ struct alignas(16) Cell {
   PENSTOCK_TWIN int level(int pixel) const { return (background[pixel] + 128) >> 8; }
 };
 
+/// What a source's state holds after its cells.
+struct Lighting {
+  std::uint32_t switched_ms;  ///< When the last switch was seen.
+  std::uint32_t is_settling;  ///< Whether that was lately. No bool, so that no byte is padding.
+};
+
+PENSTOCK_TWIN Lighting& lighting_in(std::byte* state, const Grid& grid) {
+  return *reinterpret_cast<Lighting*>(state + grid.cells() * sizeof(Cell));
+}
+
 /// How many levels exposure has added to the background of one band.
 struct alignas(8) Shift {
   std::int16_t least;
@@ -68,13 +78,14 @@ struct Blob {
 
 /// An item's scratch memory. Each step writes all that later ones read.
 struct Scratch {
-  static constexpr std::size_t kFixedBytes = kBands * sizeof(Shift);
+  static constexpr std::size_t kFixedBytes = kBands * sizeof(Shift) + sizeof(std::uint64_t);
   static constexpr std::size_t kWordBytes =
       kWordRuns * (sizeof(std::uint64_t) + sizeof(Blob) + sizeof(int)) + kWordCells * sizeof(Mark) +
       2 * sizeof(std::uint32_t);
 
   PENSTOCK_TWIN Scratch(std::byte* memory, const Grid& grid)
       : shifts(take<Shift>(memory, kBands)),
+        is_fresh(take<bool>(memory, sizeof(std::uint64_t))),
         ranks(take<std::uint64_t>(memory, grid.words() * kWordRuns)),
         blobs(take<Blob>(memory, grid.words() * kWordRuns)),
         parents(take<int>(memory, grid.words() * kWordRuns)),
@@ -83,10 +94,11 @@ struct Scratch {
         near(take<std::uint32_t>(memory, grid.words())) {}
 
   Shift* shifts;
-  std::uint64_t* ranks;    ///< Of the blobs found.
-  Blob* blobs;             ///< By run.
-  int* parents;            ///< By run.
-  Mark* marks;             ///< By word and bit.
+  bool* is_fresh;        ///< Whether this picture becomes the background. Padded to align the next.
+  std::uint64_t* ranks;  ///< Of the blobs found.
+  Blob* blobs;           ///< By run.
+  int* parents;          ///< By run.
+  Mark* marks;           ///< By word and bit.
   std::uint32_t* covered;  ///< A bit for each cell whose mark has pixels.
   std::uint32_t* near;     ///< The same, with their eight neighbours.
 

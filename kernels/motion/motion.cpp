@@ -5,6 +5,7 @@
 
 #include "kernels/motion/blobs.hpp"
 #include "kernels/motion/exposure.hpp"
+#include "kernels/motion/lighting.hpp"
 
 namespace penstock::kernels {
 namespace motion {
@@ -17,10 +18,10 @@ Shifts measure_exposure(const Picture& picture, const MotionEntry& entry) {
   const auto* cells = reinterpret_cast<const Cell*>(entry.state);
   Votes votes{};
   for (const int probe : std::span(entry.probes, kProbes)) {
-    if (probe < 0) continue;
+    if (probe < 0 || entry.reset) continue;
     const Greys greys =
         load_greys(picture, entry.picture, probe % grid.columns, probe / grid.columns);
-    vote(entry.reset ? first_cell(greys, entry) : cells[probe], greys, entry.watched[probe], votes);
+    vote(cells[probe], greys, entry.watched[probe], votes);
   }
   Polls polls;
   for (int band = 0; band < kBands; ++band) polls[band] = count_votes(votes, band);
@@ -31,7 +32,21 @@ Shifts measure_exposure(const Picture& picture, const MotionEntry& entry) {
   return shifts;
 }
 
-void mark_cells(const Picture& picture, const MotionEntry& entry, const Shifts& shifts) {
+Survey survey_probes(const Picture& picture, const MotionEntry& entry, const Shifts& shifts) {
+  const Grid grid(picture);
+  const auto* cells = reinterpret_cast<const Cell*>(entry.state);
+  Survey survey{};
+  for (const int probe : std::span(entry.probes, kProbes)) {
+    if (probe < 0 || entry.reset) continue;
+    const Greys greys =
+        load_greys(picture, entry.picture, probe % grid.columns, probe / grid.columns);
+    inspect(cells[probe], greys, entry.watched[probe], shifts.data(), entry.threshold, survey);
+  }
+  return survey;
+}
+
+void mark_cells(const Picture& picture, const MotionEntry& entry, const Shifts& shifts,
+                bool is_fresh) {
   const Grid grid(picture);
   const Scratch scratch(entry.scratch, grid);
   auto* cells = reinterpret_cast<Cell*>(entry.state);
@@ -40,7 +55,7 @@ void mark_cells(const Picture& picture, const MotionEntry& entry, const Shifts& 
     for (int column = 0; column < grid.columns; ++column) {
       const int index = row * grid.columns + column;
       const Greys greys = load_greys(picture, entry.picture, column, row);
-      if (entry.reset) cells[index] = first_cell(greys, entry);
+      if (is_fresh) cells[index] = first_cell(greys, entry);
       const Mark mark = advance(cells[index], greys, entry.watched[index], shifts.data(), entry);
       if (mark.pixels == 0) continue;
       const int place = row * grid.row_words * kWordCells + column;
@@ -70,9 +85,14 @@ void find_boxes(const Grid& grid, const MotionEntry& entry) {
 }  // namespace motion
 
 void motion_cpu(const MotionArgs& args) {
+  using namespace motion;
+  const Grid grid(args.picture);
   for (const MotionEntry& entry : std::span(args.table.entries, *args.table.count)) {
-    motion::mark_cells(args.picture, entry, motion::measure_exposure(args.picture, entry));
-    motion::find_boxes(motion::Grid(args.picture), entry);
+    const Shifts shifts = measure_exposure(args.picture, entry);
+    const bool is_fresh = starts_afresh(survey_probes(args.picture, entry, shifts), entry,
+                                        lighting_in(entry.state, grid));
+    mark_cells(args.picture, entry, is_fresh ? Shifts{} : shifts, is_fresh);
+    find_boxes(grid, entry);
   }
 }
 

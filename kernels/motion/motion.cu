@@ -1,5 +1,6 @@
 #include "kernels/motion/blobs.hpp"
 #include "kernels/motion/exposure.hpp"
+#include "kernels/motion/lighting.hpp"
 
 // Three launches, however many items of one source a job holds. An item's exposure is measured
 // against the background that the item before it leaves, which would take a barrier across the
@@ -18,6 +19,8 @@ __global__ void __launch_bounds__(kProbes) measure_exposure(MotionArgs args) {
   __shared__ Polls polls;
   __shared__ Exposure exposure;
   __shared__ Shift shifts[kBands];
+  __shared__ Survey survey;
+  __shared__ bool is_fresh;
   if (blockIdx.x >= *args.table.count) return;
   const Grid grid(args.picture);
   const MotionEntry* entries = args.table.entries + blockIdx.x;
@@ -33,24 +36,36 @@ __global__ void __launch_bounds__(kProbes) measure_exposure(MotionArgs args) {
     if (probe >= 0) {
       greys = load_greys(args.picture, entry.picture, probe % grid.columns, probe / grid.columns);
       watched = entry.watched[probe];
-      if (entry.reset) {
-        cell = first_cell(greys, entry);
-      } else if (item == 0) {
-        cell = reinterpret_cast<const Cell*>(entry.state)[probe];
-      }
+      if (item == 0 && !entry.reset) cell = reinterpret_cast<const Cell*>(entry.state)[probe];
     }
+    PENSTOCK_ROLLED
     for (int i = thread; i < kBands * kChoices; i += kProbes) votes[i / kChoices][i % kChoices] = 0;
-    if (thread == 0) exposure = {};
+    if (thread == 0) {
+      exposure = {};
+      survey = {};
+    }
     __syncthreads();
+    // At a reset the cell is stale, but then neither the shifts nor the survey is used.
     vote(cell, greys, watched, votes);
     __syncthreads();
     if (thread < kBands) polls[thread] = count_votes(votes, thread);
     __syncthreads();
     if (thread < kBands) raise_medians(polls, thread, exposure);
     __syncthreads();
+    if (thread < kBands) shifts[thread] = shift_of(polls, exposure, thread);
+    __syncthreads();
+    inspect(cell, greys, watched, shifts, entry.threshold, survey);
+    __syncthreads();
+    const Scratch scratch(entry.scratch, grid);
+    if (thread == 0) {
+      is_fresh = starts_afresh(survey, entry, lighting_in(entry.state, grid));
+      *scratch.is_fresh = is_fresh;
+    }
+    __syncthreads();
+    if (is_fresh) cell = first_cell(greys, entry);
     if (thread < kBands) {
-      shifts[thread] = shift_of(polls, exposure, thread);
-      Scratch(entry.scratch, grid).shifts[thread] = shifts[thread];
+      if (is_fresh) shifts[thread] = {};
+      scratch.shifts[thread] = shifts[thread];
     }
     __syncthreads();
     if (item + 1 < run) advance(cell, greys, watched, shifts, entry);
@@ -78,7 +93,7 @@ __global__ void __launch_bounds__(kWordCells* kMarkRows) mark_cells(MotionArgs a
     Mark mark{};
     if (is_cell) {
       const Greys greys = load_greys(args.picture, entry.picture, column, row);
-      if (entry.reset) cell = first_cell(greys, entry);
+      if (*scratch.is_fresh) cell = first_cell(greys, entry);
       mark = advance(cell, greys, entry.watched[index], scratch.shifts, entry);
     }
     scratch.marks[word * kWordCells + threadIdx.x] = mark;

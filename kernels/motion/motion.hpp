@@ -9,7 +9,8 @@
 #include "kernels/picture.hpp"
 
 // Boxes around what moves in u8 pictures. All arithmetic is on integers, so the twins agree
-// exactly, whatever the batching. The steps are in exposure.hpp, background.hpp and blobs.hpp.
+// exactly, whatever the batching. The steps are in exposure.hpp, lighting.hpp, background.hpp
+// and blobs.hpp.
 
 namespace penstock::kernels {
 

@@ -63,7 +63,8 @@ MotionWatch plan_watch(const Picture& picture, const Rect& content,
 }
 
 std::size_t motion_state_bytes(const Picture& picture) {
-  return motion::Grid(picture).cells() * sizeof(motion::Cell);
+  return (motion::Grid(picture).cells() * sizeof(motion::Cell) + sizeof(motion::Lighting) + 15) /
+         16 * 16;
 }
 
 std::size_t motion_scratch_bytes(const Picture& picture) {

@@ -2,26 +2,38 @@
 #include <cmath>
 
 #include "kernels/preprocess/preprocess.hpp"
+#include "kernels/preprocess/taps.hpp"
 
 namespace penstock::kernels {
 namespace {
 
 using Mix = std::array<float, 4>;
 
+/// The mix that gives 0 for the levels of `black`. Its offset comes from the rounded factors, so
+/// that neutral chroma adds nothing and greys stay grey.
+Mix exact_mix(const std::array<double, 3>& factors, const std::array<int, 3>& black = {}) {
+  constexpr float kStep = 1.0F / PreprocessPlan::kMixOne;
+  Mix mix{0, 0, 0, kStep / 2};
+  for (int i = 0; i < 3; ++i) {
+    mix[i] = static_cast<float>(std::round(factors[i] / kStep)) * kStep;
+    mix[3] -= mix[i] * static_cast<float>(black[i]);
+  }
+  return mix;
+}
+
 /// Red, green, blue and grey from a frame's components.
-std::array<Mix, 4> mixes_of(const Encoding& encoding) {
-  if (encoding.model == ColorModel::gray) return {{{1}, {1}, {1}, {1}}};
+std::array<Mix, 4> mixes_of(const PixelEncoding& encoding) {
+  const Mix first = exact_mix({1, 0, 0});
+  if (encoding.model == ColorModel::gray) return {first, first, first, first};
   if (encoding.model == ColorModel::rgb) {
     const Picture rgb{.channels = 3};
-    return {{{1}, {0, 1}, {0, 0, 1}, {rgb.grey_share(0), rgb.grey_share(1), rgb.grey_share(2)}}};
+    return {first, exact_mix({0, 1, 0}), exact_mix({0, 0, 1}),
+            exact_mix({rgb.grey_share(0), rgb.grey_share(1), rgb.grey_share(2)})};
   }
   const double luma = encoding.full_range ? 1 : 255.0 / 219;
   const double chroma = encoding.full_range ? 1 : 255.0 / 224;
-  const double black = encoding.full_range ? 0 : 16;
   const auto with = [&](double u, double v) {
-    return Mix{static_cast<float>(luma), static_cast<float>(u * chroma),
-               static_cast<float>(v * chroma),
-               static_cast<float>(-black * luma - 128 * (u + v) * chroma)};
+    return exact_mix({luma, u * chroma, v * chroma}, {encoding.full_range ? 0 : 16, 128, 128});
   };
   const double red = 2 * (1 - encoding.red_share);
   const double blue = 2 * (1 - encoding.blue_share);
@@ -50,53 +62,9 @@ Resampling resampling_of(const Rect& crop, const Placement& placement) {
                                    Tap::kAreaOne)};
 }
 
-/// One side of a crop as stored, and its length once resized.
-struct Axis {
-  int start;
-  int length;
-  int resized;
-  bool flipped;
-  bool is_vertical;
-
-  Tap tap(int first, int last, double first_weight, double last_weight) const {
-    const auto place = [&](int at) {
-      return static_cast<std::uint16_t>(start + std::clamp(at, 0, length - 1));
-    };
-    const auto weight = static_cast<std::uint16_t>(std::lrint(last_weight));
-    // What has no weight need not be fetched.
-    return {place(first), place(weight == 0 && last == first + 1 ? first : last),
-            static_cast<std::uint16_t>(std::lrint(first_weight)), weight};
-  }
-};
-
-Tap area_tap(const Axis& axis, int index) {
-  const int from = index * axis.length;  // In units of 1 / resized.
-  const int to = from + axis.length;
-  const int first = from / axis.resized;
-  const int last = (to - 1) / axis.resized;
-  const double unit = 1.0 * Tap::kAreaOne / axis.resized;
-  return axis.tap(first, last, unit * ((first + 1) * axis.resized - from),
-                  last == first ? 0 : unit * (to - last * axis.resized));
-}
-
-/// Rounds where OpenCV does, so that the twins agree to the bit.
-Tap linear_tap(const Axis& axis, int index, bool by_area) {
-  const double growth = 1.0 * axis.resized / axis.length;
-  const double scale = 1 / growth;
-  const auto centre = static_cast<float>((index + 0.5) * scale - 0.5);
-  const int first = static_cast<int>(std::floor(by_area ? index * scale : centre));
-  float share = centre - static_cast<float>(first);
-  if (by_area) {
-    share = std::max(0.0F, static_cast<float>(index + 1 - (first + 1) * growth));
-    share -= std::floor(share);
-  }
-  if (!axis.is_vertical && (first < 0 || first >= axis.length - 1)) share = 0;
-  return axis.tap(first, first + 1, (1 - share) * Tap::kLinearOne, share * Tap::kLinearOne);
-}
-
 }  // namespace
 
-PreprocessPlan plan_preprocess(const Encoding& encoding, const Placement& placement,
+PreprocessPlan plan_preprocess(const PixelEncoding& encoding, const Placement& placement,
                                const Picture& picture) {
   const bool is_yuv = encoding.model == ColorModel::yuv420;
   const bool is_grey = picture.channels == 1;
@@ -117,26 +85,9 @@ PreprocessPlan plan_preprocess(const Encoding& encoding, const Placement& placem
 }
 
 std::vector<Tap> plan_taps(const PreprocessPlan& plan, const Picture& picture) {
-  const Turn& turn = plan.placement.turn;
-  const Rect& target = plan.placement.target;
-  std::vector<Tap> taps;
-  for (const Resampling& resampling : plan.resampling) {
-    const auto add = [&](bool is_vertical, int side, int start, int resized) {
-      const Rect& crop = resampling.crop;
-      const Axis axis = is_vertical ? Axis{crop.y, crop.height, resized, turn.flip_y, true}
-                                    : Axis{crop.x, crop.width, resized, turn.flip_x, false};
-      for (int at = 0; at < side; ++at) {
-        // Padding repeats the nearest tap, so that any tap may be read through.
-        const int upright = std::clamp(at - start, 0, resized - 1);
-        const int index = axis.flipped ? resized - 1 - upright : upright;
-        taps.push_back(resampling.area_scale > 0 ? area_tap(axis, index)
-                                                 : linear_tap(axis, index, plan.placement.by_area));
-      }
-    };
-    add(turn.transpose, picture.width, target.x, target.width);
-    add(!turn.transpose, picture.height, target.y, target.height);
-  }
-  return taps;
+  std::vector<Tap> all(tap_count(picture));
+  for (int place = 0; place < std::ssize(all); ++place) all[place] = tap_at(plan, picture, place);
+  return all;
 }
 
 }  // namespace penstock::kernels

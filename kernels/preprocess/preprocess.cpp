@@ -7,6 +7,8 @@
 #include <opencv2/imgproc.hpp>
 #include <span>
 
+#include "kernels/preprocess/area.hpp"
+
 namespace penstock::kernels {
 namespace {
 
@@ -14,7 +16,6 @@ using Planes = std::array<cv::Mat, 3>;
 
 /// A thread's intermediate pictures, which keep their memory from frame to frame.
 struct Workspace {
-  std::vector<std::uint16_t> column_sums;
   Planes resized;
   Planes transposed;
   std::array<cv::Mat, 4> unpacked;
@@ -22,31 +23,11 @@ struct Workspace {
   Planes channels;
 };
 
-/// OpenCV has vector code for halving only, and 1080p to 360p is as common.
-void average_thirds(const cv::Mat& from, cv::Mat& to, std::vector<std::uint16_t>& columns) {
-  to.create(from.rows / 3, from.cols / 3, CV_8U);
-  columns.resize(from.cols);
-  std::uint16_t* sums = columns.data();
-  const std::ptrdiff_t width = to.cols;
-  for (int y = 0; y < to.rows; ++y) {
-    const std::uint8_t* a = from.ptr(3 * y);
-    const std::uint8_t* b = from.ptr(3 * y + 1);
-    const std::uint8_t* c = from.ptr(3 * y + 2);
-    std::uint8_t* row = to.ptr(y);
-    for (int x = 0; x < 3 * width; ++x) sums[x] = static_cast<std::uint16_t>(a[x] + b[x] + c[x]);
-    for (std::ptrdiff_t x = 0; x < width; ++x) {
-      const auto sum =
-          static_cast<std::uint16_t>(sums[3 * x] + sums[3 * x + 1] + sums[3 * x + 2] + 4);
-      row[x] = static_cast<std::uint8_t>(sum / 9);
-    }
-  }
-}
-
 /// The crop of the plane that holds component `index`, resized and upright.
 cv::Mat resize_plane(const PreprocessEntry& entry, int index, Workspace& work) {
   const PreprocessPlan& plan = *entry.plan;
   const Component& component = plan.components[index];
-  const Rect& crop = plan.resampling[index == 0 ? 0 : 1].crop;
+  const auto& [crop, area_scale] = plan.resampling[index == 0 ? 0 : 1];
   const auto& [unused, turn, target, by_area] = plan.placement;
   const std::size_t pitch = entry.pitch[component.plane];
   const std::byte* corner = entry.frame + entry.offset[component.plane] + crop.y * pitch +
@@ -58,10 +39,16 @@ cv::Mat resize_plane(const PreprocessEntry& entry, int index, Workspace& work) {
   cv::Mat& resized = work.resized[index];
   const cv::Size size = turn.transpose ? cv::Size(target.height, target.width)
                                        : cv::Size(target.width, target.height);
-  if (by_area && component.step == 1 && stored.size() == size * 3) {
-    average_thirds(stored, resized, work.column_sums);
-  } else {
+  // OpenCV's averages are the GPU's only where it copies or halves, and it rounds the halves of
+  // two channels to even.
+  const bool halves = stored.size() == size * 2 && component.step != 2;
+  if (area_scale == 0 || stored.size() == size || halves) {
     cv::resize(stored, resized, size, 0, 0, by_area ? cv::INTER_AREA : cv::INTER_LINEAR);
+  } else if (stored.size() == size * 3 && component.step == 1) {
+    average_thirds(stored, resized);  // 1080p to 360p is as common as halving.
+  } else {
+    average_upright(stored, turn, {target.width, target.height}, area_scale, resized);
+    return resized;
   }
   if (turn.flip_x) cv::flip(resized, resized, 1);
   if (turn.flip_y) cv::flip(resized, resized, 0);
@@ -84,16 +71,24 @@ Planes resize_components(const PreprocessEntry& entry, Workspace& work) {
   return planes;
 }
 
-/// In 32nds of a level and 16 bits, which any vector unit multiplies eight or more at a time.
+/// Exact in 16 bits, which any vector unit multiplies eight or more at a time. For that, levels
+/// count from 128, and each factor is split into 64ths and a small rest. A mix must stay within 512
+/// of that middle, and those of YUV reach 423.
 void mix_three(const Planes& planes, const std::array<float, 4>& mix, cv::Mat levels) {
-  const auto fixed = [](float value) { return static_cast<std::int16_t>(std::lrint(value)); };
-  const auto times = [](std::uint8_t level, std::int16_t factor) {
-    const auto centred = static_cast<std::int16_t>(level << 8 ^ 0x8000);  // (level − 128) × 256
-    return static_cast<std::int16_t>(centred * factor >> 16);
-  };
-  const std::array factors{fixed(mix[0] * 8192), fixed(mix[1] * 8192), fixed(mix[2] * 8192)};
-  // Half a level to round, and a 32nd for what the products lose.
-  const std::int16_t offset = fixed((mix[3] + 128 * (mix[0] + mix[1] + mix[2])) * 32 + 17);
+  constexpr int kOne = PreprocessPlan::kMixOne;
+  constexpr int kCoarseBits = 6;
+  constexpr int kFineBits = 7;
+  static_assert(kOne == 1 << (kCoarseBits + kFineBits));
+  const auto narrow = [](int value) { return static_cast<std::int16_t>(value); };
+  std::array<int, 4> fixed{};
+  for (int i = 0; i < 4; ++i) fixed[i] = static_cast<int>(std::floor(mix[i] * kOne));
+  fixed[3] += 128 * (fixed[0] + fixed[1] + fixed[2] - kOne) + kOne / 2;
+  std::array<std::int16_t, 4> coarse{};
+  std::array<std::int16_t, 4> fine{};
+  for (int i = 0; i < 4; ++i) {
+    coarse[i] = narrow((fixed[i] + (1 << (kFineBits - 1))) >> kFineBits);
+    fine[i] = narrow(fixed[i] - (coarse[i] << kFineBits));
+  }
   const int width = levels.cols;
   for (int y = 0; y < levels.rows; ++y) {
     const std::uint8_t* a = planes[0].ptr(y);
@@ -101,11 +96,25 @@ void mix_three(const Planes& planes, const std::array<float, 4>& mix, cv::Mat le
     const std::uint8_t* c = planes[2].ptr(y);
     std::uint8_t* to = levels.ptr(y);
     for (int x = 0; x < width; ++x) {
-      const auto sum = static_cast<std::int16_t>(offset + times(a[x], factors[0]) +
-                                                 times(b[x], factors[1]) + times(c[x], factors[2]));
-      to[x] = static_cast<std::uint8_t>(std::clamp<std::int16_t>(sum, 0, 255 * 32) >> 5);
+      const auto sum = [&](const std::array<std::int16_t, 4>& by) {
+        return narrow((a[x] - 128) * by[0] + (b[x] - 128) * by[1] + (c[x] - 128) * by[2] + by[3]);
+      };
+      const std::int16_t level =
+          narrow(narrow(sum(coarse) + (sum(fine) >> kFineBits)) >> kCoarseBits);
+      to[x] = static_cast<std::uint8_t>(std::clamp<std::int16_t>(level, -128, 127) + 128);
     }
   }
+}
+
+void normalise(const cv::Mat& levels, float gain, float bias, int depth, cv::Mat& to) {
+  if (depth != CV_8U || (gain == 1 && bias == 0)) return levels.convertTo(to, depth, gain, bias);
+  // The GPU fuses the product with the sum, which decides near ties. OpenCV does so on some CPUs.
+  std::array<std::uint8_t, 256> elements{};
+  for (int level = 0; level < 256; ++level) {
+    const float element = std::fma(static_cast<float>(level), gain, bias);
+    elements[level] = static_cast<std::uint8_t>(std::rint(std::clamp(element, 0.0F, 255.0F)));
+  }
+  cv::LUT(levels, elements, to);
 }
 
 void preprocess_frame(const PreprocessArgs& args, const PreprocessEntry& entry, Workspace& work) {
@@ -114,7 +123,7 @@ void preprocess_frame(const PreprocessArgs& args, const PreprocessEntry& entry, 
   const cv::Size size(picture.width, picture.height);
   const cv::Rect inside(target.x, target.y, target.width, target.height);
   const int depth = std::array{CV_8U, CV_16F, CV_32F}[static_cast<int>(picture.element)];
-  const bool interleaved = !picture.planar && picture.channels > 1;
+  const bool interleaved = !picture.planar && picture.stored_channels() > 1;
 
   const Planes planes = resize_components(entry, work);
   work.levels.create(size, CV_8U);
@@ -128,15 +137,18 @@ void preprocess_frame(const PreprocessArgs& args, const PreprocessEntry& entry, 
     }
     cv::Mat in_place(size, depth,
                      entry.output + picture.index(0, 0, channel) * picture.element_bytes());
-    work.levels.convertTo(interleaved ? work.channels[channel] : in_place, depth,
-                          args.gain[channel], args.bias[channel]);
+    normalise(work.levels, args.gain[channel], args.bias[channel], depth,
+              interleaved ? work.channels[channel] : in_place);
   }
   if (interleaved) {
     // OpenCV 4.6 does not merge half floats, so they go as integers of their size.
     const int bits = depth == CV_16F ? CV_16U : depth;
-    Planes channels;
-    for (int i = 0; i < 3; ++i) channels[i] = cv::Mat(size, bits, work.channels[i].data);
-    cv::merge(channels.data(), channels.size(), cv::Mat(size, CV_MAKETYPE(bits, 3), entry.output));
+    const int stored = picture.stored_channels();
+    std::vector<cv::Mat> channels;
+    for (int i = 0; i < picture.channels; ++i)
+      channels.emplace_back(size, bits, work.channels[i].data);
+    if (picture.is_padded) channels.resize(stored, cv::Mat::zeros(size, bits));
+    cv::merge(channels, cv::Mat(size, CV_MAKETYPE(bits, stored), entry.output));
   }
 }
 

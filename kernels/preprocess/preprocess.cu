@@ -98,7 +98,8 @@ __device__ int area_weight(Tap tap, int at) {
   return at < tap.last ? Tap::kAreaOne : 0;
 }
 
-/// The four pixels advance together, so that their loads are in flight at once.
+/// The four pixels advance together, so that their loads are in flight at once. area.cpp repeats
+/// these operations in this order, so no product may be fused with its sum.
 __device__ void average(const Plane& plane, const Taps& taps, float scale, Values& values) {
   int reach = 0;
 #pragma unroll
@@ -125,9 +126,11 @@ __device__ void average(const Plane& plane, const Taps& taps, float scale, Value
 #pragma unroll
     for (int i = 0; i < kPixels; ++i) {
       const int weight = area_weight(taps.columns[i], taps.columns[i].first + step);
-      values[i] += sums[i] * (static_cast<float>(weight) * scale);
+      values[i] = __fadd_rn(values[i], __fmul_rn(sums[i], static_cast<float>(weight) * scale));
     }
   }
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) values[i] = floorf(values[i] + 0.5F);
 }
 
 __device__ Plane plane_of(const PreprocessEntry& entry, Component component, bool transposed) {
@@ -202,9 +205,35 @@ struct alignas(kPixels * sizeof(T)) Vector {
   T elements[kPixels];
 };
 
+/// In pieces of 16 bytes, if the rows allow that.
+template <class T, int kChannels>
+__device__ void store_padded(const T (&pixels)[kChannels][kPixels], const Picture& picture, int x,
+                             int y, T* output) {
+  static_assert(Picture::kPaddedChannels == kPixels);
+  struct alignas(16) Whole {
+    Vector<T> pixels[kPixels];
+  } whole;
+#pragma unroll
+  for (int i = 0; i < kPixels * kPixels; ++i) {
+    const int channel = i % kPixels;
+    whole.pixels[i / kPixels].elements[channel] =
+        channel < kChannels ? pixels[channel % kChannels][i / kPixels] : static_cast<T>(0.0F);
+  }
+  auto* to = reinterpret_cast<Vector<T>*>(output + picture.index(x, y, 0));
+  if (x + kPixels <= picture.width && reinterpret_cast<std::uintptr_t>(to) % alignof(Whole) == 0) {
+    *reinterpret_cast<Whole*>(to) = whole;
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < kPixels; ++i) {
+    if (x + i < picture.width) to[i] = whole.pixels[i];
+  }
+}
+
 template <class T, int kChannels>
 __device__ void store(const T (&pixels)[kChannels][kPixels], const Picture& picture, int x, int y,
                       T* output) {
+  if (sizeof(T) > 1 && picture.is_padded) return store_padded(pixels, picture, x, y, output);
   const bool aligned = picture.width % kPixels == 0 &&
                        reinterpret_cast<std::uintptr_t>(output) % sizeof(Vector<T>) == 0;
 #pragma unroll
@@ -263,7 +292,7 @@ __device__ void make_pixels(const PreprocessArgs& args, const PreprocessEntry& e
 #pragma unroll
     for (int i = 0; i < kPixels; ++i) {
       pixels[channel][i] =
-          to_element<T>(levels[channel][i] * args.gain[channel] + args.bias[channel]);
+          to_element<T>(fmaf(levels[channel][i], args.gain[channel], args.bias[channel]));
     }
   }
   store(pixels, picture, x, y, reinterpret_cast<T*>(entry.output));

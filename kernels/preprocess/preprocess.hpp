@@ -7,8 +7,9 @@
 
 #include "kernels/picture.hpp"
 
-// Frames of any size and format to pictures of one. Each component is resized as OpenCV resizes
-// 8-bit planes; the results are mixed to whole levels of colour, which are then normalised.
+// Frames of any size and format to pictures of one. Each component is resized to whole levels, as
+// OpenCV resizes 8-bit planes but for the rounding of averages. The results are mixed to whole
+// levels of colour, which are then normalised. The twins' levels and u8 pictures are equal.
 
 namespace penstock::kernels {
 
@@ -26,7 +27,7 @@ struct Component {
 
 enum class ColorModel : std::uint8_t { gray, rgb, yuv420 };
 
-struct Encoding {
+struct PixelEncoding {
   ColorModel model = ColorModel::gray;
   std::array<Component, 3> components{};
   // Of YUV only: the matrix, as the shares of red and blue in luma, and the range.
@@ -70,17 +71,21 @@ struct Resampling {
 
 /// All that is the same for a source's frames.
 struct PreprocessPlan {
+  static constexpr int kMixOne = 1 << 13;
+
   Placement placement;
   std::array<Resampling, 2> resampling;  ///< Of the first component, and of the other two.
   std::array<Component, 3> components;
   int components_read = 1;  ///< 1 or 3.
-  /// For each channel of the picture: a factor for each component, then an offset.
+  /// For each channel of the picture: a factor for each component, then an offset. Factors are
+  /// multiples of 1 / `kMixOne`, and the offset lies midway between two. So a mix of whole levels
+  /// is exact in floats, fused or not, and is never a tie.
   std::array<std::array<float, 4>, 3> mix{};
   /// All of an NV12 frame is read, with linear taps and no transposition. The GPU has a short way.
   bool is_linear_nv12 = false;
 };
 
-PreprocessPlan plan_preprocess(const Encoding& encoding, const Placement& placement,
+PreprocessPlan plan_preprocess(const PixelEncoding& encoding, const Placement& placement,
                                const Picture& picture);
 
 /// For each resampling, a tap for each column of the picture and then for each row.
@@ -97,7 +102,7 @@ struct PreprocessEntry {
 
 struct PreprocessArgs {
   Table<PreprocessEntry> table;
-  Picture picture;
+  Picture picture;  ///< Only one of f16 or f32 may be padded.
   /// By channel, an element is level × gain + bias; for u8, rounded and clamped.
   std::array<float, 3> gain{1, 1, 1};
   std::array<float, 3> bias{};

@@ -13,6 +13,10 @@ class Slider {
   /// After a restart the first window ends at sample `first_end`, and another every `step`.
   Slider(int span, int step, int first_end) : span_(span), step_(step), first_end_(first_end) {}
 
+  bool has_windows_of(const Slider& other) const {
+    return span_ == other.span_ && step_ == other.step_;
+  }
+
   /// For each item in order, once its `BlockEntry` is filled in.
   void advance(StreamEntry& entry) {
     if (entry.restarts) {

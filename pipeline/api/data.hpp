@@ -18,8 +18,17 @@
 
 namespace penstock {
 
-/// `real32` is kept apart so that a sink can print 0.1f as 0.1.
-enum class ValueType : std::uint8_t { none, boolean, integer, real32, real64, text, list, table };
+enum class ValueType : std::uint8_t {
+  none,
+  boolean,
+  integer,
+  real32,  ///< Kept apart so that a sink can print 0.1f as 0.1.
+  real64,
+  text,
+  list,
+  table,
+  floats,  ///< Packed numbers for later stages, such as an embedding. JSON leaves them out.
+};
 
 /// A view of one value, valid as long as the bytes under it. Asking for what is not there gives a
 /// value of type `none`, zero or empty text, so that lookups can be chained.
@@ -41,6 +50,8 @@ class Value {
   /// Any of the three numeric types.
   double number() const;
   std::string_view text() const;
+  /// Replaces `numbers` with those of `floats`, or of a list.
+  void read_floats(std::vector<float>& numbers) const;
 
   // The members of a list or table. Lookups are linear.
   Iterator begin() const;
@@ -55,7 +66,16 @@ class Value {
   std::span<const std::byte> bytes() const;
 
  private:
+  template <class T>
+  static T load(const std::byte* at) {
+    T value;
+    std::memcpy(&value, at, sizeof value);
+    return value;
+  }
+
+  bool has_members() const { return type() == ValueType::list || type() == ValueType::table; }
   const std::byte* body() const;
+  std::size_t body_bytes() const;
 
   const std::byte* at_ = nullptr;
 };
@@ -83,6 +103,74 @@ class Value::Iterator {
  private:
   const std::byte* at_ = nullptr;
 };
+
+// Inline, since a stage calls these hundreds of times for each record.
+
+inline std::string_view Value::key() const {
+  if (!at_) return {};
+  return {reinterpret_cast<const char*>(at_ + 3), load<std::uint16_t>(at_ + 1)};
+}
+
+inline const std::byte* Value::body() const {
+  return at_ + 3 + load<std::uint16_t>(at_ + 1);
+}
+
+inline bool Value::boolean() const {
+  return type() == ValueType::boolean && load<bool>(body());
+}
+
+inline std::int64_t Value::integer() const {
+  return type() == ValueType::integer ? load<std::int64_t>(body()) : 0;
+}
+
+inline double Value::number() const {
+  if (type() == ValueType::real32) return load<float>(body());
+  if (type() == ValueType::real64) return load<double>(body());
+  return static_cast<double>(integer());
+}
+
+inline std::string_view Value::text() const {
+  if (type() != ValueType::text) return {};
+  return {reinterpret_cast<const char*>(body() + sizeof(std::uint32_t)),
+          load<std::uint32_t>(body())};
+}
+
+inline Value::Iterator Value::begin() const {
+  return Iterator(has_members() ? body() + sizeof(std::uint32_t) : nullptr);
+}
+
+inline Value::Iterator Value::end() const {
+  return Iterator(has_members() ? body() + body_bytes() : nullptr);
+}
+
+inline Value Value::operator[](std::string_view name) const {
+  if (type() != ValueType::table) return {};
+  for (const Value member : *this) {
+    if (member.key() == name) return member;
+  }
+  return {};
+}
+
+inline std::span<const std::byte> Value::bytes() const {
+  if (!at_) return {};
+  return {at_, body() + body_bytes()};
+}
+
+inline std::size_t Value::body_bytes() const {
+  switch (type()) {
+    case ValueType::none:
+      return 0;
+    case ValueType::boolean:
+      return sizeof(bool);
+    case ValueType::real32:
+      return sizeof(float);
+    case ValueType::integer:
+    case ValueType::real64:
+      return sizeof(double);
+    default:
+      return sizeof(std::uint32_t) + load<std::uint32_t>(body());
+  }
+}
 
 /// Appends values to a buffer of its own. Members of a table take a key, those of a list none.
 class DataWriter {
@@ -112,6 +200,8 @@ class DataWriter {
     add({}, value);
   }
 
+  void add_floats(std::string_view key, std::span<const float> numbers);
+
   void open_table(std::string_view key = {}) { open(ValueType::table, key); }
   void open_list(std::string_view key = {}) { open(ValueType::list, key); }
   /// Ends the innermost open list or table.
@@ -128,6 +218,16 @@ class DataWriter {
   /// Keeps the memory.
   void clear() { used_ = depth_ = 0; }
   bool empty() const { return used_ == 0; }
+  void reserve(std::size_t bytes) { make_room(bytes, {}); }
+
+  /// The bytes written so far. Between top-level values, that is a place for the next two.
+  std::size_t size() const { return used_; }
+  /// Takes back all that was written from there on.
+  void truncate(std::size_t place) {
+    used_ = place;
+    depth_ = 0;
+  }
+  Value::Iterator at(std::size_t place) const { return Value::Iterator(buffer_.data() + place); }
 
   // The top-level values written so far, once all are closed. Further writes invalidate them.
   Value::Iterator begin() const { return Value::Iterator(buffer_.data()); }

@@ -1,5 +1,6 @@
 #include "pipeline/api/param.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 namespace penstock {
@@ -12,6 +13,39 @@ Param declare(ParamType type, std::string name, std::string help, std::vector<Pa
   param.help = std::move(help);
   param.members = std::move(members);
   return param;
+}
+
+/// What `param` would have to be for `role`, or null if it is that.
+const char* wanted_for(ParamRole role, const Param& param) {
+  const auto unless = [&](ParamType type, const char* name) {
+    return param.type == type ? nullptr : name;
+  };
+  const auto unless_list_of = [&](ParamType type, const char* name) {
+    return param.type == ParamType::list && param.members.front().type == type ? nullptr : name;
+  };
+  switch (role) {
+    case ParamRole::input:
+      return unless(ParamType::location, "a location");
+    case ParamRole::description:
+    case ParamRole::number_field:
+      return unless(ParamType::text, "text");
+    case ParamRole::loop:
+    case ParamRole::live:
+      return unless(ParamType::boolean, "a boolean");
+    case ParamRole::start_time:
+      return unless(ParamType::time, "a time");
+    case ParamRole::channel_names:
+      return unless_list_of(ParamType::text, "a list of texts");
+    case ParamRole::scale:
+      return unless_list_of(ParamType::real, "a list of reals");
+    case ParamRole::credential:
+    case ParamRole::authorities:
+      return unless(ParamType::path, "a path");
+    case ParamRole::none:
+    case ParamRole::start_time_origin:
+      break;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -97,6 +131,12 @@ Param&& Param::or_single() && {
   return std::move(*this);
 }
 
+Param&& Param::with_companions(
+    std::function<std::vector<std::string>(const std::string& path)> list) && {
+  companions = std::move(list);
+  return std::move(*this);
+}
+
 Param&& Param::or_file() && {
   takes_file = true;
   return std::move(*this);
@@ -104,6 +144,20 @@ Param&& Param::or_file() && {
 
 Param&& Param::appended() && {
   is_appended = true;
+  return std::move(*this);
+}
+
+Param&& Param::as(ParamRole meaning) && {
+  if (const char* wanted = wanted_for(meaning, *this)) {
+    throw std::invalid_argument("the parameter \"" + name + "\" must be " + wanted +
+                                " for its role");
+  }
+  role = meaning;
+  return std::move(*this);
+}
+
+Param&& Param::selects_by(std::string key) && {
+  selected_key = std::move(key);
   return std::move(*this);
 }
 

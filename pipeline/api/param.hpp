@@ -27,6 +27,32 @@ enum class ParamType : std::uint8_t {
   any,
 };
 
+/// What a parameter means to the service, which never goes by a parameter's name.
+enum class ParamRole : std::uint8_t {
+  none,
+
+  // Among a source's own parameters.
+  /// The `location` that it reads. The service expands a glob in it, and offers `resume` and
+  /// `watch`, for which each reading of a file must give the same items.
+  input,
+  /// Text that stands in place of the input and may open anything, so it is refused over HTTP.
+  description,
+  loop,  ///< A boolean: the file is played again and again.
+  live,  ///< A boolean: the input is a camera or a stream.
+  /// A `time`. If it is not set, the service gives a file the same one at each reading.
+  start_time,
+  start_time_origin,  ///< If it is set, the source finds its start time itself.
+  channel_names,      ///< A list of texts, for `SourceInfo`.
+  scale,              ///< A list of reals, for `SourceInfo`.
+
+  // Paths of any type. A change to the file starts a reload.
+  credential,   ///< A password, a key or one's own certificate.
+  authorities,  ///< Whom to trust. It proves nothing, so it may be used with any host.
+
+  /// Of a stage or a sink: text that is a field path to numbers in the records that it reads.
+  number_field,
+};
+
 /// The one declaration of a parameter. Validation, `penstock types` and the reference read it.
 ///
 ///     Param::integer("width", "Width of the output in pixels.").range(1, 8192).preset(640)
@@ -57,21 +83,31 @@ struct Param {
   Param&& or_single() &&;
   /// Text in place of a list is the path of a file, which the plugin reads.
   Param&& or_file() &&;
+  /// The file at this path may name others, which `list` gives. A reload takes up a change to any.
+  Param&& with_companions(std::function<std::vector<std::string>(const std::string& path)> list) &&;
   /// A sink adds to the file at this path, so it must not be one that a source reads. `{source}`
   /// in it stands for each source's name.
   Param&& appended() &&;
+  /// Throws `std::invalid_argument` if the role needs another type of value.
+  Param&& as(ParamRole meaning) &&;
+  /// Only records that have this parameter's value under `key` are read, by the `number_field`
+  /// parameters of the same table.
+  Param&& selects_by(std::string key) &&;
   /// A further test of a value that has the right type: it returns the complaint, or "".
   Param&& check(std::function<std::string(const Setting&)> test) &&;
 
   std::string name;
   std::string help;
   ParamType type = ParamType::any;
+  ParamRole role = ParamRole::none;
+  std::string selected_key;
   Setting default_value;
   double min = -std::numeric_limits<double>::infinity();
   double max = std::numeric_limits<double>::infinity();
   std::vector<std::string> choices;
   std::vector<Param> members;  ///< A table's fields, or the one element of a list or map.
   std::function<std::string(const Setting&)> further_test;
+  std::function<std::vector<std::string>(const std::string&)> companions;
   bool is_required = false;
   bool is_per_source = false;
   bool is_secret = false;
@@ -117,7 +153,7 @@ class ParamChecker {
 /// Whether a `location` is a URI rather than a path.
 bool is_uri(std::string_view location);
 
-/// The end of a message about an unknown name: `; did you mean "width"?`, or "" if none is known.
+/// The end of a message about an unknown name: `; did you mean "width"?`, or "" if none is near.
 std::string suggest(std::string_view unknown, std::span<const std::string> known);
 
 }  // namespace penstock

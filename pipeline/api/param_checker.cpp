@@ -14,14 +14,25 @@
 namespace penstock {
 namespace {
 
+/// Case plays no part, and swapping two neighbours is one edit.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
+  const auto is_same = [&](std::size_t i, std::size_t j) {
+    return std::tolower(static_cast<unsigned char>(a[i - 1])) ==
+           std::tolower(static_cast<unsigned char>(b[j - 1]));
+  };
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), std::size_t{0});
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
+  std::vector<std::size_t> above = row;
+  std::vector<std::size_t> two_above = row;
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    two_above.swap(above);
+    above.swap(row);
+    row[0] = i;
     for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+      row[j] = std::min({above[j - 1] + (is_same(i, j) ? 0 : 1), above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && is_same(i, j - 1) && is_same(i - 1, j)) {
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
+      }
     }
   }
   return row.back();
@@ -92,10 +103,22 @@ std::optional<std::int64_t> parse_time(std::string text) {
   return seconds * kNsPerSecond + fraction_ns;
 }
 
-/// `known` must not be empty.
-const std::string& nearest(std::string_view unknown, std::span<const std::string> known) {
-  const auto distance = [&](const std::string& name) { return edit_distance(unknown, name); };
-  return *std::ranges::min_element(known, {}, distance);
+/// Null unless one is near: a slip in every third letter and three at most, or the one name is the
+/// start of the other, as `rate` is of `rate_hz`.
+const std::string* nearest(std::string_view unknown, std::span<const std::string> known) {
+  const std::string* best = nullptr;
+  std::size_t least = std::numeric_limits<std::size_t>::max();
+  for (const std::string& name : known) {
+    const std::size_t distance = edit_distance(unknown, name);
+    const std::size_t shorter = std::min(unknown.size(), name.size());
+    const std::size_t longer = std::max(unknown.size(), name.size());
+    const bool is_start = shorter >= 3 && name.starts_with(unknown.substr(0, shorter));
+    const bool is_near = is_start || distance <= std::min<std::size_t>(longer / 3, 3);
+    if (!is_near || distance >= least) continue;
+    best = &name;
+    least = distance;
+  }
+  return best;
 }
 
 std::vector<std::string> names_of(std::span<const Param> params) {
@@ -108,8 +131,10 @@ std::vector<std::string> names_of(std::span<const Param> params) {
 bool is_meant(const std::string& name, std::span<const Param> params, const Setting& given) {
   if (given[name].is_set()) return true;
   const std::vector<std::string> known = names_of(params);
-  return std::ranges::any_of(
-      given.table(), [&](const auto& member) { return nearest(member.first, known) == name; });
+  return std::ranges::any_of(given.table(), [&](const auto& member) {
+    const std::string* meant = nearest(member.first, known);
+    return meant && *meant == name;
+  });
 }
 
 std::string join_key(const std::string& table, const std::string& member) {
@@ -127,8 +152,8 @@ bool is_uri(std::string_view location) {
 }
 
 std::string suggest(std::string_view unknown, std::span<const std::string> known) {
-  if (known.empty()) return "";
-  return concat("; did you mean \"", nearest(unknown, known), "\"?");
+  const std::string* meant = nearest(unknown, known);
+  return meant ? concat("; did you mean \"", *meant, "\"?") : "";
 }
 
 ParamChecker::ParamChecker(std::string folder, std::vector<Problem>& problems)

@@ -10,28 +10,17 @@
 
 #include "pipeline/api/data.hpp"
 #include "pipeline/api/item.hpp"
-#include "pipeline/api/setting.hpp"
+#include "pipeline/api/outline.hpp"
 
 namespace penstock {
 
 /// The stage name of the records that report on a source itself.
 inline constexpr std::string_view kHealthStage = "health";
 
+class FileProgress;
 class SourceHandle;
 
-/// One stage of a source's pipeline.
-struct StageInfo {
-  std::string name;
-  std::string type;
-  Setting params;  ///< With the source's overrides in it.
-  /// The stages that it reads. The source itself is not listed.
-  std::vector<std::string> inputs;
-  // As its type declares.
-  bool has_lines_and_zones = false;
-  bool is_tracker = false;
-};
-
-/// Fixed from attach to detach.
+/// Fixed from attach to detach, apart from its `stages`.
 struct SourceInfo {
   std::string name;
   std::string type;
@@ -45,9 +34,11 @@ struct SourceInfo {
   std::vector<std::string> cameras;
   /// Drawn at random at each attach, which makes record ids unique across restarts.
   std::uint64_t instance = 0;
-  std::vector<StageInfo> stages;  ///< Each after those that it reads.
+  CurrentStages stages;
   /// It can be locked wherever this object is in reach.
   std::weak_ptr<SourceHandle> handle;
+  /// The runtime's own. Null unless the source is a file whose reading can be taken up again.
+  std::shared_ptr<FileProgress> progress;
 };
 
 /// A source as a sink may keep it, also past its end. Any thread may call these.
@@ -56,9 +47,6 @@ class SourceHandle {
   virtual ~SourceHandle() = default;
 
   virtual const SourceInfo& info() const = 0;
-  /// Gives a `health` record of the source with a copy of `data`, a table. It is lost only if the
-  /// source's pipeline has been removed.
-  virtual void announce(Value data) = 0;
   /// The `time` of the last item whose records are all in the sinks' queues; 0 before the first.
   virtual std::int64_t delivered_time_ns() const = 0;
 };
@@ -87,7 +75,7 @@ class Frame : public Counted {
 struct Record {
   const SourceInfo* source = nullptr;
   std::string_view stage;
-  std::uint64_t number = 0;  ///< Counts the source's records; with its `instance`, the id.
+  std::uint64_t number = 0;  ///< Tells the source's records apart; the second half of the id.
   std::uint64_t seq = 0;
   std::int64_t pts_ns = 0;
   std::int64_t time_ns = 0;
@@ -95,6 +83,10 @@ struct Record {
   /// Null unless the sink asks for frames. Input that drops goes without while the sink holds as
   /// many as it asked for. The records of an item share one.
   Ref<Frame> frame;
+  /// The first half of the id, which a file keeps when it is read again. 0 stands for the source's
+  /// `instance`.
+  std::uint64_t series = 0;
+  bool is_live = false;  ///< Otherwise it is of a file, and must not make way for another.
 };
 
 /// One frame, with what the stages gave for it.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/api/fields.hpp"
 #include "pipeline/api/param.hpp"
 #include "pipeline/api/shape.hpp"
 #include "pipeline/api/sink.hpp"
@@ -34,6 +35,9 @@ struct SourceType {
   std::function<std::unique_ptr<Source>(const Setting& params)> make;
   /// Optional: what this machine has of the things that the type needs.
   std::function<std::vector<Finding>()> diagnose;
+  /// Optional, and asked of a source that has no `ParamRole::input` set: whether it looks, before
+  /// it is opened, as if it will end. Otherwise it is taken to be live.
+  std::function<bool(const Setting& params)> ends_by_itself;
 };
 
 struct StageType {
@@ -46,13 +50,23 @@ struct StageType {
   Kind gives = Kind::values;
   /// The fields of `data` in its records, for the reference.
   std::string data;
-  /// Whether it has the parameters `lines` and `zones` of `count`, to be drawn and edited.
-  bool has_lines_and_zones = false;
-  /// It repeats its inputs' objects with their tracks, so pictures draw only its own. `count` keeps
-  /// a lost track for as long as its `max_age_s`, if it has that parameter.
-  bool is_tracker = false;
+  /// Optional: the same for `validate`. Without it, its records may hold anything. The service adds
+  /// `stale` and `damaged` to a device stage's.
+  std::function<Fields(const FieldsContext& context)> fields;
+  /// What its input's objects must have.
+  ObjectParts reads;
+  /// If anything: it gives its input's objects again, with this added, so pictures draw only its
+  /// own. Behind `crop`, it adds `attributes` or `embedding` through `DeviceStage::report_object`.
+  ObjectParts adds;
+  /// It only remarks on its inputs, which stay results for the sink of a configuration that has
+  /// none.
+  bool only_remarks = false;
   std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
+  /// Optional, for a type that does not take video: the stage that is put before one that reads a
+  /// video source, as a table with its `type` and keys. That also takes over its `when`. It is not
+  /// set if no stage would help, and it throws `SettingError` if it cannot be known.
+  std::function<Setting(const Setting& params)> implies;
 };
 
 struct SinkType {
@@ -63,9 +77,11 @@ struct SinkType {
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
 
   /// `results` are the stages that no other reads. `objects` are all that give objects, or in a
-  /// pipeline with none, its results.
-  enum class Reads : std::uint8_t { results_and_health, results, objects };
+  /// pipeline with none, its results. `events` are the results' records with an `event` or objects.
+  enum class Reads : std::uint8_t { results_and_health, results, objects, events };
   Reads by_default = Reads::results_and_health;  ///< If it has no `inputs`.
+  /// What it gives to `SinkHost::announce`. By default, anything.
+  Fields announces;
 };
 
 /// Makes a JPEG file of a snapshot, upright and at most `max_width` wide, with its objects, lines

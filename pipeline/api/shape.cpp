@@ -39,6 +39,14 @@ std::string_view name_of(Kind kind) {
   return pick(kind, std::array{"video", "picture", "samples", "tensors", "objects", "values"});
 }
 
+std::string_view name_of(Color color) {
+  return pick(color, std::array{"rgb", "bgr", "gray"});
+}
+
+std::string_view name_of(Fitting fit) {
+  return pick(fit, std::array{"stretch", "letterbox", "crop", "corner"});
+}
+
 std::string describe(const Shape& shape) {
   if (shape.kind == Kind::samples) return concat(shape.block, " samples");
   if (shape.kind == Kind::tensors) {
@@ -51,8 +59,7 @@ std::string describe(const Shape& shape) {
     return text;
   }
   if (shape.kind != Kind::picture) return std::string(name_of(shape.kind));
-  return concat(shape.width, "×", shape.height, ' ',
-                pick(shape.color, std::array{"rgb", "bgr", "gray"}), ' ',
+  return concat(shape.width, "×", shape.height, ' ', name_of(shape.color), ' ',
                 pick(shape.dtype, std::array{"u8", "f16", "f32"}), ' ',
                 pick(shape.layout, std::array{"nchw", "nhwc"}));
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <any>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -7,6 +9,7 @@
 #include <vector>
 
 #include "pipeline/api/item.hpp"
+#include "pipeline/api/object.hpp"
 
 namespace penstock {
 
@@ -23,12 +26,18 @@ enum class Kind : std::uint8_t {
 enum class Dtype : std::uint8_t { u8, f16, f32 };
 enum class Layout : std::uint8_t { nchw, nhwc };
 enum class Color : std::uint8_t { rgb, bgr, gray };
+/// How a frame of other proportions is put in a picture.
+enum class Fitting : std::uint8_t { stretch, letterbox, crop, corner };
 
 /// One output of a model for one row: dense floats.
 struct Tensor {
   std::string name;
   std::vector<std::uint32_t> dims;  ///< Without the batch.
   std::size_t offset_bytes = 0;     ///< From the start of the row.
+  /// The model ends in a sigmoid or a softmax, so its numbers are scores already.
+  bool is_activated = false;
+  /// The largest size of a number in it for a blank input, which tells pixels from fractions.
+  float blank_peak = 0;
 };
 
 /// What is known of an edge before any source is open, and is the same for all sources.
@@ -41,16 +50,33 @@ struct Shape {
   Color color = Color::rgb;
   Dtype dtype = Dtype::u8;
   Layout layout = Layout::nchw;
+  /// The first stage to read the picture may choose these; see `DeviceStage::settle_output`.
+  bool is_dtype_open = false;
+  bool is_layout_open = false;
+  /// By channel, the elements that stand for levels of 0 and of 255.
+  std::array<float, 3> black{0, 0, 0};
+  std::array<float, 3> white{255, 255, 255};
+  /// As the pipeline was built. It serves to check a configuration, since a source may have its
+  /// own.
+  Fitting fit = Fitting::stretch;
 
   /// Of samples: the most that a channel has in one item.
   std::uint32_t block = 0;
 
   std::vector<Tensor> tensors;
-  /// Of tensors: the names that the model has for its classes, if any.
+  /// Of tensors: what their stage knows of their meaning, for the stages that know its type.
+  std::any meaning;
+  /// Of tensors: the model was trained on pictures that were resized linearly.
+  bool wants_linear = false;
+  /// Of tensors, the names that the model has for its classes. Of objects, all the labels that they
+  /// can have. It is empty if that is not known.
   std::vector<std::string> labels;
 
-  /// Of objects: each has a `track`, or may have, as in replayed records.
-  bool is_tracked = false;
+  /// Of objects: what they have, or may have, as in replayed records.
+  ObjectParts parts;
+  /// Of pictures and tensors: each row is one object of an item, as it is behind `crop`. The stage
+  /// graph sets it.
+  bool is_per_object = false;
 
   std::uint32_t channels() const { return color == Color::gray ? 1 : 3; }
   std::size_t picture_bytes() const;
@@ -77,6 +103,8 @@ struct Geometry {
   BlockFormat block;
   /// A source's own samples are interleaved raw counts. A stage's are floats, a row per channel.
   bool raw = true;
+
+  bool operator==(const Geometry&) const = default;
 };
 
 /// The geometry of a source's own items.
@@ -87,6 +115,8 @@ constexpr bool gives_records(Kind kind) {
 }
 
 std::string_view name_of(Kind kind);
+std::string_view name_of(Color color);
+std::string_view name_of(Fitting fit);
 
 /// Such as `640×360 gray u8 nchw`.
 std::string describe(const Shape& shape);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -18,6 +19,18 @@ class SinkClosed : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+/// Thrown by a sink that has no room, or that a person can make work again. Its records are kept
+/// for as long as that takes, and files wait.
+class SinkWaits : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Whether an `errno` says that a disk takes nothing for now, whatever the path.
+inline bool is_disk_trouble(int error) {
+  return error == ENOSPC || error == EDQUOT || error == EFBIG || error == EROFS || error == EIO;
+}
 
 /// One series of a sink's own, about one source.
 struct Measure {
@@ -40,8 +53,13 @@ class SinkHost {
   virtual void set_reachable(bool reachable) = 0;
   /// Counts records as dropped that `write` had taken, such as those that a full spool lets go.
   virtual void count_lost(std::uint64_t records) = 0;
-  /// The same for those lost to an error, which makes the run a failure.
-  virtual void count_failed(std::uint64_t records) { count_lost(records); }
+  /// The same for those of files, which makes the run a failure.
+  virtual void count_failed(std::uint64_t records) = 0;
+  /// From `close`: so many are kept for a later run to deliver. A run over files has then failed.
+  virtual void count_kept(std::uint64_t /*records*/) {}
+  /// Gives the sinks a `health` record of that source, with a copy of `data`, a table. It is lost
+  /// only if the source's pipeline has been removed.
+  virtual void announce(const SourceInfo& source, Value data) = 0;
 };
 
 /// Has a thread and a bounded queue of its own, so it may block. Making one opens nothing. The
@@ -59,7 +77,8 @@ class Sink {
   virtual void begin() {}
 
   /// Writes the first of `records` and as many more as it can, and returns how many are out of our
-  /// hands. If it cannot write even the first it throws, and is offered them again after a pause.
+  /// hands. If it cannot write even the first it throws, and is offered them again after a pause:
+  /// for 3 s, or for as long as it throws `SinkWaits`.
   virtual std::size_t write(std::span<const Record> records) = 0;
 
   /// After a source's last item, and again after each later announcement. Also once a reload has
@@ -74,19 +93,44 @@ class Sink {
   /// before it ends, so the wait must be bounded, also while the far end is down.
   virtual bool is_busy() const { return false; }
 
-  /// Whether it gets the packets and the `end_source` of every source, whatever its `inputs`.
-  virtual bool wants_packets() const { return false; }
-  /// That source's thread, at any time from `open` to the destructor. It must not wait for output.
-  virtual void take_packet(const SourceInfo& /*source*/,
-                           const std::shared_ptr<const Packet>& /*packet*/) {}
-
   /// How many `Record::frame` handles it may have at once, queued ones included. Sources that block
   /// lose no frame: they wait while half as many of theirs are queued. It must let go of them all
   /// by the end of its destructor.
   virtual std::size_t frames_wanted() const { return 0; }
+};
+
+// A sink derives from these too if it has a use for them.
+
+/// Gets the compressed packets and the `end_source` of every source, whatever its `inputs`.
+class TakesPackets {
+ public:
+  virtual ~TakesPackets() = default;
+
+  /// That source's thread, at any time from `open` to the destructor. It must not wait for output.
+  virtual void take_packet(const SourceInfo& source,
+                           const std::shared_ptr<const Packet>& packet) = 0;
+};
+
+/// Has series of its own in the metrics.
+class GivesMeasures {
+ public:
+  virtual ~GivesMeasures() = default;
 
   /// Any thread, at a scrape, while `write` may be running: appends what it has on `source`.
-  virtual void measure(const SourceInfo& /*source*/, std::vector<Measure>& /*measures*/) {}
+  virtual void measure(const SourceInfo& source, std::vector<Measure>& measures) = 0;
+};
+
+/// Can read its own output. After a crash, any other sink gets about a second of a resumed file's
+/// records twice, with the same ids.
+class FindsWritten {
+ public:
+  virtual ~FindsWritten() = default;
+
+  /// Before the first `write` for such a file. The last that is known is that this sink was about
+  /// to write the record `from` of `series`. Returns the `number` of that and of each later one
+  /// that its output has, in any order; it is not offered those again.
+  virtual std::vector<std::uint64_t> find_written(const SourceInfo& source, std::uint64_t series,
+                                                  std::uint64_t from) = 0;
 };
 
 }  // namespace penstock

@@ -5,8 +5,8 @@
 namespace penstock {
 
 std::string_view name_of(SourceState state) {
-  constexpr std::array kNames{"connecting",   "up",          "stalled", "unreachable",
-                              "unauthorized", "unsupported", "failed",  "ended"};
+  constexpr std::array kNames{"connecting",  "up",     "stalled", "unreachable", "unauthorized",
+                              "unsupported", "failed", "ended",   "stopped"};
   return kNames.at(static_cast<std::size_t>(state));
 }
 
@@ -21,10 +21,10 @@ std::string_view name_of(Decoding decoding) {
   return kNames.at(static_cast<std::size_t>(decoding));
 }
 
-std::string_view name_of(Mishap mishap) {
-  constexpr std::array<const char*, kMishaps> kNames{
+std::string_view name_of(PacketFault fault) {
+  constexpr std::array<const char*, kPacketFaults> kNames{
       "duplicate", "late", "stray", "wrong_size", "socket_overflow", "reordered", "sender_restart"};
-  return kNames.at(static_cast<std::size_t>(mishap));
+  return kNames.at(static_cast<std::size_t>(fault));
 }
 
 }  // namespace penstock

@@ -23,7 +23,8 @@ enum class SourceState : std::uint8_t {
   unauthorized,
   unsupported,
   failed,
-  ended,
+  ended,    ///< A file was read to its end, or live input was stopped.
+  stopped,  ///< A file was stopped part-way.
 };
 
 std::string_view name_of(SourceState state);
@@ -34,7 +35,7 @@ inline constexpr std::size_t kDropReasons = 5;
 std::string_view name_of(DropReason reason);
 
 /// What can happen to a packet on its way to the ring. Those before `reordered` are discarded.
-enum class Mishap : std::uint8_t {
+enum class PacketFault : std::uint8_t {
   duplicate,
   late,   ///< It came after its place had been reported as a gap.
   stray,  ///< Its counter fits no stream.
@@ -43,9 +44,9 @@ enum class Mishap : std::uint8_t {
   reordered,        ///< It came after a later one, and was put in its place.
   sender_restart,   ///< It began a new stream.
 };
-inline constexpr std::size_t kMishaps = 7;
+inline constexpr std::size_t kPacketFaults = 7;
 
-std::string_view name_of(Mishap mishap);
+std::string_view name_of(PacketFault fault);
 
 /// Why a source stopped. The message names the cause, and holds no secret.
 class SourceError : public std::runtime_error {
@@ -56,46 +57,31 @@ class SourceError : public std::runtime_error {
   SourceState state;
 };
 
-/// A source's way into its ring. `commit`, `skip`, `drop` and `restart` are for one thread at a
-/// time; the rest are for any.
-class Ingest {
+/// What a source says about itself for the metrics and the status page. Any thread may call these.
+class SourceMeter {
  public:
-  virtual ~Ingest() = default;
+  virtual ~SourceMeter() = default;
 
-  virtual const SourceInfo& info() const = 0;
-  /// The pipeline's `block`: the most samples per channel in an item. 0 for video.
-  virtual std::uint32_t block() const = 0;
-
-  /// Lends pinned memory, aligned to 256 bytes, which may outlive this object. It never waits: the
-  /// ring bounds the queue, not the pool. Past the memory budget it throws, with the numbers.
-  virtual Ref<Slot> acquire(std::size_t bytes) = 0;
-
-  /// Queues an item, which is then counted as received; a full ring blocks or drops, by the
-  /// source's `overflow`. The first item after any other state makes the source `up`. Returns false
-  /// once the ring is closed. Throws `SourceError` if the item is past a limit or a stage refuses
-  /// its format.
-  virtual bool commit(Item item, const Format& format) = 0;
-
-  /// So many frames or samples were lost before they reached us. It becomes a gap record.
-  virtual void skip(std::uint64_t missing) = 0;
-  /// So many frames reached us and were given up before the ring. They count as received and
-  /// dropped, and become a gap record.
-  virtual void drop(DropReason reason, std::uint64_t frames) = 0;
-  /// The next item does not continue the last (a reconnect, a loop): device stages start afresh.
-  virtual void restart() = 0;
-
-  /// Live input drops rather than blocks by default, and is run again when it stops. A source says
-  /// so as soon as it knows, before it can fail.
-  virtual void set_live() = 0;
-  /// Gives a `health` record, in order with the items, if state or detail is new.
-  virtual void report(SourceState state, std::string detail) = 0;
   /// For the `decoder` label of `source_info`.
   virtual void set_decoder(std::string name) = 0;
   /// For its `decoding` label.
   virtual void set_decoding(Decoding decoding) = 0;
   /// Counts a copy made on the host on the way into a slot.
   virtual void count_copy(std::size_t bytes) = 0;
-  virtual void count_mishap(Mishap mishap, std::uint64_t packets) = 0;
+  virtual void count_fault(PacketFault fault, std::uint64_t packets) = 0;
+};
+
+/// What a source needs only if it buffers and decodes compressed media. `drop` is for the thread
+/// that commits; the rest are for any.
+class MediaIngest {
+ public:
+  virtual ~MediaIngest() = default;
+
+  /// So many frames reached us and were given up before the ring. They count as received and
+  /// dropped, and become a gap record.
+  virtual void drop(DropReason reason, std::uint64_t frames) = 0;
+  /// Before its first item: what was tried again as a camera has turned out to be a file.
+  virtual void set_finite() = 0;
 
   /// Whether a full ring holds the source back, so that nothing of it may be dropped.
   virtual bool blocks() const = 0;
@@ -113,10 +99,45 @@ class Ingest {
   virtual bool wants_packets() const = 0;
   /// Hands a packet to those sinks, ahead of its frame. It never waits for their output.
   virtual void tap(const std::shared_ptr<const Packet>& packet) = 0;
+};
 
+/// A source's way into its ring. `commit`, `skip` and `restart` are for one thread at a time; the
+/// rest are for any.
+class Ingest {
+ public:
+  virtual ~Ingest() = default;
+
+  virtual const SourceInfo& info() const = 0;
+  /// The pipeline's `block`: the most samples per channel in an item. 0 for video.
+  virtual std::uint32_t block() const = 0;
   /// The pipeline's CUDA device, if it has one. Items may then lie in the memory of that device's
   /// primary context, if they are written by the time of their commit.
-  virtual std::optional<int> gpu() const { return std::nullopt; }
+  virtual std::optional<int> gpu() const = 0;
+
+  /// Lends pinned memory, aligned to 256 bytes, which may outlive this object. It never waits: the
+  /// ring bounds the queue, not the pool. Past the memory budget it throws, with the numbers.
+  virtual Ref<Slot> acquire(std::size_t bytes) = 0;
+
+  /// Queues an item, which is then counted as received; a full ring blocks or drops, by the
+  /// source's `overflow`. The first item after any other state makes the source `up`. Returns false
+  /// once the ring is closed. Throws `SourceError` if the item is past a limit or a stage refuses
+  /// its format.
+  virtual bool commit(Item item, const Format& format) = 0;
+
+  /// So many frames or samples were lost before they reached us. It becomes a gap record.
+  virtual void skip(std::uint64_t missing) = 0;
+  /// The next item does not continue the last (a reconnect, a loop): device stages start afresh.
+  virtual void restart() = 0;
+
+  /// Live input drops rather than blocks by default, and is run again when it stops. A source says
+  /// so as soon as it knows, before it can fail.
+  virtual void set_live() = 0;
+  /// Gives a `health` record, in order with the items, if state or detail is new.
+  virtual void report(SourceState state, std::string detail) = 0;
+
+  // Both live as long as this object.
+  virtual SourceMeter& meter() = 0;
+  virtual MediaIngest& media() = 0;
 };
 
 class Source {

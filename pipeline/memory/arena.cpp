@@ -97,6 +97,13 @@ std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
   return chunk;
 }
 
+std::size_t Arena::unlent_bytes() {
+  const std::lock_guard lock(mutex_);
+  std::size_t bytes = 0;
+  for (const auto& [start, size] : free_) bytes += size;
+  return bytes;
+}
+
 void Arena::free_unused_chunks() {
   Ranges unused;
   std::unique_lock lock(mutex_);

@@ -75,6 +75,10 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   /// In blocks now.
   std::size_t lent_bytes() const { return lent_bytes_; }
+  /// What it has from the device and from the budget beside those.
+  std::size_t unlent_bytes();
+  /// Gives back those that hold no block, which may wait for the whole device.
+  void free_unused_chunks();
 
  private:
   friend class Block;
@@ -82,7 +86,6 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   std::byte* take_free(std::size_t bytes);
   std::byte* take_new(std::size_t bytes, std::size_t chunk_bytes);
-  void free_unused_chunks();
   void give_back(std::byte* memory, std::size_t bytes);
 
   std::shared_ptr<Device> device_;

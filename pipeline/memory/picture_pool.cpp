@@ -42,7 +42,11 @@ std::shared_ptr<SlotPool> PicturePool::pool_for(std::size_t bytes, bool on_devic
 std::shared_ptr<void> PicturePool::reserve(std::size_t bytes) {
   // A decoder that is refused gives way to software, while a picture that is refused fails its
   // source. So decoders leave a quarter.
-  if (!budget_->take(bytes, budget_->limit_bytes / 4)) {
+  const std::size_t spare_bytes = budget_->limit_bytes / 4;
+  // A pipeline that has gone may have left much.
+  if (budget_->limit_bytes - budget_->used_bytes < bytes + spare_bytes)
+    device_->free_unused_chunks();
+  if (!budget_->take(bytes, spare_bytes)) {
     throw OutOfMemory(concat("no room for ", mebibytes(bytes),
                              " of device memory: ", mebibytes(budget_->used_bytes),
                              " are in use, and decoders leave a quarter of ", budget_->key,

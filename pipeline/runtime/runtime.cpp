@@ -3,81 +3,17 @@
 #include <algorithm>
 #include <list>
 
+#include "pipeline/api/history.hpp"
 #include "pipeline/api/log.hpp"
+#include "pipeline/deliver/sink_set.hpp"
 #include "pipeline/memory/picture_pool.hpp"
-#include "pipeline/runtime/delivery.hpp"
-#include "pipeline/runtime/dispatcher.hpp"
-#include "pipeline/runtime/sink_set.hpp"
+#include "pipeline/plan/opening.hpp"
+#include "pipeline/runtime/running_pipeline.hpp"
 
 namespace penstock {
 namespace {
 
 using namespace std::chrono_literals;
-
-class RunningPipeline final : public Pipeline {
- public:
-  RunningPipeline(PipelineOptions options, StageGraph graph, DeviceParts parts,
-                  Dispatcher& its_dispatcher)
-      : dispatcher(its_dispatcher),
-        core(std::move(options), std::move(graph), std::move(parts), dispatcher.bell(),
-             dispatcher.submitter()),
-        scheduler(core),
-        delivery(core) {}
-
-  const std::string& name() const override { return core.options.name; }
-  const Device& device() const override { return *core.device; }
-  const StageGraph& graph() const override { return core.graph; }
-  std::uint32_t lanes() const override { return core.limits.lanes; }
-  std::uint32_t max_batch() const override { return core.limits.max_batch; }
-
-  std::shared_ptr<Attachment> attach(SourceOptions options) override {
-    auto source = SourcePort::make(core, std::move(options));
-    const std::lock_guard lock(core.sources_mutex);
-    source->scheduled.home = core.attached++ % core.limits.lanes;
-    core.sources.emplace(source.get(), source);
-    return source;
-  }
-
-  void set_paused(bool paused) override {
-    core.paused = paused;
-    core.dispatcher_bell.ring();
-  }
-
-  PipelineStats stats() const override {
-    PipelineStats stats{.graph_launches = core.graph_launches.read(),
-                        .graph_captures = core.graph_captures.read(),
-                        .steals = core.steals.read(),
-                        .uploaded_bytes = core.uploaded_bytes.read(),
-                        .downloaded_bytes = core.downloaded_bytes.read(),
-                        .host_copied_bytes = core.host_copied_bytes,
-                        .paused = core.paused};
-    delivery.read(stats);
-    return stats;
-  }
-
-  std::vector<std::shared_ptr<SourcePort>> sources() const {
-    const std::lock_guard lock(core.sources_mutex);
-    std::vector<std::shared_ptr<SourcePort>> all;
-    all.reserve(core.sources.size());
-    for (const auto& entry : core.sources) all.push_back(entry.second);
-    return all;
-  }
-
-  void detach_all(const std::string& detail = "the service stopped") const {
-    for (const auto& source : sources()) source->detach(SourceState::ended, detail);
-  }
-
-  void drop_queued() {
-    for (const auto& source : sources()) source->ring.discard(DropReason::shutdown);
-    core.flushing = true;
-    core.dispatcher_bell.ring();
-  }
-
-  Dispatcher& dispatcher;
-  Core core;
-  Scheduler scheduler;
-  Delivery delivery;
-};
 
 struct RunningDevice {
   RunningDevice(DeviceParts own, const RuntimeOptions& options)
@@ -118,12 +54,15 @@ struct Runtime::Parts {
   std::list<RunningDevice> devices;
   SinkSet sinks;
   std::list<RunningPipeline> pipelines;
+  std::vector<Pipeline*> spared;  ///< By the last change of sinks.
 
   /// With the lock held. Any of `put_out` may be null.
   void publish_sinks(const std::vector<SinkRunner*>& put_out) {
     for (RunningPipeline& pipeline : pipelines) {
-      pipeline.core.feeds.set(sinks.feeds_of(pipeline.name()));
-      pipeline.core.delivery_bell.ring();
+      pipeline.feeds.set(std::ranges::count(spared, &pipeline) > 0
+                             ? sinks.with_current_watchers(*pipeline.feeds.take().list)
+                             : sinks.feeds_of(pipeline.name()));
+      pipeline.intake.delivery_bell.ring();
     }
     for (SinkRunner* sink : put_out) {
       if (sink) sink->leave();
@@ -172,7 +111,9 @@ void Runtime::change_sinks(const SinkChange& change) {
   const std::lock_guard lock(parts_->mutex);
   SinkSet& sinks = parts_->sinks;
   sinks.destroy_ended();
-  if (change.remove.empty() && change.reroute.empty() && change.install.empty()) return;
+  const bool had_spared = !std::exchange(parts_->spared, change.spare).empty();
+  if (!had_spared && change.remove.empty() && change.reroute.empty() && change.install.empty())
+    return;
   // All go out first, so that each new one waits for each old one.
   std::vector<SinkRunner*> put_out;
   put_out.reserve(change.remove.size() + change.install.size());
@@ -191,13 +132,6 @@ void Runtime::remove_sink(const std::string& name, bool is_watcher) {
 
 Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,
                                 const std::shared_ptr<Device>& device) {
-  for (const StageGraph::Node& node : graph.nodes) {
-    try {
-      if (node.on_device) node.on_device->check_device(device->is_gpu());
-    } catch (const std::exception& error) {
-      throw std::runtime_error(concat("stage ", node.name, ": ", error.what()));
-    }
-  }
   auto& devices = parts_->devices;
   auto running = std::ranges::find(devices, device,
                                    [](const RunningDevice& each) { return each.parts.device; });
@@ -207,13 +141,14 @@ Pipeline& Runtime::add_pipeline(PipelineOptions options, StageGraph graph,
                               parts_->options);
   }
   device->enter();
+  const Limits limits = open_stages(graph, options, running->parts, parts_->options);
   std::list<RunningPipeline> made;
-  RunningPipeline& pipeline =
-      made.emplace_back(std::move(options), std::move(graph), running->parts, running->dispatcher);
+  RunningPipeline& pipeline = made.emplace_back(std::move(options), std::move(graph), limits,
+                                                running->parts, running->dispatcher);
   {
     const std::lock_guard lock(parts_->mutex);
     parts_->pipelines.splice(parts_->pipelines.end(), made);
-    pipeline.core.feeds.set(parts_->sinks.feeds_of(pipeline.name()));
+    pipeline.feeds.set(parts_->sinks.feeds_of(pipeline.name()));
   }
   running->dispatcher.add(pipeline.scheduler);
   return pipeline;
@@ -225,15 +160,15 @@ void Runtime::remove_pipeline(Pipeline& pipeline) {
   running->detach_all("its pipeline was removed");
   running->drop_queued();
   wait_until(std::chrono::steady_clock::time_point::max(),
-             [&] { return running->sources().empty(); });
+             [&] { return running->intake.sources().empty(); });
   // A sink that records the sources announces its last files through this pipeline.
   wait_until(std::chrono::steady_clock::now() + 1s, [&] {
     return parts_->all_sinks([](const SinkRunner& sink) {
-      return !sink.wants_packets() || sink.is_idle();
-    }) && running->core.mailbox->is_settled();
+      return !sink.as<TakesPackets>() || sink.is_idle();
+    }) && running->intake.mailbox->is_settled();
   });
   running->dispatcher.remove(running->scheduler);
-  running->core.device->enter();
+  running->plan.device->enter();
   std::list<RunningPipeline> removed;  // Declared first, so that it is destroyed after the lock.
   const std::lock_guard lock(parts_->mutex);
   removed.splice(removed.end(), parts_->pipelines, running);
@@ -246,8 +181,8 @@ bool Runtime::drain(std::chrono::milliseconds limit) {
     pipeline.set_paused(false);
   }
   const auto all_retired = [this] {
-    return std::ranges::all_of(parts_->pipelines,
-                               [](const auto& pipeline) { return pipeline.sources().empty(); });
+    return std::ranges::all_of(
+        parts_->pipelines, [](const auto& pipeline) { return pipeline.intake.sources().empty(); });
   };
   if (!wait_until(start + limit / 2, all_retired)) {
     for (auto& pipeline : parts_->pipelines) pipeline.drop_queued();
@@ -271,7 +206,7 @@ bool Runtime::sinks_idle() const {
   const auto are_announced = [this] {
     const std::lock_guard lock(parts_->mutex);
     return std::ranges::all_of(parts_->pipelines, [](const RunningPipeline& pipeline) {
-      return pipeline.core.mailbox->is_settled();
+      return pipeline.intake.mailbox->is_settled();
     });
   };
   return are_idle() && are_announced() && are_idle();
@@ -288,7 +223,7 @@ std::string Runtime::trouble() const {
 std::vector<SinkStats> Runtime::sink_stats() const {
   const std::lock_guard lock(parts_->mutex);
   std::vector<SinkStats> stats;
-  for (const Feed& feed : parts_->sinks.installed()) {
+  for (const SinkFeed& feed : parts_->sinks.installed()) {
     if (!feed.sink->options().is_watcher) stats.push_back(feed.sink->stats());
   }
   return stats;
@@ -302,11 +237,37 @@ SinkStats Runtime::former_sinks() const {
 std::vector<Measure> Runtime::measures(const Attachment& source) const {
   std::vector<Measure> measures;
   const std::lock_guard lock(parts_->mutex);
-  for (const Feed& feed : parts_->sinks.installed()) feed.sink->measure(source.info(), measures);
+  for (const SinkFeed& feed : parts_->sinks.installed()) {
+    auto* sink = feed.sink->as<GivesMeasures>();
+    if (!sink) continue;
+    // A sink does not know its inputs, and a 0 for a stage that it does not read would never rise.
+    const auto is_unread = [&](const Measure& each) {
+      return each.kind == Measure::Kind::events_total && each.value == 0 &&
+             std::ranges::any_of(each.labels, [&](const auto& label) {
+               return label.first == "stage" &&
+                      !feed.inputs.contains({source.info().pipeline, label.second});
+             });
+    };
+    const std::ptrdiff_t first = std::ssize(measures);
+    sink->measure(source.info(), measures);
+    measures.erase(std::remove_if(measures.begin() + first, measures.end(), is_unread),
+                   measures.end());
+  }
   if (!measures.empty() && source.stats().state != SourceState::up) {
     std::erase_if(measures, [](const Measure& each) { return each.kind == Measure::Kind::value; });
   }
   return measures;
+}
+
+std::map<std::string, std::shared_ptr<const KeepsHistory>> Runtime::histories() const {
+  std::map<std::string, std::shared_ptr<const KeepsHistory>> histories;
+  const std::lock_guard lock(parts_->mutex);
+  for (const SinkFeed& feed : parts_->sinks.installed()) {
+    if (const auto* sink = feed.sink->as<KeepsHistory>()) {
+      histories.try_emplace(feed.sink->name(), feed.sink, sink);
+    }
+  }
+  return histories;
 }
 
 MemoryStats Runtime::memory_stats() const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <future>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,33 +9,12 @@
 #include "pipeline/api/sink.hpp"
 #include "pipeline/api/source.hpp"
 #include "pipeline/device/device.hpp"
-#include "pipeline/runtime/options.hpp"
-#include "pipeline/runtime/stage_graph.hpp"
-#include "pipeline/runtime/stats.hpp"
+#include "pipeline/intake/attachment.hpp"
+#include "pipeline/plan/options.hpp"
+#include "pipeline/plan/stage_graph.hpp"
+#include "pipeline/plan/stats.hpp"
 
 namespace penstock {
-
-/// A source's place in a pipeline, as its owner sees it. Any thread may call these. Once it
-/// has retired or its pipeline is gone, only `info`, `snapshot` and `stats` may be called.
-class Attachment : public Ingest {
- public:
-  /// Refuses further items and frees a blocked `commit`. What is queued still goes through.
-  virtual void close() = 0;
-  /// Closes the ring, and ends the source with a last `health` record behind its last item, unless
-  /// that is its state already. Its memory then returns to the arena.
-  virtual void detach(SourceState state, std::string detail) = 0;
-  /// Drops what is queued, with the reason `shutdown`, so that neither a pause nor a full sink
-  /// delays its retirement.
-  virtual void discard() = 0;
-  /// Whether, after `detach`, all its records have been handed to the sinks.
-  virtual bool is_retired() const = 0;
-
-  /// The next frame to be delivered. Its `frame` is null if the source gives no video or ends
-  /// first. Those who ask meanwhile share it, and it holds one slot until all have let go.
-  virtual std::shared_future<Snapshot> snapshot() = 0;
-
-  virtual SourceStats stats() const = 0;
-};
 
 /// Lives until `Runtime::remove_pipeline`, or as long as the runtime. Any thread may call these.
 class Pipeline {
@@ -51,6 +30,14 @@ class Pipeline {
   /// At any time. The source is `connecting`, with no record until it reports or commits.
   virtual std::shared_ptr<Attachment> attach(SourceOptions options) = 0;
 
+  /// Whether `adopt` can take a source from `other`: both have the same name, device and input.
+  virtual bool can_adopt_from(const Pipeline& other) const = 0;
+  /// Takes over a running source between two of its items, from this pipeline or from such another,
+  /// which must outlive the call. The source notices nothing, and its stages keep what they can.
+  /// It is for the thread that adds and removes pipelines. If it throws, because a stage refuses
+  /// the source or its items in flight are stuck, the source is fit only to be detached.
+  virtual void adopt(Attachment& source, const Setting& overrides) = 0;
+
   /// Jobs in flight finish and no new one starts. Sources that block wait; the others' items are
   /// dropped with the reason `paused`.
   virtual void set_paused(bool paused) = 0;
@@ -58,6 +45,7 @@ class Pipeline {
   virtual PipelineStats stats() const = 0;
 };
 
+class KeepsHistory;
 class SinkRunner;
 /// A sink that is open and not yet installed. Letting go of it leaves nothing behind.
 using OpenedSink = std::shared_ptr<SinkRunner>;
@@ -66,10 +54,15 @@ struct SinkChange {
   std::vector<std::string> remove;
   std::vector<SinkOptions> reroute;  ///< New `inputs` and `accept` for the sinks of these names.
   std::vector<OpenedSink> install;
+  /// Pipelines whose sources are about to be adopted by their successors. Until the next change
+  /// they keep their sinks as they were, so that what their stages end reaches those that saw it
+  /// begin.
+  std::vector<Pipeline*> spare;
 };
 
-/// Owns the threads: a dispatcher for each device, a delivery thread for each pipeline, and one for
-/// each sink. One thread at a time adds and removes pipelines, and drains; any may do the rest.
+/// Owns the threads: a dispatcher for each device, a delivery thread and a pool for host stages for
+/// each pipeline, and one for each sink. One thread at a time adds and removes pipelines, and
+/// drains; any may do the rest.
 class Runtime {
  public:
   explicit Runtime(RuntimeOptions options);
@@ -113,6 +106,8 @@ class Runtime {
   SinkStats former_sinks() const;
   /// What the sinks export about a source. A `value` is left out unless the source is up.
   std::vector<Measure> measures(const Attachment& source) const;
+  /// The sinks that keep a history, by name. Each stays alive while it is held.
+  std::map<std::string, std::shared_ptr<const KeepsHistory>> histories() const;
   MemoryStats memory_stats() const;
 
  private:

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "pipeline/runtime/stats.hpp"
-#include "pipeline/timeline/counters.hpp"
-#include "pipeline/timeline/job_trace.hpp"
+#include "pipeline/plan/counters.hpp"
+#include "pipeline/plan/job_trace.hpp"
+#include "pipeline/plan/stats.hpp"
 
 namespace penstock {
 

@@ -4,17 +4,17 @@
 
 namespace penstock {
 
-Timeline::Timeline(const Core& core) : core_(core), whole_(core.start_ns) {
-  for (std::uint32_t lane = 0; lane < core.limits.lanes; ++lane) lanes_.emplace_back(core.start_ns);
-  for (const auto& node : core.graph.nodes) {
+JobTimeline::JobTimeline(const PipelinePlan& plan) : plan_(plan), whole_(plan.start_ns) {
+  for (std::uint32_t lane = 0; lane < plan.limits.lanes; ++lane) lanes_.emplace_back(plan.start_ns);
+  for (const auto& node : plan.graph.nodes) {
     stage_names_.emplace_back(node.name);
     stage_seconds_.emplace_back(kSecondsBounds);
   }
 }
 
-void Timeline::add(Job& job) {
+void JobTimeline::add(Job& job) {
   if (job.spans.empty() || job.lost) return;
-  if (core_.on_gpu) {
+  if (plan_.on_gpu) {
     clock_.observe(job.launched_ns, job.spans.front().begin_ns, job.spans.back().end_ns,
                    job.seen_ns);
   }
@@ -27,8 +27,8 @@ void Timeline::add(Job& job) {
   }
   whole_.add(job.ready_ns, job.spans);
   lanes_[job.lane].add(job.ready_ns, job.spans);
-  if (core_.options.on_job) {
-    core_.options.on_job({.pipeline = core_.options.name,
+  if (plan_.options.on_job) {
+    plan_.options.on_job({.pipeline = plan_.options.name,
                           .stage_names = stage_names_,
                           .job = job.serial,
                           .lane = job.lane,
@@ -40,13 +40,13 @@ void Timeline::add(Job& job) {
   }
 }
 
-void Timeline::settle(std::int64_t until_ns) {
-  if (!core_.options.timing) return;
+void JobTimeline::settle(std::int64_t until_ns) {
+  if (!plan_.options.timing) return;
   whole_.settle(until_ns);
   for (GapMeter& lane : lanes_) lane.settle(until_ns);
 }
 
-void Timeline::read(PipelineStats& stats) const {
+void JobTimeline::read(PipelineStats& stats) const {
   stats.time = whole_.read();
   for (const GapMeter& lane : lanes_) stats.lanes.push_back(lane.read());
   for (std::size_t stage = 0; stage < stage_seconds_.size(); ++stage) {

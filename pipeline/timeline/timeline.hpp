@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "pipeline/api/clock.hpp"
-#include "pipeline/runtime/core.hpp"
-#include "pipeline/runtime/job.hpp"
+#include "pipeline/plan/counters.hpp"
+#include "pipeline/plan/pipeline_plan.hpp"
 #include "pipeline/timeline/device_clock.hpp"
 #include "pipeline/timeline/gap_meter.hpp"
 
@@ -15,9 +15,9 @@ namespace penstock {
 
 /// Turns one pipeline's timestamps into gaps, stage times and traces. The delivery thread adds and
 /// settles; any thread reads.
-class Timeline {
+class JobTimeline {
  public:
-  explicit Timeline(const Core& core);
+  explicit JobTimeline(const PipelinePlan& plan);
 
   /// Moves the job's spans to the host's clock as it goes.
   void add(Job& job);
@@ -29,7 +29,7 @@ class Timeline {
   void read(PipelineStats& stats) const;
 
  private:
-  const Core& core_;
+  const PipelinePlan& plan_;
   std::vector<std::string_view> stage_names_;
   DeviceClock clock_;
   GapMeter whole_;

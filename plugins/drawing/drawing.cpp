@@ -1,3 +1,5 @@
+#include "plugins/drawing/drawing.hpp"
+
 #include <turbojpeg.h>
 
 #include <algorithm>
@@ -28,11 +30,15 @@ std::string compress(const cv::Mat& picture) {
   return file.substr(0, bytes);
 }
 
+cv::Mat picture_of(const Frame& frame, std::uint32_t max_width) {
+  const cv::Size whole = upright_size(frame.format);
+  const auto width = static_cast<int>(std::min<std::uint32_t>(max_width, whole.width));
+  return upright_picture(frame, fitted(whole, {width, whole.height}));
+}
+
 std::string encode_jpeg(const Snapshot& snapshot, const SourceInfo& source, std::uint32_t max_width,
                         bool annotated) {
-  const cv::Size whole = upright_size(snapshot.frame->format);
-  const auto width = static_cast<int>(std::min<std::uint32_t>(max_width, whole.width));
-  cv::Mat picture = upright_picture(*snapshot.frame, fitted(whole, {width, whole.height}));
+  cv::Mat picture = picture_of(*snapshot.frame, max_width);
   if (annotated) {
     std::vector<StageResult> results;
     for (const Value data : snapshot.records) results.push_back({data.key(), data});
@@ -42,6 +48,14 @@ std::string encode_jpeg(const Snapshot& snapshot, const SourceInfo& source, std:
 }
 
 }  // namespace
+
+std::string event_jpeg(const Record& event, std::uint32_t max_width) {
+  cv::Mat picture = picture_of(*event.frame, max_width);
+  const StageResult result{event.stage, event.data};
+  annotate(picture, *event.source, {&result, 1});
+  mark_object(picture, event.data, upright_size(event.frame->format));
+  return compress(picture);
+}
 
 void add_drawing(Registry& registry) {
   registry.encode_jpeg = encode_jpeg;

@@ -18,4 +18,7 @@ struct StageResult {
 /// `results`, which are one frame's, in the order of the stages.
 void annotate(cv::Mat& picture, const SourceInfo& source, std::span<const StageResult> results);
 
+/// Draws one object, if it has a `box`, which is in the pixels of a frame of that size.
+void mark_object(cv::Mat& picture, Value object, cv::Size frame);
+
 }  // namespace penstock

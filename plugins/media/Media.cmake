@@ -1,5 +1,5 @@
 # The decoders. NVDEC and nvJPEG are loaded at run time, so the build needs only their headers.
-pkg_check_modules(Libav REQUIRED IMPORTED_TARGET GLOBAL libavcodec libavutil libswscale)
+pkg_check_modules(Libav REQUIRED IMPORTED_TARGET GLOBAL libavformat libavcodec libavutil libswscale)
 penstock_sources(media media)
 
 if(PENSTOCK_CUDA)

@@ -127,7 +127,7 @@ void put_time(JsonText& json, std::int64_t time_ns) {
 }
 
 void put_id(JsonText& json, const Record& record) {
-  json.put_digits<16, 16>(record.source->instance);
+  json.put_digits<16, 16>(record.series != 0 ? record.series : record.source->instance);
   json.put('-');
   json.put_integer(record.number);
 }
@@ -135,6 +135,7 @@ void put_id(JsonText& json, const Record& record) {
 void put_value(JsonText& json, Value value) {
   switch (value.type()) {
     case ValueType::none:
+    case ValueType::floats:
       return json.put("null");
     case ValueType::boolean:
       return value.boolean() ? json.put("true") : json.put("false");
@@ -156,6 +157,7 @@ void put_value(JsonText& json, Value value) {
     case ValueType::table:
       json.put('{');
       for (bool is_first = true; const Value member : value) {
+        if (member.type() == ValueType::floats) continue;
         if (!std::exchange(is_first, false)) json.put(',');
         json.put_quoted(member.key());
         json.put(':');

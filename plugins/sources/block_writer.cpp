@@ -26,10 +26,12 @@ std::vector<Param> channel_params() {
   return {
       Param::list("scale", "What samples are multiplied by: one number, or one for each channel.",
                   Param::real("", ""))
+          .as(ParamRole::scale)
           .or_single()
           .range(1, kMaxChannels),
       Param::list("channel_names", "A name for each channel, for records, field paths and metrics.",
                   Param::text("", ""))
+          .as(ParamRole::channel_names)
           .range(1, kMaxChannels)
           .check(check_names),
   };
@@ -69,7 +71,7 @@ void BlockWriter::append(std::span<const std::byte> bytes) {
     const std::size_t taken = std::min(bytes.size(), block_bytes_ - filled_);
     if (to != bytes.data()) {
       std::memcpy(to, bytes.data(), taken);
-      ingest_.count_copy(taken);
+      ingest_.meter().count_copy(taken);
     } else if (taken < bytes.size()) {
       spilling = slots_.front();
     }

@@ -17,26 +17,31 @@ constexpr std::int64_t kMaxLagNs = kNsPerSecond;
 }  // namespace
 
 std::vector<Param> timeline_params() {
-  return {
-      Param::boolean("loop", "Plays a file again and again.").preset(false),
+  std::vector<Param> params{
+      Param::boolean("loop", "Plays a file again and again.").as(ParamRole::loop).preset(false),
       Param::boolean("realtime", "Plays a file at its own pace instead of as fast as possible.")
           .preset(false),
-      Param::time("start_time", "The time at which a file begins. If not set, when it is opened."),
+  };
+  std::ranges::move(start_time_params(), std::back_inserter(params));
+  params.push_back(
       Param::real("stall_timeout_s",
                   "Seconds without data after which live or network input counts as stalled.")
           .range(0.1, 86'400)
-          .preset(10.0),
-  };
+          .preset(10.0));
+  return params;
 }
 
-Timeline::Timeline(const Setting& params) : realtime_(params["realtime"].boolean()) {
-  if (params["start_time"].is_set()) start_time_ns_ = params["start_time"].integer();
-}
+Timeline::Timeline(const Setting& params)
+    : start_time_(params), realtime_(params["realtime"].boolean()) {}
 
 void Timeline::open() {
-  if (!start_time_ns_) start_time_ns_ = wall_ns();
+  start_time_.open();
   stamp_to_pts_ns_.reset();
   interrupted_ = last_.has_value();
+}
+
+void Timeline::take_recorded_time(std::optional<std::int64_t> unix_ns) {
+  if (!live_) start_time_.take_recorded(unix_ns);
 }
 
 Timeline::Place Timeline::place(std::optional<std::int64_t> stamp_ns, std::int64_t duration_ns) {
@@ -59,29 +64,31 @@ Timeline::Place Timeline::place(std::optional<std::int64_t> stamp_ns, std::int64
   if (stamp_ns && !stamp_to_pts_ns_) stamp_to_pts_ns_ = place.pts_ns - *stamp_ns;
 
   if (duration_ns > 0) place.duration_ns = duration_ns;
-  if (!live_) place.time_ns = start_time_ns_.value_or(0) + place.pts_ns;
+  if (!live_) place.time_ns = start_time_.unix_ns() + place.pts_ns;
   last_ = place;
   last_arrival_ns_ = now_ns;
   return place;
 }
 
 Timeline::Place Timeline::place_coded(std::optional<std::int64_t> stamp_ns,
-                                      std::int64_t duration_ns, bool is_keyframe) {
+                                      std::int64_t duration_ns, bool is_keyframe,
+                                      bool is_known_to_follow) {
   constexpr std::int64_t kMaxReorderedFrames = 16;
   if (!stamp_ns || !stamp_to_pts_ns_ || !last_) return place(stamp_ns, duration_ns);
   const std::int64_t pts_ns = *stamp_ns + *stamp_to_pts_ns_;
   const std::int64_t reach_ns = is_keyframe ? 0 : kMaxReorderedFrames * last_->duration_ns;
-  if (pts_ns >= last_->pts_ns || last_->pts_ns - pts_ns > std::max(reach_ns, kMaxJitterNs)) {
+  const bool is_too_early = last_->pts_ns - pts_ns > std::max(reach_ns, kMaxJitterNs);
+  if (pts_ns >= last_->pts_ns || (is_too_early && (is_keyframe || !is_known_to_follow))) {
     return place(stamp_ns, duration_ns);
   }
   return {.pts_ns = pts_ns,
-          .time_ns = live_ ? 0 : start_time_ns_.value_or(0) + pts_ns,
+          .time_ns = live_ ? 0 : start_time_.unix_ns() + pts_ns,
           .duration_ns = duration_ns > 0 ? duration_ns : last_->duration_ns};
 }
 
 Timeline::Place Timeline::next_place() const {
   const std::int64_t pts_ns = next_pts_ns(steady_ns());
-  return {.pts_ns = pts_ns, .time_ns = live_ ? 0 : start_time_ns_.value_or(0) + pts_ns};
+  return {.pts_ns = pts_ns, .time_ns = live_ ? 0 : start_time_.unix_ns() + pts_ns};
 }
 
 void Timeline::pace(std::int64_t pts_ns, const std::stop_token& stop) {

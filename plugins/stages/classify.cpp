@@ -1,11 +1,13 @@
 #include "kernels/detect/classify.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
-#include "plugins/stages/infer/labels.hpp"
-#include "plugins/stages/infer/tensors.hpp"
+#include "plugins/models/labels.hpp"
+#include "plugins/models/tensors.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/sample_input.hpp"
 
 namespace penstock {
@@ -13,8 +15,19 @@ namespace {
 
 using kernels::Ranked;
 
-bool is_list(const Tensor& tensor) {
-  return std::ranges::count_if(tensor.dims, [](std::uint32_t size) { return size > 1; }) <= 1;
+/// The most labels that `multi_label` gives one thing.
+constexpr std::int64_t kMaxLabels = 100;
+
+kernels::Activation activation_for(const Setting& params, const Tensor& scores) {
+  using enum kernels::Activation;
+  const kernels::Activation given = activation_of(params);
+  const bool is_multi_label = params["multi_label"].boolean();
+  if (is_multi_label && given == softmax) {
+    throw SettingError("activation",
+                       "is softmax, which makes labels exclude each other, and multi_label is set");
+  }
+  if (given != automatic) return given;
+  return scores.is_activated ? none : is_multi_label ? sigmoid : automatic;
 }
 
 /// The first output that is a list with a number for each label, or else the first list.
@@ -30,7 +43,10 @@ const Tensor& scores_of(const Shape& input, const Labels& labels) {
 
 class Classify final : public DeviceStage {
  public:
-  Classify(const Setting& params, const Shape& input) : labels_(given_labels(params)) {
+  Classify(const Setting& params, const Shape& input)
+      : labels_(given_labels(params)),
+        is_per_object_(input.is_per_object),
+        is_multi_label_(params["multi_label"].boolean()) {
     const bool are_given = !labels_.empty();
     if (!are_given) labels_ = input.labels;
     const Tensor& scores = scores_of(input, labels_);
@@ -42,13 +58,16 @@ class Classify final : public DeviceStage {
                            " names, but the model gives ", describe(input)));
     }
     offset_bytes_ = scores.offset_bytes;
+    const std::int64_t top = is_multi_label_  ? kMaxLabels
+                             : is_per_object_ ? 1
+                                              : params["top"].integer();
     args_ = {.row_floats = row_bytes_of(input.tensors) / sizeof(float),
              .classes = static_cast<int>(classes),
-             .top = static_cast<int>(std::min(params["top"].integer(), std::ssize(labels_))),
-             .activation = activation_of(params)};
+             .top = static_cast<int>(std::min(top, std::ssize(labels_))),
+             .activation = activation_for(params, scores)};
   }
 
-  Shape output() const override { return {.kind = Kind::values}; }
+  Shape output() const override { return {.kind = is_per_object_ ? Kind::objects : Kind::values}; }
 
   Needs needs() const override {
     return {.entry_bytes = sizeof(kernels::ClassifyEntry),
@@ -56,7 +75,7 @@ class Classify final : public DeviceStage {
   }
 
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
-    return std::make_unique<Local>(context);
+    return std::make_unique<Local>(context, is_multi_label_);
   }
 
   void prepare(Work& work) const noexcept override {
@@ -75,30 +94,58 @@ class Classify final : public DeviceStage {
   void report(const Result& result, Emitter& emit) const override {
     const Channels& channels = static_cast<const Local&>(*result.local).channels;
     DataWriter& data = emit.record();
-    const auto write_classes = [&](std::size_t row) {
-      const auto* first = reinterpret_cast<const Ranked*>(result.data) + row * args_.top;
-      data.open_list("classes");
-      for (const auto [index, score] : std::span(first, args_.top)) {
-        if (index < 0) break;
-        data.open_table();
-        data.add("label", labels_[index]);
-        data.add("score", score);
-        data.close();
-      }
-      data.close();
+    const auto write_row = [&](std::size_t row) {
+      write_list(classes_of(result, row), "classes", data);
     };
-    if (channels.size() == 1) return write_classes(0);
-    channels.write(data, write_classes);
+    if (channels.size() == 1) return write_row(0);
+    channels.write(data, write_row);
+  }
+
+  void report_object(const Result& result, std::string_view key, DataWriter& data) const override {
+    const std::span<const Ranked> classes = classes_of(result, 0);
+    if (is_multi_label_) return write_list(classes, key, data);
+    if (!classes.empty()) write_class(classes.front(), key, data);
   }
 
  private:
   struct Local : SourceLocal {
-    explicit Local(const BindContext& context) : channels(context) {}
+    Local(const BindContext& context, bool is_multi_label) : channels(context) {
+      if (const Setting& given = context.params["min_score"]; given.is_set()) {
+        min_score = static_cast<float>(given.real());
+      } else if (is_multi_label) {
+        min_score = 0.5F;
+      }
+    }
 
     Channels channels;  ///< One, unless the model ran on each channel of samples.
+    float min_score = -INFINITY;
   };
 
+  /// Those that reach `min_score`, best first.
+  std::span<const Ranked> classes_of(const Result& result, std::size_t row) const {
+    const std::span all(reinterpret_cast<const Ranked*>(result.data) + row * args_.top, args_.top);
+    const float least = static_cast<const Local&>(*result.local).min_score;
+    return {all.begin(), std::ranges::find_if(all, [&](const Ranked& each) {
+              return each.index < 0 || each.score < least;
+            })};
+  }
+
+  void write_class(const Ranked& ranked, std::string_view key, DataWriter& data) const {
+    data.open_table(key);
+    data.add("label", labels_[ranked.index]);
+    data.add("score", ranked.score);
+    data.close();
+  }
+
+  void write_list(std::span<const Ranked> classes, std::string_view key, DataWriter& data) const {
+    data.open_list(key);
+    for (const Ranked& ranked : classes) write_class(ranked, {}, data);
+    data.close();
+  }
+
   Labels labels_;
+  bool is_per_object_;
+  bool is_multi_label_;
   std::size_t offset_bytes_ = 0;
   kernels::ClassifyArgs args_;
 };
@@ -106,9 +153,21 @@ class Classify final : public DeviceStage {
 std::vector<Param> classify_params() {
   return {
       labels_param(),
-      Param::integer("top", "How many classes to report, best first.").range(1, 1000).preset(5),
-      activation_param("What makes scores of the model's numbers. By default a softmax, unless "
-                       "they are probabilities that add up to 1, or there is only one."),
+      Param::integer("top", "How many classes of a whole item to report, best first.")
+          .range(1, 1000)
+          .preset(5),
+      Param::boolean("multi_label",
+                     "Several labels may hold at once. It reports all that reach "
+                     "`min_score`, up to 100, whatever `top` is.")
+          .preset(false),
+      Param::real("min_score",
+                  "A class with a lower score is left out. With `multi_label`, 0.5 by default.")
+          .range(0, 1)
+          .per_source(),
+      activation_param(
+          "What makes scores of the model's numbers. By default nothing if the model "
+          "ends in a sigmoid or a softmax, and a sigmoid with `multi_label`. Otherwise "
+          "a softmax, unless they add up to 1 or there is only one."),
   };
 }
 
@@ -117,12 +176,17 @@ std::vector<Param> classify_params() {
 void add_classify(Registry& registry) {
   registry.add(StageType{
       .name = "classify",
-      .help = "Reports a classifier's best classes.",
+      .help = "Reports a classifier's best classes, for a whole item or for each cropped object.",
       .params = classify_params(),
       .takes = {Kind::tensors},
       .gives = Kind::values,
-      .data = "`classes`: `label`, `score`; if the model ran on each of several channels, "
-              "`channels`: `classes`",
+      .data =
+          "`classes`: `label`, `score`; if the model ran on each of several channels, "
+          "`channels`: `classes`. Behind `crop`, it gives objects: as the input of `crop`, each "
+          "chosen one with `attributes.NAME`, where NAME is this stage's; past `max_objects`, "
+          "`uncropped`",
+      .fields = classify_fields,
+      .adds = {.attributes = true},
       .make = [](const Setting& params, std::span<const Shape> inputs) {
         return std::make_unique<Classify>(params, inputs.front());
       }});

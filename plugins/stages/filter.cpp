@@ -113,6 +113,15 @@ class Filter final : public DeviceStage {
     return local;
   }
 
+  /// Its state is past input, which serves other weights as well if there are as many.
+  bool take_over(SourceLocal& old, SourceLocal& fresh) const override {
+    const kernels::Slider& before = static_cast<Local&>(old).slider;
+    kernels::Slider& slider = static_cast<Local&>(fresh).slider;
+    if (!slider.has_windows_of(before)) return false;
+    slider = before;
+    return true;
+  }
+
   void prepare(Work& work) const noexcept override {
     auto& local = static_cast<Local&>(*work.local);
     auto& entry = *new (work.entry)

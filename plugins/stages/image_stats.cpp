@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pipeline/api/registry.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/views.hpp"
 
 namespace penstock {
@@ -80,6 +81,7 @@ void add_image_stats(Registry& registry) {
       .takes = {Kind::picture},
       .gives = Kind::values,
       .data = "`width`, `height`, `mean` (one for each channel), `sharpness`, `change`",
+      .fields = image_stats_fields,
       .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
         return std::make_unique<ImageStats>(inputs.front());
       }});

@@ -6,6 +6,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/views.hpp"
 
 namespace penstock {
@@ -13,6 +14,8 @@ namespace {
 
 using kernels::MotionBox;
 using kernels::MotionResult;
+
+constexpr const char* kLabel = "motion";
 
 /// The background learns in steps of at least this share of `history_s`. Smaller ones would be
 /// lost to rounding, the more so the higher the frame rate.
@@ -40,22 +43,28 @@ std::vector<kernels::Polygon> masks_in_picture(const Setting& masks, const Geome
   return polygons;
 }
 
-void write_object(const MotionBox& box, const Geometry& geometry, DataWriter& data) {
+Object object_of(const MotionBox& box, const Geometry& geometry) {
   const auto in_source = [](int from, int to, double scale, double offset) {
     // Outwards to whole pixels, so that no box is empty; the slack is for the doubles' error.
-    return std::pair(static_cast<int>(std::floor(from * scale + offset + 1e-6)),
-                     static_cast<int>(std::ceil(to * scale + offset - 1e-6)));
+    return std::pair(std::floor(from * scale + offset + 1e-6),
+                     std::ceil(to * scale + offset - 1e-6));
   };
   const auto [x1, x2] = in_source(box.x1, box.x2, geometry.scale_x, geometry.offset_x);
   const auto [y1, y2] = in_source(box.y1, box.y2, geometry.scale_y, geometry.offset_y);
-  data.open_table();
-  data.open_list("box");
-  for (const int edge : {x1, y1, x2, y2}) data.push(edge);
-  data.close();
-  data.add("label", "motion");
   const double filled = 1.0 * box.area / (box.x2 - box.x1) / (box.y2 - box.y1);
-  data.add("score", static_cast<float>(std::ceil(filled * 1000 - 1e-6) / 1000));
-  data.close();
+  return {.box = {x1, y1, x2, y2},
+          .label = kLabel,
+          .score = static_cast<float>(std::ceil(filled * 1000 - 1e-6) / 1000)};
+}
+
+/// Sorts them in place, the largest first.
+std::span<const MotionBox> sorted_boxes(MotionResult& motion) {
+  const auto boxes =
+      std::span(motion.boxes).first(std::min(motion.found, kernels::kMaxMotionBoxes));
+  std::ranges::sort(boxes, {}, [](const MotionBox& box) {
+    return std::tuple(-box.area, box.y1, box.x1, box.y2, box.x2);
+  });
+  return boxes;
 }
 
 class Motion final : public DeviceStage {
@@ -67,13 +76,14 @@ class Motion final : public DeviceStage {
     }
   }
 
-  Shape output() const override { return {.kind = Kind::objects}; }
+  Shape output() const override { return {.kind = Kind::objects, .labels = {kLabel}}; }
 
   Needs needs() const override {
     return {.entry_bytes = sizeof(kernels::MotionEntry),
             .scratch_bytes = motion_scratch_bytes(picture_),
             .result_bytes = sizeof(MotionResult),
-            .state_bytes = motion_state_bytes(picture_)};
+            .state_bytes = motion_state_bytes(picture_),
+            .listed_objects = kernels::kMaxMotionBoxes};
   }
 
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
@@ -91,6 +101,13 @@ class Motion final : public DeviceStage {
                     .threshold = static_cast<int>(params["threshold"].real()),
                     .min_area = static_cast<int>(std::ceil(min_area))};
     return local;
+  }
+
+  /// The background is learnt under the masks too, so it suits any parameters.
+  bool take_over(SourceLocal& old, SourceLocal& fresh) const override {
+    static_cast<Local&>(fresh).previous_ns = static_cast<Local&>(old).previous_ns;
+    static_cast<Local&>(fresh).learnt_ns = static_cast<Local&>(old).learnt_ns;
+    return true;
   }
 
   void prepare(Work& work) const noexcept override {
@@ -123,24 +140,27 @@ class Motion final : public DeviceStage {
   void report(const Result& result, Emitter& emit) const override {
     const Geometry& geometry = static_cast<const Local&>(*result.local).geometry;
     MotionResult motion = *reinterpret_cast<const MotionResult*>(result.data);
-    const auto boxes =
-        std::span(motion.boxes).first(std::min(motion.found, kernels::kMaxMotionBoxes));
-    std::ranges::sort(boxes, {}, [](const MotionBox& box) {
-      return std::tuple(-box.area, box.y1, box.x1, box.y2, box.x2);
-    });
-
+    const auto boxes = sorted_boxes(motion);
     DataWriter& data = emit.record();
     data.add("width", geometry.source_width);
     data.add("height", geometry.source_height);
     data.add("fraction", static_cast<float>(1.0 * motion.area / geometry.width / geometry.height));
     data.open_list("objects");
-    for (const MotionBox& box : boxes) write_object(box, geometry, data);
+    for (const MotionBox& box : boxes)
+      write_object(object_of(box, geometry), data, BoxEdges::whole);
     data.close();
     if (motion.found > std::ssize(boxes)) data.add("omitted", motion.found - std::ssize(boxes));
   }
 
   bool found(const std::byte* result) const noexcept override {
     return reinterpret_cast<const MotionResult*>(result)->found > 0;
+  }
+
+  void list_objects(const std::byte* result, const SourceLocal* local,
+                    std::vector<Object>& objects) const noexcept override {
+    MotionResult motion = *reinterpret_cast<const MotionResult*>(result);
+    const Geometry& geometry = static_cast<const Local&>(*local).geometry;
+    for (const MotionBox& box : sorted_boxes(motion)) objects.push_back(object_of(box, geometry));
   }
 
  private:
@@ -190,6 +210,7 @@ void add_motion(Registry& registry) {
       .takes = {Kind::picture},
       .gives = Kind::objects,
       .data = "`width`, `height`, `fraction`, `objects`; with more than 256 objects, `omitted`",
+      .fields = motion_fields,
       .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
         return std::make_unique<Motion>(inputs.front());
       }});

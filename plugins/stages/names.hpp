@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
+#include <span>
 #include <string>
 
 #include "pipeline/api/log.hpp"
-#include "pipeline/api/setting.hpp"
+#include "pipeline/api/param.hpp"
 
 namespace penstock {
 
@@ -18,6 +20,16 @@ inline std::string check_names(const Setting& list, const char* kind) {
     if (!seen.insert(name).second) return concat("two ", kind, "s are named \"", name, '"');
   }
   return "";
+}
+
+/// Throws `SettingError` for `key` if one of `classes` is not among an input's known `labels`.
+inline void check_classes(const std::string& key, const Setting& classes,
+                          std::span<const std::string> labels) {
+  for (const Setting& wanted : classes.list()) {
+    if (labels.empty() || std::ranges::count(labels, wanted.text()) > 0) continue;
+    throw SettingError(
+        key, concat("no class is named \"", wanted.text(), '"', suggest(wanted.text(), labels)));
+  }
 }
 
 }  // namespace penstock

@@ -1,6 +1,7 @@
 #include "kernels/signal/signal_stats.hpp"
 
 #include "pipeline/api/registry.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/sample_input.hpp"
 
 namespace penstock {
@@ -69,6 +70,7 @@ void add_signal_stats(Registry& registry) {
                 .gives = Kind::values,
                 .data = "`samples`, `channels`: `mean`, and about the mean `rms`, `peak`, `crest`, "
                         "`kurtosis`; `non_finite`",
+                .fields = signal_stats_fields,
                 .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
                   return std::make_unique<SignalStats>(inputs.front());
                 }});

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/field_path.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/names.hpp"
 
 namespace penstock {
@@ -50,8 +52,16 @@ class Rule {
     ++records_;
     const std::string_view zone = record["zone"].text();
     if (!zone_.empty() && zone != zone_) return;
+    if (record["event"].text() == "leave" && record["reason"].text() == "removed") {
+      return remove_alarms(
+          [&](const std::string& its_zone, const Alarm&) { return its_zone == zone; }, emit);
+    }
     if (sign_ < 0 && !zone.empty() && is_cut_short(record)) return;
-    const auto visit = [&](const Field& field) { update(zone, field, pts_ns, emit); };
+    bool has_field = false;
+    const auto visit = [&](const Field& field) {
+      has_field = true;
+      update(zone, field, pts_ns, emit);
+    };
     const bool lacks = finder.find(record, field_, std::cref(visit));
     // Objects and peaks come and go, but a channel that is never there is mistyped.
     is_found_ |= lacks && finder.lacking_list() != "channels";
@@ -63,7 +73,34 @@ class Rule {
       if (alarm.is_active) report("end", place, alarm.level, "absent", emit);
       return true;
     });
+    has_found_field_ = has_found_field_ || (has_field && zone.empty());
   }
+
+  /// After an item's records. A reload may have taken a path away, such as a band's, which shows in
+  /// the first item that has the field again.
+  void end_item(Emitter& emit) {
+    if (std::exchange(has_found_field_, false) && changed_at_record_) {
+      const std::uint64_t changed_at = *std::exchange(changed_at_record_, std::nullopt);
+      remove_alarms([&](const std::string& zone,
+                        const Alarm& alarm) { return zone.empty() && alarm.record <= changed_at; },
+                    emit);
+    }
+  }
+
+  /// Goes on with the alarms of `old`, if that is the same rule but for its numbers.
+  bool take_over(Rule& old) {
+    if (std::tie(name_, field_, zone_, side_) !=
+        std::tie(old.name_, old.field_, old.zone_, old.side_)) {
+      return false;
+    }
+    alarms_ = std::exchange(old.alarms_, {});
+    records_ = old.records_;
+    is_found_ = old.is_found_;
+    changed_at_record_ = records_;
+    return true;
+  }
+
+  bool has_alarms() const { return !alarms_.empty(); }
 
   /// A zone has records only when it changes, so its values hold in between.
   void pass_time(std::int64_t pts_ns, Emitter& emit) {
@@ -122,6 +159,17 @@ class Rule {
     }
   }
 
+  /// Ends the alarms for which `is_gone` holds, since no record will clear them.
+  template <class Test>
+  void remove_alarms(Test is_gone, Emitter& emit) {
+    std::erase_if(alarms_, [&](const auto& entry) {
+      const auto& [place, alarm] = entry;
+      if (!is_gone(std::get<0>(place), alarm)) return false;
+      if (alarm.is_active) report("end", place, alarm.level, "removed", emit);
+      return true;
+    });
+  }
+
   void start_if_due(const Place& place, Alarm& alarm, std::int64_t pts_ns, Emitter& emit) const {
     if (alarm.is_active || pts_ns - alarm.since_ns < for_ns_) return;
     alarm.is_active = true;
@@ -154,6 +202,8 @@ class Rule {
   std::int64_t for_ns_;
 
   std::map<Place, Alarm, std::less<>> alarms_;
+  std::optional<std::uint64_t> changed_at_record_;  ///< By a reload, since it last found its field.
+  bool has_found_field_ = false;                    ///< In the item at hand.
   std::uint64_t records_ = 0;
   bool is_found_ = false;
 };
@@ -170,18 +220,36 @@ class Trigger final : public HostStage {
     return local;
   }
 
+  bool take_over(SourceLocal& old, SourceLocal& fresh) const override {
+    auto& before = static_cast<Local&>(old);
+    auto& now = static_cast<Local&>(fresh);
+    now.removed = std::move(before.removed);
+    for (Rule& earlier : before.rules) {
+      const auto takes_over = [&](Rule& rule) { return rule.take_over(earlier); };
+      if (std::ranges::none_of(now.rules, takes_over) && earlier.has_alarms()) {
+        now.removed.push_back(std::move(earlier));
+      }
+    }
+    return true;
+  }
+
   void process(const Input& input, Emitter& emit) const override {
     auto& local = static_cast<Local&>(*input.local);
+    local.end_removed(emit);
     for (const Value record : input.records) {
       for (Rule& rule : local.rules) {
         rule.read(record, input.item.pts_ns, local.finder, emit);
         rule.warn_if_lost(local.source, kPatienceRecords);
       }
     }
-    for (Rule& rule : local.rules) rule.pass_time(input.item.pts_ns, emit);
+    for (Rule& rule : local.rules) {
+      rule.end_item(emit);
+      rule.pass_time(input.item.pts_ns, emit);
+    }
   }
 
   void interrupt(SourceLocal* local, SourceState state, Emitter& emit) const override {
+    static_cast<Local&>(*local).end_removed(emit);
     for (Rule& rule : static_cast<Local&>(*local).rules) rule.end_all(name_of(state), emit);
   }
 
@@ -193,8 +261,14 @@ class Trigger final : public HostStage {
 
  private:
   struct Local : SourceLocal {
+    void end_removed(Emitter& emit) {
+      for (Rule& rule : removed) rule.end_all("removed", emit);
+      removed.clear();
+    }
+
     std::string source;
     std::vector<Rule> rules;
+    std::vector<Rule> removed;  ///< By a reload. Their alarms end with the next item.
     FieldFinder finder;
   };
 };
@@ -214,10 +288,12 @@ Param rule_param() {
              "", "",
              {Param::text("name", "For records and metrics.").required(),
               Param::text("field", "A path in the input's `data`, such as `channels.*.rms`.")
+                  .as(ParamRole::number_field)
                   .required()
                   .check(check_field_path),
               Param::text("zone",
-                          "Reads only this zone's events. By default, each zone has an alarm."),
+                          "Reads only this zone's events. By default, each zone has an alarm.")
+                  .selects_by("zone"),
               Param::real("above", "The alarm starts when the value is greater than this."),
               Param::real("below", "Instead of `above`: when it is less than this."),
               Param::real("clear_at",
@@ -245,6 +321,8 @@ void add_trigger(Registry& registry) {
       .gives = Kind::values,
       .data =
           "`event` (`start` or `end`), `rule`, `field`, `value`, `reason`; after `count`, `zone`",
+      .fields = trigger_fields,
+      .only_remarks = true,
       .make = [](const Setting& /*params*/, std::span<const Shape> /*inputs*/) {
         return std::make_unique<Trigger>();
       }});

@@ -9,6 +9,7 @@
 #include "service/config/keys.hpp"
 #include "service/monitor/logging.hpp"
 #include "service/plugins/loader.hpp"
+#include "service/run/file_watch.hpp"
 #include "service/run/service.hpp"
 #include "service/run/signals.hpp"
 #include "service/text.hpp"
@@ -41,14 +42,17 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
   app.require_subcommand(0, 1);
   std::string listen;
   CLI::App* run = app.add_subcommand("run", "Run the service");
+  CLI::App* link = app.add_subcommand("link", "Print the link that opens the status page");
   for (CLI::App* command :
-       {run, app.add_subcommand("validate", "Report every problem in a configuration"),
+       {run, link, app.add_subcommand("validate", "Report every problem in a configuration"),
         app.add_subcommand("graph", "Print the stage graph, as Mermaid")}) {
     command->add_option("CONFIG", arguments.run.config_path, "The TOML file")->required();
   }
   run->add_option("--device", arguments.run.device, "auto, cpu, cuda or cuda:N, for all pipelines")
       ->check(check_device);
   run->add_option("--listen", listen, "HOST:PORT for HTTP, or \"\" for none")->check(check_listen);
+  link->add_option("--listen", listen, "HOST:PORT, if the service is not where the file says")
+      ->check(check_listen);
   run->add_option("--shard-index", arguments.run.shard_index, "Which of the shards this is, from 0")
       ->type_name("N")
       ->check(check_given);
@@ -74,20 +78,20 @@ std::optional<int> parse(int argc, const char* const* argv, Arguments& arguments
     return kBadInput;
   }
   arguments.command = app.get_subcommands().front()->get_name();
-  if (run->count("--listen") > 0) arguments.run.listen = listen;
+  if (run->count("--listen") + link->count("--listen") > 0) arguments.run.listen = listen;
   return std::nullopt;
 }
 
 /// `types` and `doctor`.
 int describe_types(const Arguments& arguments, const Registry& builtin) {
-  PluginLoader plugins;
+  PluginLoader plugins(builtin);
   try {
     for (const std::string& folder : arguments.plugin_dirs) plugins.load_folder(folder);
   } catch (const std::exception& error) {
     log(LogLevel::error, error.what());
     return kBadInput;
   }
-  const Registry registry = plugins.added_to(builtin);
+  const Registry& registry = plugins.types();
   if (arguments.command == "doctor") {
     print_doctor(std::cout, registry, plugins.loaded());
   } else if (arguments.markdown) {
@@ -98,20 +102,37 @@ int describe_types(const Arguments& arguments, const Registry& builtin) {
   return 0;
 }
 
-/// `run`, `graph` and `validate`.
+void print_problems(const std::string& path, const std::vector<Problem>& problems) {
+  for (const Problem& problem : problems) std::cerr << printable(describe(path, problem)) + "\n";
+}
+
+/// `link`.
+int show_link(const RunOptions& options, const Registry& registry) {
+  std::vector<Problem> problems;
+  auto service = check_service(ConfigFile(options.config_path), registry, problems);
+  print_problems(options.config_path, problems);
+  if (!service) return kBadInput;
+  if (options.listen) service->listen = *options.listen;
+  print_link(std::cout, *service);
+  return 0;
+}
+
+/// `run`, `link`, `graph` and `validate`.
 int use_config(const Arguments& arguments, const Registry& builtin) {
+  if (arguments.command == "link") return show_link(arguments.run, builtin);
   // Checking loads the models, which may log, and takes long enough for a signal to come.
   if (arguments.command == "run") {
     catch_signals();
     queue_standard_error();
+    wait_for_writer(arguments.run.config_path);
   }
   const std::string& path = arguments.run.config_path;
   const ConfigFile file(path);
-  PluginLoader plugins;
+  PluginLoader plugins(builtin);
   std::vector<Problem> problems = plugins.load_for(file);
-  const Registry registry = plugins.added_to(builtin);
+  const Registry& registry = plugins.types();
   const auto config = problems.empty() ? check_config(file, registry, problems) : std::nullopt;
-  for (const Problem& problem : problems) std::cerr << printable(describe(path, problem)) + "\n";
+  print_problems(path, problems);
   if (!config) return kBadInput;
   if (arguments.command == "run") return run_service(*config, registry, arguments.run);
   if (arguments.command == "graph") {

@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "service/config/check_fields.hpp"
 #include "service/config/json_table.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/named_files.hpp"
@@ -51,8 +52,9 @@ bool host_matches(const std::string& pattern, const std::string& host) {
 /// `own` is the source's table, and `merged`, which has been checked, has its template's keys too.
 void guard_login(Reading& reading, const SourceType& type, const Setting& own,
                  const Setting& merged, const std::string& key) {
-  if (!own["uri"].is_set()) return;
-  const std::string host = host_of(own["uri"].text());
+  const std::string input = key_of(ParamRole::input, type.params);
+  if (!own[input].is_set()) return;
+  const std::string host = host_of(own[input].text());
   const Setting& trusted = merged["trusted_hosts"];
   const auto matches = [&](const Setting& pattern) { return host_matches(pattern.text(), host); };
   if (trusted.is<std::string>() ? matches(trusted) : std::ranges::any_of(trusted.list(), matches)) {
@@ -60,9 +62,9 @@ void guard_login(Reading& reading, const SourceType& type, const Setting& own,
   }
   for (const Param& param : type.params) {
     const bool proves_identity =
-        param.is_secret || (param.type == ParamType::path && param.name != "ca_file");
+        param.is_secret || (param.type == ParamType::path && param.role != ParamRole::authorities);
     if (!proves_identity || !merged[param.name].is_set() || own[param.name].is_set()) continue;
-    reading.refuse(own, key + ".uri",
+    reading.refuse(own, concat(key, '.', input),
                    concat("would get the template's ", param.name,
                           ", and its host is not among the template's trusted_hosts"));
   }
@@ -70,15 +72,22 @@ void guard_login(Reading& reading, const SourceType& type, const Setting& own,
 
 void guard_input(Reading& reading, const SourceType& type, const Setting& own,
                  const Setting& merged, const std::string& key) {
-  if (merged["launch"].is_set()) {
-    reading.refuse(own, key + ".launch", "is for the configuration file's own sources only");
-  } else if (const std::string complaint = check_network_uri(text_or_empty(merged["uri"]));
+  constexpr const char* kOwnOnly = "is for the configuration file's own sources only";
+  const std::string input = key_of(ParamRole::input, type.params);
+  const auto description = std::ranges::find_if(type.params, [&](const Param& param) {
+    return param.role == ParamRole::description && merged[param.name].is_set();
+  });
+  if (description != type.params.end()) {
+    reading.refuse(own, concat(key, '.', description->name), kOwnOnly);
+  } else if (input.empty()) {
+    reading.refuse(own, key + ".type", concat("declares no input, so it ", kOwnOnly));
+  } else if (const std::string complaint = check_network_uri(text_or_empty(merged[input]));
              !complaint.empty()) {
-    reading.refuse(own, key + ".uri", complaint);
+    reading.refuse(own, concat(key, '.', input), complaint);
   }
   if (own["trusted_hosts"].is_set()) reading.refuse(own, key + ".trusted_hosts", kOnlyInFile);
   for (const Param& param : type.params) {
-    if (param.type != ParamType::location || param.name == "uri") continue;
+    if (param.type != ParamType::location || param.name == input) continue;
     if (own[param.name].is_set()) reading.refuse(own, concat(key, '.', param.name), kOnlyInFile);
   }
   for (const NamedFile& file : named_files(type.params, own)) {
@@ -125,8 +134,9 @@ std::optional<SourceConfig> read_added_source(const std::string& name, const std
   }
   if (has_failed()) return std::nullopt;
 
-  source.overrides = read_overrides(reading, source.overrides, key + ".stages", *pipeline,
-                                    &graph_of(pipeline->name));
+  const StageGraph& graph = graph_of(pipeline->name);
+  source.overrides = read_overrides(reading, source.overrides, key + ".stages", *pipeline, &graph);
+  if (!has_failed()) check_own_stage_fields(reading, graph, source, own);
   return has_failed() ? std::nullopt : std::optional(std::move(source));
 }
 

@@ -11,8 +11,8 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
-#include "pipeline/runtime/options.hpp"
-#include "pipeline/runtime/stage_graph.hpp"
+#include "pipeline/plan/options.hpp"
+#include "pipeline/plan/stage_graph.hpp"
 
 // A checked configuration: plain values that compare by meaning and point to nothing that runs.
 
@@ -35,6 +35,8 @@ struct ServiceConfig {
   std::string token;
   std::string token_file;
   std::string state_dir;
+  std::string shared_state_dir;  ///< As written, where `state_dir` becomes the shard's own.
+  bool has_default_state_dir = false;
   std::vector<std::string> plugin_dirs;
   std::uint32_t shards = 1;
   std::size_t pinned_memory_mb = 0;
@@ -43,6 +45,8 @@ struct ServiceConfig {
   std::optional<std::uint32_t> decoder_cores;
   LogLevel log_level = LogLevel::info;
   LogFormat log_format = LogFormat::text;
+
+  bool has_token() const { return !token.empty() || !token_file.empty(); }
 
   bool operator==(const ServiceConfig&) const = default;
 };
@@ -56,16 +60,27 @@ struct SourceConfig {
   std::uint32_t ring_slots = 0;
   std::optional<Overflow> overflow;
   std::size_t max_open = 1;
+  bool resume = false;
+  bool watch = false;
+  std::int64_t settle_ns = 0;
   Setting params;
   Setting overrides;  ///< By stage name.
   bool enabled = true;
 
-  // What the service acts on among `params`. A type that declares one of these names as another
-  // kind of value keeps it to itself.
-  std::string location;    ///< `uri`.
-  std::string endless_by;  ///< `loop` or `live`, if one is true.
+  // What the service acts on among `params`, by each one's `ParamRole`.
+  std::string input_key;     ///< The parameter that takes `location`. Empty if the type has none.
+  std::string location;      ///< Empty if it is not set.
+  std::string description;   ///< What stands in its place. It may hold a password.
+  std::string endless_by;    ///< The parameter that makes a file loop or be live, if one is true.
+  bool loops = false;        ///< Whether that is one that loops.
+  bool may_be_live = false;  ///< Whether it looks, before it is opened, as if it had no end.
+  std::string
+      start_time_key;  ///< The parameter for a file's start, if the service is to fill it in.
   std::vector<std::string> channel_names;
   std::vector<double> scale;
+
+  /// Whether `location` is a path or a glob.
+  bool names_files() const { return !location.empty() && location != "-" && !is_uri(location); }
 
   bool operator==(const SourceConfig&) const = default;
 };
@@ -75,6 +90,9 @@ struct StageConfig {
   std::string type;
   std::vector<std::string> inputs;  ///< As written, so it may be empty.
   Setting params;
+  std::string key;  ///< Such as `pipelines.yard.stages[1]`.
+  /// Of a stage that was not written: the one that implies it, whose key it shares.
+  std::string implied_by;
 
   bool operator==(const StageConfig&) const = default;
 };
@@ -99,6 +117,7 @@ struct SinkConfig {
   std::set<std::pair<std::string, std::string>> inputs;  ///< Pipeline and stage.
   Setting::Table where;                                  ///< By dotted path; no nested tables.
   bool skip_empty = false;
+  bool only_events = false;  ///< It has default inputs, and its type reads `Reads::events`.
   Setting params;
 
   bool operator==(const SinkConfig&) const = default;

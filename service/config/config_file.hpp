@@ -26,4 +26,9 @@ struct ConfigFile {
 std::optional<Config> check_config(const ConfigFile& file, const Registry& registry,
                                    std::vector<Problem>& problems);
 
+/// `[service]` alone, for a shell that may lack the service's variables: only those in `listen` and
+/// `state_dir` must be set. Null if there are `problems`.
+std::optional<ServiceConfig> check_service(const ConfigFile& file, const Registry& registry,
+                                           std::vector<Problem>& problems);
+
 }  // namespace penstock

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <span>
 
@@ -13,31 +14,45 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void walk(const fs::path& folder, const fs::path& relative, std::span<const std::string> parts,
-          std::set<std::string>& files) {
-  const fs::path path = folder / relative;
-  std::error_code unknown;
-  const fs::file_status status = fs::status(path, unknown);
-  if (parts.empty()) {
-    // A broken link is kept, so that its source fails and says why.
-    if (!fs::is_directory(status) && fs::exists(fs::symlink_status(path))) files.insert(relative);
-    return;
+struct Found {
+  std::set<std::string> files;
+  std::map<std::string, std::string> unreadable;  ///< The cause, by the folder's path.
+
+  /// What has been deleted since it was listed is no error.
+  void note(const fs::path& folder, const std::error_code& error) {
+    if (!error || error == std::errc::no_such_file_or_directory) return;
+    unreadable.emplace((folder / "").parent_path(), error.message());
   }
-  if (!fs::is_directory(status)) return;
+};
+
+void walk(const fs::path& folder, const fs::path& relative, std::span<const std::string> parts,
+          Found& found) {
+  const fs::path path = folder / relative;
+  std::error_code error;
+  const bool is_folder = fs::is_directory(path, error);
+  if (!is_folder) {
+    // A broken link is kept, so that its source fails and says why.
+    if (!fs::exists(fs::symlink_status(path, error))) return found.note(path.parent_path(), error);
+    if (parts.empty()) found.files.insert(relative);
+  }
+  if (!is_folder || parts.empty()) return;
   const std::string& part = parts.front();
   if (part == "**" || !has_wildcard(part)) {
-    walk(folder, part == "**" ? relative : relative / part, parts.subspan(1), files);
+    walk(folder, part == "**" ? relative : relative / part, parts.subspan(1), found);
     if (part != "**") return;
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    const fs::path name = entry.path().filename();
+  for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const fs::path name = entry->path().filename();
     if (!glob_matches(part, name)) continue;
+    std::error_code unknown;
     if (part != "**") {
-      walk(folder, relative / name, parts.subspan(1), files);
-    } else if (!entry.is_symlink()) {
-      walk(folder, relative / name, parts, files);
+      walk(folder, relative / name, parts.subspan(1), found);
+    } else if (!entry->is_symlink(unknown) && !entry->is_regular_file(unknown)) {
+      walk(folder, relative / name, parts, found);
     }
   }
+  found.note(path, error);
 }
 
 /// As `walk` would find it, from the names alone.
@@ -77,9 +92,11 @@ std::optional<Pattern> pattern_of(const std::string& location) {
 std::optional<GlobMatches> expand_glob(const std::string& location) {
   const std::optional<Pattern> pattern = pattern_of(location);
   if (!pattern) return std::nullopt;
-  std::set<std::string> files;
-  walk(pattern->folder, {}, pattern->parts, files);
-  return GlobMatches{pattern->folder, {files.begin(), files.end()}};
+  Found found;
+  walk(pattern->folder, {}, pattern->parts, found);
+  GlobMatches result{pattern->folder, {found.files.begin(), found.files.end()}};
+  for (const auto& [path, cause] : found.unreadable) result.unreadable.push_back({path, cause});
+  return result;
 }
 
 bool glob_covers(const std::string& location, const std::string& path) {

@@ -82,13 +82,16 @@ const std::vector<Param>& service_keys() {
       Param::text("device", "`cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one.")
           .preset("auto")
           .check(of_text(check_device)),
-      Param::text("token", "The bearer token that changes over HTTP need.")
+      Param::text(
+          "token",
+          "The bearer token that every HTTP route but the probes and the page's files then needs.")
           .secret()
           .check(of_text(check_token)),
       Param::path("token_file", "A file that holds the token."),
       Param::path("state_dir",
-                  "The folder for spools and saved sources, made when first needed. For "
-                  "`yard.toml` it is by default `yard.state`, beside it."),
+                  "The folder for spools, saved sources, files' progress, models' plans and the "
+                  "read token, made when "
+                  "first needed. For `yard.toml` it is by default `yard.state`, beside it."),
       Param::list("plugin_dirs", "Folders whose `.so` files are loaded as plugins, at start-up.",
                   Param::path("", ""))
           .or_single(),
@@ -148,7 +151,8 @@ const std::vector<Param>& source_keys() {
           .check(check_labels),
       Param::list(
           "cameras",
-          "The video sources that `clips` records for this source's events. By default, itself.",
+          "The video sources that `clips` records for this source's events. By default, itself. "
+          "A sensor's own samples are saved either way.",
           Param::text("", ""))
           .or_single()
           .range(1, 64),
@@ -161,6 +165,17 @@ const std::vector<Param>& source_keys() {
       Param::integer("max_open", "For a `uri` that is a glob: files read at once.")
           .range(1, 1024)
           .preset(8),
+      Param::boolean("resume",
+                     "For files: goes on where an earlier run with this `state_dir` stopped.")
+          .preset(false),
+      Param::boolean("watch",
+                     "For a glob: keeps listing, and takes each new file once it has stopped "
+                     "growing.")
+          .preset(false),
+      Param::real("settle_s",
+                  "For files: how long one must have stayed as it is before it is read. By default "
+                  "0.5, or 2 with `watch`. With 0, a file is read as it is found.")
+          .range(0, 86'400),
       Param::list("trusted_hosts",
                   "In a template: the hosts, such as `10.0.5.*`, to which a source that is added "
                   "over HTTP may send the template's password.",
@@ -189,8 +204,9 @@ const std::vector<Param>& sink_keys() {
       Param::text("type", "One of the sink types.").required(),
       Param::list("inputs",
                   "`PIPELINE.STAGE` or `health`; globs are allowed. By default every stage that "
-                  "no other reads, and `health`; but `clips` leaves out `health`, and `video` "
-                  "reads the stages that give objects.",
+                  "no other reads, and `health`; but `clips` takes only those stages' events and "
+                  "records with objects, `video` reads the stages that give objects, and `history` "
+                  "also reads every host stage.",
                   Param::text("", ""))
           .or_single()
           .range(1, kMaxKeys),

@@ -1,6 +1,7 @@
 #include <filesystem>
 #include <tuple>
 
+#include "service/config/check_fields.hpp"
 #include "service/config/config_file.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/named_files.hpp"
@@ -45,9 +46,10 @@ ServiceConfig read_service(Reading& reading, const Setting& given) {
 
 Config read_config(Reading& reading, const Setting& given) {
   // With a token, sources can be added over HTTP.
+  const bool takes_added =
+      given["service"]["token"].is_set() || given["service"]["token_file"].is_set();
   Param own_sources = section("sources", kMaxKeys);
-  own_sources.is_required =
-      !given["service"]["token"].is_set() && !given["service"]["token_file"].is_set();
+  own_sources.is_required = !takes_added;
   const std::vector<Param> sections{Param::any("service", ""), section("templates", kMaxKeys),
                                     own_sources, section("pipelines", kMaxPipelines).required(),
                                     section("sinks", kMaxSinks)};
@@ -76,15 +78,16 @@ Config read_config(Reading& reading, const Setting& given) {
     }
     templates.take_blame(reading, first, key);
     config.source_names.insert(source.name);
-    if (source.enabled) config.sources.push_back(std::move(source));
+    if (source.enabled) config.sources.push_back(source);
   }
+  const std::vector<PipelineFields> fields =
+      pipeline_fields(reading, pipelines, sources, takes_added);
+  check_stage_fields(reading, templates, fields, file["sources"], takes_added);
   for (const auto& [name, table] : file["sinks"].table()) {
     config.sinks.push_back(read_sink(reading, name, table, pipelines, config.sources));
   }
-  if (config.sinks.empty()) {
-    config.sinks.push_back(
-        read_sink(reading, "stdout", Setting::Table{{"type", "jsonl"}}, pipelines, {}));
-  }
+  if (config.sinks.empty()) config.sinks.push_back(default_sink(reading, pipelines));
+  check_sink_fields(reading, fields, config.sinks);
   return config;
 }
 
@@ -101,6 +104,12 @@ void tidy(std::vector<Problem>& problems, std::size_t of_variables) {
   }
   problems.clear();
   for (const auto& [line, key, message] : kept) problems.push_back({line, key, message});
+}
+
+void default_state_dir(ServiceConfig& service, const ConfigFile& file) {
+  if (!service.state_dir.empty()) return;
+  service.has_default_state_dir = true;
+  service.state_dir = std::filesystem::path(file.place).replace_extension(".state");
 }
 
 bool is_descriptor(const std::string& path) {
@@ -126,10 +135,25 @@ std::optional<Config> check_config(const ConfigFile& file, const Registry& regis
   config.stamp = file.stamp;
   tidy(problems, file.problems.size());
   if (!problems.empty()) return std::nullopt;
-  if (std::string& state_dir = config.service.state_dir; state_dir.empty()) {
-    state_dir = std::filesystem::path(file.place).replace_extension(".state");
-  }
+  default_state_dir(config.service, file);
   return config;
+}
+
+std::optional<ServiceConfig> check_service(const ConfigFile& file, const Registry& registry,
+                                           std::vector<Problem>& problems) {
+  problems = file.problems;
+  if (!file.tables.is_set()) return std::nullopt;
+  const std::string folder = file.place.parent_path();
+  Reading reading(registry, folder, problems);
+  ServiceConfig service = read_service(reading, file.tables["service"]);
+  tidy(problems, file.problems.size());
+  std::erase_if(problems, [](const Problem& problem) {
+    return problem.key != "service" && problem.key != "service.listen" &&
+           problem.key != "service.state_dir";
+  });
+  if (!problems.empty()) return std::nullopt;
+  default_state_dir(service, file);
+  return service;
 }
 
 std::optional<Config> load_config(const std::string& path, const Registry& registry,

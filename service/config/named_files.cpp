@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 namespace penstock {
 namespace {
 
@@ -16,7 +18,13 @@ void collect_members(std::span<const Param> params, const Setting& table, const 
 void collect(const Param& param, const Setting& value, const std::string& key,
              std::vector<NamedFile>& files) {
   if ((param.type == ParamType::path || param.takes_file) && value.is<std::string>()) {
-    files.push_back({key, value.text()});
+    const bool is_credential =
+        param.role == ParamRole::credential || param.role == ParamRole::authorities;
+    files.push_back({key, value.text(), is_credential});
+    if (!param.companions) return;
+    for (const std::string& path : param.companions(value.text())) {
+      files.push_back({key, path, is_credential});
+    }
   } else if (param.type == ParamType::table) {
     collect_members(param.members, value, key + ".", files);
   } else if (param.type == ParamType::map && value.is<Setting::Table>()) {
@@ -44,6 +52,31 @@ std::vector<NamedFile> named_files(const Setting& overrides, const PipelineConfi
                     "stages." + stage.name + ".", files);
   }
   return files;
+}
+
+std::vector<std::string> credential_paths(const Config& config, const Registry& registry) {
+  std::vector<std::string> paths;
+  if (!config.service.token_file.empty()) paths.push_back(config.service.token_file);
+  const auto add = [&](const std::vector<NamedFile>& files) {
+    for (const NamedFile& file : files) {
+      if (file.is_credential) paths.push_back(file.path);
+    }
+  };
+  for (const SourceConfig& source : config.sources) {
+    add(named_files(registry.sources().at(source.type).params, source.params));
+    const auto pipeline =
+        std::ranges::find(config.pipelines, source.pipeline, &PipelineConfig::name);
+    add(named_files(source.overrides, *pipeline, registry));
+  }
+  for (const PipelineConfig& pipeline : config.pipelines) {
+    for (const StageConfig& stage : pipeline.stages) {
+      add(named_files(registry.stages().at(stage.type).params, stage.params));
+    }
+  }
+  for (const SinkConfig& sink : config.sinks) {
+    add(named_files(registry.sinks().at(sink.type).params, sink.params));
+  }
+  return paths;
 }
 
 std::string stamp_of(const std::string& path) {

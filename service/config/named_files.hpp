@@ -11,9 +11,8 @@ namespace penstock {
 struct NamedFile {
   std::string key;  ///< Such as `password_file` or `stages.detect.labels`.
   std::string path;
-
   /// A password, a key or a certificate. Any other may be large, or be an output.
-  bool is_credential() const { return key.ends_with("_file"); }
+  bool is_credential = false;
 };
 
 /// The paths at any depth in `values`, which need not have been checked. A `location` is not one.
@@ -22,6 +21,9 @@ std::vector<NamedFile> named_files(std::span<const Param> params, const Setting&
 /// The same for a source's `stages`.
 std::vector<NamedFile> named_files(const Setting& overrides, const PipelineConfig& pipeline,
                                    const Registry& registry);
+
+/// The paths of the token and of all credentials, which are the files that are watched.
+std::vector<std::string> credential_paths(const Config& config, const Registry& registry);
 
 /// Changes whenever a regular file is written or replaced, also behind symbolic links. Empty for
 /// anything else.

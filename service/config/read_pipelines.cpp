@@ -1,5 +1,6 @@
 #include <stdexcept>
 
+#include "service/config/implied_stages.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/reading.hpp"
 #include "service/text.hpp"
@@ -7,9 +8,11 @@
 namespace penstock {
 namespace {
 
-/// What its sources give; if it has none, samples if it sets `block` or its first stage takes them.
+/// What its sources give; if it has none, samples if it sets `block` or its first stage takes them
+/// and would not read video.
 Kind source_kind(Reading& reading, const PipelineConfig& pipeline,
-                 std::span<const SourceDraft> sources, bool has_block) {
+                 std::span<const SourceDraft> sources, std::span<const StageSpec> specs,
+                 bool has_block) {
   const SourceDraft* first = nullptr;
   for (const SourceDraft& source : sources) {
     if (!source.type || source.config.pipeline != pipeline.name) continue;
@@ -25,6 +28,7 @@ Kind source_kind(Reading& reading, const PipelineConfig& pipeline,
   const auto type = pipeline.stages.empty() ? types.end() : types.find(pipeline.stages[0].type);
   const bool takes_samples =
       type != types.end() && std::ranges::count(type->second.takes, Kind::samples) > 0;
+  if (takes_samples && !has_block && would_read_video(specs.front())) return Kind::video;
   return takes_samples || (has_block && pipeline.stages.empty()) ? Kind::samples : Kind::video;
 }
 
@@ -35,7 +39,8 @@ StageSpec read_stage(Reading& reading, const Setting& given, const std::string& 
       reading.check_typed(reading.registry.stages(), "stage", stage_keys(), given, key);
   StageConfig stage{.name = text_or_empty(checked.common["name"]),
                     .type = text_or_empty(checked.common["type"]),
-                    .params = checked.params};
+                    .params = checked.params,
+                    .key = key};
   if (stage.name.empty()) stage.name = stage.type;
   stage.params.line = given.line;
   for (const Setting& input : checked.common["inputs"].list()) stage.inputs.push_back(input.text());
@@ -61,13 +66,27 @@ void pass_over_unknown_inputs(std::vector<StageSpec>& specs) {
   }
 }
 
-/// A source's values must also work together with the pipeline's.
+/// A source's values must also work together with the pipeline's, and its pictures must suit the
+/// stages that read them.
 void try_overrides(Reading& reading, const StageGraph& graph, const std::string& stage,
                    const Setting& own, const std::string& key) {
   const auto node = std::ranges::find(graph.nodes, stage, &StageGraph::Node::name);
   Setting params = node->params;
   for (const auto& [name, value] : own.table()) params.set(name, value);
-  reading.try_make(own, key, [&] { graph.make_stage(*node, params); });
+  reading.try_make(own, key, [&] {
+    Shape shape = node->output;
+    shape.fit = graph.make_stage(*node, params)->output().fit;
+    if (shape.kind != Kind::picture || shape.fit == node->output.fit) return;
+    const std::vector<int> only_this{static_cast<int>(node - graph.nodes.begin())};
+    for (const StageGraph::Node& reader : graph.nodes) {
+      try {
+        if (reader.inputs == only_this) reader.type->make(reader.params, std::span(&shape, 1));
+      } catch (const SettingError& error) {
+        throw SettingError("fit", concat("does not suit ", in_quotes(reader.name), ", whose ",
+                                         error.key, ' ', error.what()));
+      }
+    }
+  });
 }
 
 std::string why_cpu_only(const StageGraph& graph) {
@@ -102,13 +121,14 @@ PipelineDraft read_pipeline(Reading& reading, const std::string& name, const Set
     specs.push_back(read_stage(reading, stage, concat(key, ".stages[", specs.size(), ']'), draft));
   }
   PipelineConfig& config = draft.config;
-  config.takes = source_kind(reading, config, sources, table["block"].line > 0);
+  config.takes = source_kind(reading, config, sources, specs, table["block"].line > 0);
   if (config.takes == Kind::samples) {
     config.block = count_or_zero(table["block"]);
   } else if (table["block"].line > 0) {
     reading.refuse(table["block"], key + ".block",
                    concat("is for samples, and this pipeline gets ", name_of(config.takes)));
   }
+  if (config.takes == Kind::video) add_implied_stages(reading, config.stages, specs);
   if (!draft.stages_are_known) pass_over_unknown_inputs(specs);
   draft.graph =
       StageGraph::build({.kind = config.takes, .block = config.block}, specs, reading.problems);
@@ -121,7 +141,8 @@ Setting read_overrides(Reading& reading, const Setting& given, const std::string
                        bool stages_are_known) {
   const std::vector<StageConfig>& stages = pipeline.stages;
   Setting overrides{Setting::Table{}};
-  for (const auto& [name, values] : given.table()) {
+  const Setting moved = with_gates_moved(given, stages);
+  for (const auto& [name, values] : moved.table()) {
     const std::string stage_key = concat(key, '.', name);
     const auto stage = std::ranges::find(stages, name, &StageConfig::name);
     if (stage == stages.end()) {
@@ -149,7 +170,7 @@ StageGraph build_graph(const PipelineConfig& pipeline, const Registry& registry)
                      .type = &registry.stages().at(stage.type),
                      .params = stage.params,
                      .inputs = stage.inputs,
-                     .key = concat("pipelines.", pipeline.name, ".stages[", specs.size(), ']')});
+                     .key = stage.key});
   }
   std::vector<Problem> problems;
   auto graph =

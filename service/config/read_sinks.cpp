@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "pipeline/api/history.hpp"
 #include "pipeline/api/source_path.hpp"
 #include "service/config/file_glob.hpp"
 #include "service/config/keys.hpp"
@@ -26,6 +27,18 @@ Inputs default_inputs(std::span<const PipelineDraft> pipelines, SinkType::Reads 
     for (const StageGraph::Node& node : pipeline.graph->nodes) {
       const bool is_result = !node.is_read && gives_records(node.output.kind);
       if (takes_objects ? gives_objects(node) : is_result) inputs.emplace(name, node.name);
+    }
+  }
+  return inputs;
+}
+
+/// Any of these may give events, which a history wants even if another stage reads them too.
+Inputs host_stages(std::span<const PipelineDraft> pipelines) {
+  Inputs inputs;
+  for (const PipelineDraft& pipeline : pipelines) {
+    if (!pipeline.graph) continue;
+    for (const StageGraph::Node& node : pipeline.graph->nodes) {
+      if (!node.on_device) inputs.emplace(pipeline.config.name, node.name);
     }
   }
   return inputs;
@@ -112,6 +125,23 @@ void check_spares_inputs(Reading& reading, const SinkType& type, const SinkConfi
 
 }  // namespace
 
+SinkConfig default_sink(Reading& reading, std::span<const PipelineDraft> pipelines) {
+  SinkConfig sink = read_sink(reading, "stdout", Setting::Table{{"type", "jsonl"}}, pipelines, {});
+  for (const PipelineDraft& pipeline : pipelines) {
+    if (!pipeline.graph) continue;
+    const std::vector<StageGraph::Node>& nodes = pipeline.graph->nodes;
+    for (int index = 0; index < std::ssize(nodes); ++index) {
+      const bool is_used = std::ranges::any_of(nodes, [&](const StageGraph::Node& reader) {
+        return !reader.type->only_remarks && std::ranges::count(reader.inputs, index) > 0;
+      });
+      if (!is_used && gives_records(nodes[index].output.kind)) {
+        sink.inputs.emplace(pipeline.config.name, nodes[index].name);
+      }
+    }
+  }
+  return sink;
+}
+
 SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
                      std::span<const PipelineDraft> pipelines,
                      std::span<const SourceConfig> sources) {
@@ -119,20 +149,26 @@ SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& g
   reading.check_name_of(given, key, name);
   const auto checked =
       reading.check_typed(reading.registry.sinks(), "sink", sink_keys(), given, key);
+  std::unique_ptr<Sink> made;
   if (checked.can_make) {
-    reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
+    reading.try_make(checked.params, key, [&] { made = checked.type->make(checked.params); });
   }
   SinkConfig sink{.name = name,
                   .type = text_or_empty(checked.common["type"]),
                   .skip_empty = checked.common["skip_empty"].boolean(),
                   .params = checked.params};
   const Setting::List& patterns = checked.common["inputs"].list();
-  if (patterns.empty() && checked.type)
+  if (patterns.empty() && checked.type) {
     sink.inputs = default_inputs(pipelines, checked.type->by_default);
+    sink.only_events = checked.type->by_default == SinkType::Reads::events;
+  }
   for (std::size_t i = 0; i < patterns.size(); ++i) {
     const std::string index = given["inputs"].is<Setting::List>() ? concat('[', i, ']') : "";
     sink.inputs.merge(
         matching_inputs(reading, patterns[i], concat(key, ".inputs", index), pipelines));
+  }
+  if (patterns.empty() && dynamic_cast<KeepsHistory*>(made.get())) {
+    sink.inputs.merge(host_stages(pipelines));
   }
   read_where(reading, checked.common["where"], key + ".where", "", sink.where);
   if (checked.type) check_spares_inputs(reading, *checked.type, sink, sources);

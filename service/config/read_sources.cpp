@@ -1,3 +1,4 @@
+#include "pipeline/api/clock.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/reading.hpp"
 #include "service/text.hpp"
@@ -30,28 +31,76 @@ std::string pipeline_of(Reading& reading, const Setting& table, const std::strin
   return "";
 }
 
-void note_known_params(const SourceType& type, SourceConfig& source) {
-  for (const Param& param : type.params) {
-    const Setting& value = source.params[param.name];
-    const auto is_list_of = [&](ParamType element) {
-      return value.is<Setting::List>() && param.type == ParamType::list &&
-             param.members.front().type == element;
-    };
-    if (param.name == "uri" && param.type == ParamType::location) {
-      source.location = text_or_empty(value);
-    } else if ((param.name == "loop" || param.name == "live") && value == Setting(true)) {
-      source.endless_by = param.name;
-    } else if (param.name == "channel_names" && is_list_of(ParamType::text)) {
-      for (const Setting& name : value.list()) source.channel_names.push_back(name.text());
-    } else if (param.name == "scale" && is_list_of(ParamType::real)) {
-      for (const Setting& scale : value.list()) source.scale.push_back(scale.real());
-    }
+/// `param` is one of the type's, and `value` its checked value, which is set.
+void note_role(const Param& param, const Setting& value, SourceConfig& source) {
+  if (param.role == ParamRole::input) {
+    source.location = value.text();
+  } else if (param.role == ParamRole::description) {
+    source.description = value.text();
+  } else if (param.role == ParamRole::loop || param.role == ParamRole::live) {
+    if (!value.boolean() || source.loops) return;
+    source.endless_by = param.name;
+    source.loops = param.role == ParamRole::loop;
+  } else if (param.role == ParamRole::start_time || param.role == ParamRole::start_time_origin) {
+    source.start_time_key.clear();
+  } else if (param.role == ParamRole::channel_names) {
+    for (const Setting& name : value.list()) source.channel_names.push_back(name.text());
+  } else if (param.role == ParamRole::scale) {
+    for (const Setting& scale : value.list()) source.scale.push_back(scale.real());
   }
 }
 
+void note_roles(const SourceType& type, SourceConfig& source) {
+  source.input_key = key_of(ParamRole::input, type.params);
+  source.start_time_key = key_of(ParamRole::start_time, type.params);
+  for (const Param& param : type.params) {
+    if (const Setting& value = source.params[param.name]; value.is_set())
+      note_role(param, value, source);
+  }
+}
+
+bool may_be_live(const SourceType& type, const SourceConfig& source) {
+  if (!source.endless_by.empty()) return true;
+  if (const std::string& location = source.location; !location.empty()) {
+    return is_uri(location) && !location.starts_with("file://");
+  }
+  return !type.ends_by_itself || !type.ends_by_itself(source.params);
+}
+
+/// It goes by what was written, since the configuration's folder may have a wildcard in its name.
 bool may_be_glob(const SourceDraft& source) {
-  const std::string uri = text_or_empty(source.table["uri"]);
-  return has_wildcard(uri) && !is_uri(uri);
+  const std::string written = text_or_empty(source.table[source.config.input_key]);
+  return has_wildcard(written) && !is_uri(written);
+}
+
+/// `resume`, `watch` and `settle_s`. `common` has the checked keys that all sources take.
+void read_file_keys(Reading& reading, const Setting& common, const std::string& key,
+                    SourceDraft& source) {
+  SourceConfig& config = source.config;
+  config.resume = common["resume"].boolean();
+  config.watch = common["watch"].boolean();
+  const double usual_settle_s = config.watch ? 2 : 0.5;
+  config.settle_ns =
+      to_ns(common["settle_s"].is_set() ? common["settle_s"].real() : usual_settle_s);
+  if (!source.type) return;
+  const auto refuse = [&](const std::string& name, const std::string& message) {
+    reading.refuse(source.table[name], concat(key, '.', name), message);
+  };
+  const std::string endless = concat("cannot go with ", config.endless_by, ", since no file ends");
+  const std::string needs =
+      config.input_key.empty() ? "needs a type with an input" : "needs a " + config.input_key;
+  if (config.resume && !config.names_files()) {
+    refuse("resume", needs + " that is a path or a glob");
+  } else if (config.resume && !config.endless_by.empty()) {
+    refuse("resume", endless);
+  } else if (config.resume && config.overflow.value_or(Overflow::block) != Overflow::block) {
+    refuse("resume", R"(needs overflow = "block", or each run would drop other items)");
+  }
+  if (config.watch && !may_be_glob(source)) {
+    refuse("watch", needs + R"( that is a glob, such as "incoming/*.mp4")");
+  } else if (config.watch && !config.endless_by.empty()) {
+    refuse("watch", endless);
+  }
 }
 
 /// A glob's files are called `NAME/...`, and two sources must never share a name.
@@ -84,7 +133,8 @@ void check_cameras(Reading& reading, const Templates& templates,
     if (by_name.contains(name)) return by_name[name];
     for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
       const auto glob = by_name.find(name.substr(0, end));
-      if (glob != by_name.end() && may_be_glob(*glob->second)) return glob->second;
+      if (glob == by_name.end()) continue;
+      if (!glob->second->type || may_be_glob(*glob->second)) return glob->second;
     }
     return nullptr;
   };
@@ -193,8 +243,11 @@ SourceDraft read_source(Reading& reading, const std::string& name, const Setting
   if (common["overflow"].is_set()) {
     source.overflow = choice_of<Overflow>(source_keys(), common, "overflow");
   }
-  if (checked.type) note_known_params(*checked.type, source);
-  return {std::move(source), checked.type, table};
+  if (checked.type) note_roles(*checked.type, source);
+  if (checked.can_make) source.may_be_live = may_be_live(*checked.type, source);
+  SourceDraft draft{std::move(source), checked.type, table};
+  read_file_keys(reading, common, key, draft);
+  return draft;
 }
 
 std::vector<SourceDraft> read_sources(Reading& reading, Templates& templates, const Setting& file) {

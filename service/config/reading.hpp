@@ -87,6 +87,12 @@ inline std::uint32_t count_or_zero(const Setting& value) {
   return value.is_set() ? static_cast<std::uint32_t>(value.integer()) : 0;
 }
 
+/// The name of the first of `params` that has `role`, or "".
+inline std::string key_of(ParamRole role, std::span<const Param> params) {
+  const auto param = std::ranges::find(params, role, &Param::role);
+  return param == params.end() ? "" : param->name;
+}
+
 /// The checked value of the choice `name`, as the enum whose order the choices have.
 template <class Enum>
 Enum choice_of(std::span<const Param> params, const Setting& table, std::string_view name) {
@@ -149,5 +155,8 @@ Setting read_overrides(Reading& reading, const Setting& given, const std::string
 SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& given,
                      std::span<const PipelineDraft> pipelines,
                      std::span<const SourceConfig> sources);
+
+/// For a configuration that has none.
+SinkConfig default_sink(Reading& reading, std::span<const PipelineDraft> pipelines);
 
 }  // namespace penstock

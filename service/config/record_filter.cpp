@@ -8,9 +8,6 @@ namespace {
 
 using Test = std::function<bool(const Record&)>;
 
-constexpr std::string_view kData = "data.";
-constexpr std::string_view kLabels = "labels.";
-
 bool equals(Value value, const Setting& wanted) {
   if (wanted.is<std::string>())
     return value.type() == ValueType::text && value.text() == wanted.text();
@@ -21,15 +18,26 @@ bool equals(Value value, const Setting& wanted) {
   return value.is_number() && value.number() == wanted.real();
 }
 
+/// A step that is `*` stands for any member or element.
+bool any_equals(Value at, std::string_view path, const Setting& wanted) {
+  const std::size_t dot = path.find('.');
+  const auto leads_to_it = [&](Value next) {
+    return dot == std::string_view::npos ? equals(next, wanted)
+                                         : any_equals(next, path.substr(dot + 1), wanted);
+  };
+  const std::string_view step = path.substr(0, dot);
+  return step == "*" ? std::ranges::any_of(at, leads_to_it) : leads_to_it(at.find(step));
+}
+
 /// Empty if a record has no such field.
 Test test_of(const std::string& path, const Setting& wanted) {
-  if (path.starts_with(kData)) {
-    return [field = path.substr(kData.size()), wanted](const Record& record) {
-      return equals(record.data.find(field), wanted);
+  if (path.starts_with(kDataPrefix)) {
+    return [field = path.substr(kDataPrefix.size()), wanted](const Record& record) {
+      return any_equals(record.data, field, wanted);
     };
   }
-  if (path.starts_with(kLabels)) {
-    return [name = path.substr(kLabels.size()), wanted](const Record& record) {
+  if (path.starts_with(kLabelsPrefix)) {
+    return [name = path.substr(kLabelsPrefix.size()), wanted](const Record& record) {
       const auto label = record.source->labels.find(name);
       return label != record.source->labels.end() && label->second == wanted.text();
     };
@@ -51,17 +59,25 @@ bool is_not_empty(const Record& record) {
   return !objects || objects.begin() != objects.end();
 }
 
+bool has_event_or_objects(const Record& record) {
+  return record.data["event"] || (record.data["objects"] && is_not_empty(record));
+}
+
 }  // namespace
 
 std::string check_condition(const std::string& path, const Setting& wanted) {
   if (!test_of(path, wanted)) return "must be pipeline, source, stage, labels.NAME or data.FIELD";
-  if (path.find('*') != std::string::npos) return "must name one field, with no *";
-  if (!path.starts_with(kData)) return wanted.is<std::string>() ? "" : "must be text";
+  if (!path.starts_with(kDataPrefix)) {
+    if (path.find('*') != std::string::npos) return "must name one field, with no *";
+    return wanted.is<std::string>() ? "" : "must be text";
+  }
   return wanted.is<Setting::List>() ? "must be text, a number, or true or false" : "";
 }
 
-std::function<bool(const Record&)> record_filter(const Setting::Table& where, bool skip_empty) {
+std::function<bool(const Record&)> record_filter(const Setting::Table& where, bool skip_empty,
+                                                 bool only_events) {
   std::vector<Test> tests;
+  if (only_events) tests.emplace_back(has_event_or_objects);
   if (skip_empty) tests.emplace_back(is_not_empty);
   for (const auto& [path, wanted] : where) tests.push_back(test_of(path, wanted));
   if (tests.empty()) return {};

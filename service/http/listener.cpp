@@ -71,9 +71,15 @@ Listener::~Listener() {
   close(socket_);
 }
 
-std::string Listener::url() const {
-  const bool is_ipv6 = address_.host.find(':') != std::string::npos;
-  return concat("http://", is_ipv6 ? "[" + address_.host + "]" : address_.host, ':', address_.port);
+std::string url_of(const Address& address) {
+  const bool is_ipv6 = address.host.find(':') != std::string::npos;
+  return concat("http://", is_ipv6 ? "[" + address.host + "]" : address.host, ':', address.port);
+}
+
+bool is_numeric_address(const std::string& host) {
+  in6_addr any{};
+  return inet_pton(AF_INET, host.c_str(), &any) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &any) == 1;
 }
 
 bool is_loopback_address(const std::string& host) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -19,6 +22,8 @@ struct Request {
   Pairs query;
   std::string host;
   std::string authorization;
+  Pairs cookies;
+  std::string range;
   std::string body;
 };
 
@@ -31,11 +36,26 @@ class BodyStream {
   virtual std::optional<std::string> next() = 0;
 };
 
+/// Part of an open file, which is closed with this unless the server has taken it over.
+struct FileBody {
+  explicit FileBody(int its_descriptor) : descriptor(its_descriptor) {}
+  FileBody(const FileBody&) = delete;
+  FileBody& operator=(const FileBody&) = delete;
+  ~FileBody() {
+    if (descriptor >= 0) ::close(descriptor);
+  }
+
+  int descriptor;
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+};
+
 struct Reply {
   unsigned status = 200;
   std::string type = "text/plain; charset=utf-8";
   std::string body;
   std::unique_ptr<BodyStream> stream;  ///< In place of `body`.
+  std::unique_ptr<FileBody> file;      ///< Likewise.
   Pairs headers;
 };
 

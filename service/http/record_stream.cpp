@@ -1,24 +1,20 @@
 #include "service/http/record_stream.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <map>
 #include <mutex>
 
 #include "pipeline/api/clock.hpp"
-#include "pipeline/runtime/sink_runner.hpp"
-#include "service/config/record_filter.hpp"
+#include "pipeline/deliver/sink_runner.hpp"
 #include "service/http/query.hpp"
+#include "service/http/record_query.hpp"
 
 namespace penstock {
 namespace {
 
 using namespace std::chrono_literals;
-using Test = std::function<bool(const Record&)>;
 
-/// They run for every record, on the delivery threads.
-constexpr std::size_t kMaxParameters = 64;
 constexpr std::size_t kQueueBytes = std::size_t{4} << 20;
 constexpr std::size_t kMaxTextBytes = std::size_t{1} << 20;
 constexpr auto kWait = 200ms;
@@ -26,39 +22,18 @@ constexpr auto kWait = 200ms;
 constexpr std::int64_t kMaxSilenceNs = 10 * kNsPerSecond;
 
 struct Selection {
-  /// By key. A record must pass one test of each.
-  std::map<std::string, std::vector<Test>> tests;
+  RecordQuery records;
   std::int64_t every_ns = 0;
-
-  bool passes(const Record& record) const {
-    return std::ranges::all_of(tests, [&](const auto& entry) {
-      return std::ranges::any_of(entry.second, [&](const Test& test) { return test(record); });
-    });
-  }
 };
 
 Selection selection_of(const Pairs& query) {
-  if (query.size() > kMaxParameters) {
-    throw Refusal(400, concat("a query may have at most ", kMaxParameters, " parameters"));
-  }
+  RecordQuery::check_size(query);
   Selection selection;
   for (const auto& [key, value] : query) {
     if (key == "every_s") {
       selection.every_ns = to_ns(number_parameter(key, value, 0.0, 3600.0));
-    } else if (key == "skip_empty") {
-      if (flag_parameter(key, value)) selection.tests[key].push_back(record_filter({}, true));
-    } else if (const std::string complaint = check_condition(key, value); !complaint.empty()) {
-      refuse_parameter(key, complaint + "; there are also every_s and skip_empty");
     } else {
-      std::vector<Test>& tests = selection.tests[key];
-      tests.push_back(record_filter({{key, value}}, false));
-      // A query has no types, so a field may hold anything that is spelt this way.
-      if (!key.starts_with("data.")) continue;
-      if (const auto number = parse_number<double>(value)) {
-        tests.push_back(record_filter({{key, *number}}, false));
-      } else if (value == "true" || value == "false") {
-        tests.push_back(record_filter({{key, value == "true"}}, false));
-      }
+      selection.records.add(key, value, "every_s");
     }
   }
   return selection;
@@ -128,7 +103,7 @@ class RecordStream final : public BodyStream {
  public:
   RecordStream(const Control& control, const Selection& selection) : runtime_(control.runtime) {
     const auto accept = [selection, mail = mail_](const Record& record) {
-      if (!selection.passes(record)) return false;
+      if (!selection.records.passes(record)) return false;
       ++mail->offered;
       return true;
     };

@@ -1,7 +1,9 @@
 #include "service/http/routes.hpp"
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
-#include "service/http/access.hpp"
+#include "service/http/counts.hpp"
+#include "service/http/events.hpp"
 #include "service/http/page.hpp"
 #include "service/http/record_stream.hpp"
 #include "service/http/snapshot.hpp"
@@ -19,8 +21,12 @@ struct Places {
 };
 
 /// By `Pool`. Together they leave room among the connections for probes and scrapes.
-constexpr auto kPlaces = std::to_array<Places>(
-    {{16, "status report"}, {16, "record stream"}, {8, "snapshot"}, {32, "change"}});
+constexpr auto kPlaces = std::to_array<Places>({{16, "status report"},
+                                                {16, "record stream"},
+                                                {8, "snapshot"},
+                                                {32, "change"},
+                                                {8, "history request"},
+                                                {24, "picture or clip request"}});
 
 struct Call {
   const Control& control;
@@ -97,6 +103,22 @@ Reply snapshot(const Call& call) {
   return {.type = "image/jpeg", .body = snapshot_jpeg(call.control, call.name, call.request.query)};
 }
 
+Reply events(const Call& call) {
+  return events_reply(call.control, call.request.query);
+}
+
+Reply event_picture(const Call& call) {
+  return event_picture_reply(call.control, call.name, call.request.query);
+}
+
+Reply event_clip(const Call& call) {
+  return event_clip_reply(call.control, call.name, call.request);
+}
+
+Reply counts(const Call& call) {
+  return counts_reply(call.control, call.request.query);
+}
+
 template <bool paused>
 Reply set_paused(const Call& call) {
   const Verdict verdict = call.control.set_paused(call.name, paused);
@@ -124,14 +146,18 @@ struct Route {
 };
 
 constexpr auto kRoutes = std::to_array<Route>({
-    {"GET", "/metrics", Access::open, Pool::none, metrics},
+    {"GET", "/metrics", Access::scrape, Pool::none, metrics},
     {"GET", "/healthz", Access::open, Pool::none, health},
     {"GET", "/readyz", Access::open, Pool::none, readiness},
     {"GET", "/", Access::read, Pool::none, page},
     {"GET", "/page/{name}", Access::open, Pool::none, page},
-    {"GET", "/v1/status", Access::read, Pool::status, status},
+    {"GET", "/v1/status", Access::renew, Pool::status, status},
     {"GET", "/v1/records", Access::read, Pool::streams, records},
     {"GET", "/v1/sources/{name}/snapshot.jpg", Access::read, Pool::snapshots, snapshot},
+    {"GET", "/v1/events", Access::read, Pool::searches, events},
+    {"GET", "/v1/events/{id}/picture.jpg", Access::read, Pool::media, event_picture},
+    {"GET", "/v1/events/{id}/clip", Access::read, Pool::media, event_clip},
+    {"GET", "/v1/counts", Access::read, Pool::searches, counts},
     {"PUT", "/v1/sources/{name}", Access::change, Pool::changes, put_source},
     {"DELETE", "/v1/sources/{name}", Access::change, Pool::changes, delete_source},
     {"POST", "/v1/pipelines/{name}/pause", Access::change, Pool::changes, set_paused<true>},
@@ -139,14 +165,13 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/reload", Access::change, Pool::changes, reload},
 });
 
-/// What stands for `{name}`, slashes and all. Null if `path` is not the route's.
+/// What stands for `{name}` or `{id}`, slashes and all. Null if `path` is not the route's.
 std::optional<std::string> match(const Route& route, const std::string& path) {
-  constexpr std::string_view kName = "{name}";
-  const std::size_t at = route.path.find(kName);
+  const std::size_t at = route.path.find('{');
   if (at == std::string_view::npos) {
     return path == route.path ? std::optional<std::string>("") : std::nullopt;
   }
-  const std::string_view after = route.path.substr(at + kName.size());
+  const std::string_view after = route.path.substr(route.path.find('}') + 1);
   if (path.size() <= at + after.size() || !path.starts_with(route.path.substr(0, at)) ||
       !path.ends_with(after)) {
     return std::nullopt;
@@ -188,13 +213,15 @@ Reply Routes::route(const Request& request) {
     std::optional<std::string> name = match(each, request.path);
     if (!name || each.method != method) continue;
     const Call call{control_, scrape_, request, std::move(*name)};
-    if (each.access == Access::open) return each.run(call);
-
     const std::string token = control_.token();
-    check_access(each.access, request, token, listener_);
+    const Pairs granted = guard_.admit(each.access, request, token, steady_ns());
+    // Probes and scrapes are answered to the end.
+    if (each.access == Access::open || each.access == Access::scrape) return each.run(call);
+
     if (control_.is_stopping()) throw Refusal(503, "stopping");
     std::shared_ptr<void> place = take_place(each.pool);
     Reply reply = each.run(call);
+    reply.headers.insert(reply.headers.end(), granted.begin(), granted.end());
     if (reply.stream) {
       reply.stream = std::make_unique<AdmittedStream>(std::move(reply.stream), std::move(place),
                                                       control_, token);

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "service/http/listener.hpp"
+#include "service/http/access.hpp"
 #include "service/http/message.hpp"
 #include "service/http/shared_scrape.hpp"
 #include "service/run/control.hpp"
@@ -15,11 +15,11 @@ namespace penstock {
 class Routes {
  public:
   /// Routes that can take long share a number of places with their like.
-  enum class Pool : std::uint8_t { status, streams, snapshots, changes, none };
+  enum class Pool : std::uint8_t { status, streams, snapshots, changes, searches, media, none };
 
   /// `listener` must outlive the routes, and they their replies.
   Routes(Control control, const Listener& listener)
-      : control_(std::move(control)), listener_(listener) {}
+      : control_(std::move(control)), guard_(listener, control_.read_token) {}
 
   /// Any thread. What a route throws becomes the reply.
   Reply answer(const Request& request);
@@ -30,7 +30,7 @@ class Routes {
   std::shared_ptr<void> take_place(Pool pool);
 
   const Control control_;
-  const Listener& listener_;
+  Guard guard_;
   SharedScrape scrape_{control_.metrics};
   std::array<std::atomic<int>, static_cast<std::size_t>(Pool::none)> taken_{};
 };

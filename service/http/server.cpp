@@ -55,14 +55,14 @@ std::string header_of(MHD_Connection* connection, const char* name) {
   return value ? value : "";
 }
 
-Pairs query_of(MHD_Connection* connection) {
-  Pairs query;
+Pairs pairs_of(MHD_Connection* connection, MHD_ValueKind kind) {
+  Pairs pairs;
   const auto add = [](void* to, MHD_ValueKind /*kind*/, const char* key, const char* value) {
     static_cast<Pairs*>(to)->emplace_back(decoded(key), decoded(value));
     return MHD_YES;
   };
-  MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add, &query);
-  return query;
+  MHD_get_connection_values(connection, kind, add, &pairs);
+  return pairs;
 }
 
 Connections::Connection& entry_of(MHD_Connection* connection) {
@@ -89,6 +89,23 @@ ssize_t read_outflow(void* context, std::uint64_t /*position*/, char* buffer, st
   return static_cast<ssize_t>(bytes);
 }
 
+MHD_Response* response_of(MHD_Connection* connection, Reply reply) {
+  if (reply.stream) {
+    return MHD_create_response_from_callback(
+        MHD_SIZE_UNKNOWN, kChunkBytes, read_outflow,
+        new Outflow{std::move(reply), entry_of(connection).socket},
+        [](void* outflow) { delete static_cast<Outflow*>(outflow); });
+  }
+  if (FileBody* file = reply.file.get()) {
+    MHD_Response* response =
+        MHD_create_response_from_fd_at_offset64(file->bytes, file->descriptor, file->offset);
+    if (response) file->descriptor = -1;
+    return response;
+  }
+  return MHD_create_response_from_buffer(reply.body.size(), reply.body.data(),
+                                         MHD_RESPMEM_MUST_COPY);
+}
+
 MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
   const unsigned status = reply.status;
   Pairs headers = std::move(reply.headers);
@@ -97,13 +114,7 @@ MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
                                  {"X-Content-Type-Options", "nosniff"},
                                  // Or any site that a user visits could show their cameras.
                                  {"Cross-Origin-Resource-Policy", "same-origin"}});
-  MHD_Response* response = reply.stream
-                               ? MHD_create_response_from_callback(
-                                     MHD_SIZE_UNKNOWN, kChunkBytes, read_outflow,
-                                     new Outflow{std::move(reply), entry_of(connection).socket},
-                                     [](void* outflow) { delete static_cast<Outflow*>(outflow); })
-                               : MHD_create_response_from_buffer(
-                                     reply.body.size(), reply.body.data(), MHD_RESPMEM_MUST_COPY);
+  MHD_Response* response = response_of(connection, std::move(reply));
   if (!response) return MHD_NO;
   for (const auto& [name, value] : headers) {
     MHD_add_response_header(response, name.c_str(), value.c_str());
@@ -175,12 +186,16 @@ class HttpServer::Daemon {
     }
     if (upload.bytes > kMaxBodyBytes) return refuse_body(connection);
     return static_cast<Daemon*>(self)->answer(
-        connection, {.method = method,
-                     .path = decoded(path),
-                     .query = query_of(connection),
-                     .host = header_of(connection, "Host"),
-                     .authorization = header_of(connection, "Authorization"),
-                     .body = std::move(upload.body)});
+        connection,
+        {.method = method,
+         .path = decoded(path),
+         .query = pairs_of(connection, MHD_GET_ARGUMENT_KIND),
+         .host = header_of(connection, "Host"),
+         .authorization = header_of(connection, "Authorization"),
+         .cookies = pairs_of(connection, MHD_COOKIE_KIND),
+         // No reply has a validator, so `If-Range` never matches.
+         .range = header_of(connection, "If-Range").empty() ? header_of(connection, "Range") : "",
+         .body = std::move(upload.body)});
   }
 
   static void on_completed(void* self, MHD_Connection* connection, void** context,

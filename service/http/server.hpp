@@ -18,6 +18,7 @@ class HttpServer {
 
   /// With the port that was picked.
   std::string url() const { return listener_.url(); }
+  bool is_loopback() const { return listener_.is_loopback(); }
 
   void serve(Control control);
 

@@ -8,7 +8,7 @@
 
 namespace penstock {
 
-/// Makes one scrape at a time, for all who asked before it began. Anyone may ask for `/metrics`, so
+/// Makes one scrape at a time, for all who asked before it began. `/metrics` may be open to all, so
 /// however many do, they take one core, and none gets figures from before its request.
 class SharedScrape {
  public:

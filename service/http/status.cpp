@@ -75,6 +75,23 @@ Json json_of(const Pipeline& pipeline) {
           {"stages", std::move(stages)}};
 }
 
+Json json_of(const std::string& stage, const Figures& figures) {
+  Json lines = Json::array();
+  for (const auto& [name, from, to, classes, to_left, to_right] : figures.lines) {
+    Json& line = lines.emplace_back(Json{{"name", name}, {"from", from}, {"to", to}});
+    if (!classes.empty()) line["classes"] = classes;
+    if (!to_left.empty()) line["to_left"] = to_left;
+    if (!to_right.empty()) line["to_right"] = to_right;
+  }
+  Json zones = Json::array();
+  for (const auto& [name, polygon, min_dwell_s, classes] : figures.zones) {
+    Json& zone = zones.emplace_back(
+        Json{{"name", name}, {"polygon", polygon}, {"min_dwell_s", min_dwell_s}});
+    if (!classes.empty()) zone["classes"] = classes;
+  }
+  return {{"stage", stage}, {"lines", std::move(lines)}, {"zones", std::move(zones)}};
+}
+
 Json json_of(const WatchedSource& source) {
   const SourceInfo& info = source.attachment->info();
   const SourceStats stats = source.attachment->stats();
@@ -83,11 +100,9 @@ Json json_of(const WatchedSource& source) {
     dropped[name_of(static_cast<DropReason>(i))] = stats.dropped.at(i);
   }
   Json counting = Json::array();
-  for (const StageInfo& stage : info.stages) {
-    if (!stage.has_lines_and_zones) continue;
-    counting.push_back({{"stage", stage.name},
-                        {"lines", json_of(stage.params["lines"])},
-                        {"zones", json_of(stage.params["zones"])}});
+  const CurrentStages::List stages = info.stages.get();
+  for (const StageInfo& stage : *stages) {
+    if (stage.outline.figures) counting.push_back(json_of(stage.name, *stage.outline.figures));
   }
   return {{"name", info.name},
           {"type", info.type},
@@ -141,6 +156,8 @@ std::string status_json(const Control& control) {
   std::ranges::stable_sort(sources, {}, [](const WatchedSource& each) -> const std::string& {
     return each.attachment->info().name;
   });
+  Json histories = Json::array();
+  for (const auto& [name, sink] : control.runtime.histories()) histories.push_back(name);
   const MemoryStats memory = control.runtime.memory_stats();
   const Json status{
       {"version", version()},
@@ -152,7 +169,8 @@ std::string status_json(const Control& control) {
       {"decoders", list_of(control.registry.decoder_stats())},
       {"pipelines", std::move(pipelines)},
       {"sources", list_of(sources)},
-      {"sinks", list_of(control.runtime.sink_stats())}};
+      {"sinks", list_of(control.runtime.sink_stats())},
+      {"histories", std::move(histories)}};
   return status.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

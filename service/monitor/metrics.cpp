@@ -3,6 +3,7 @@
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <set>
@@ -49,6 +50,7 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"batch_size", kHistogram, "Items in a job."},
     {"stage_seconds", kHistogram, "A stage's time for one job; sampled when jobs are many."},
     {"stage_errors_total", kCounter, "Items for which a stage failed."},
+    {"uncropped_objects_total", kCounter, "Objects past the `max_objects` of a `crop` stage."},
     {"pipeline_seconds_total", kCounter, "Time by state; a pipeline is busy when any lane is."},
     {"lane_seconds_total", kCounter, "A lane's time by state."},
     {"graph_launches_total", kCounter, "Launches of captured graphs."},
@@ -134,22 +136,26 @@ Labels with(Labels labels, std::string name, std::string_view value) {
 }
 
 void add_mishaps(Families& out, const Labels& labels, const SourceStats& stats) {
-  for (std::size_t i = 0; i < kMishaps; ++i) {
-    const auto mishap = static_cast<Mishap>(i);
-    const std::uint64_t packets = stats.mishaps.at(i);
-    if (mishap == Mishap::reordered) {
+  for (std::size_t i = 0; i < kPacketFaults; ++i) {
+    const auto fault = static_cast<PacketFault>(i);
+    const std::uint64_t packets = stats.packet_faults.at(i);
+    if (fault == PacketFault::reordered) {
       out.add("source_reordered_total", labels, packets);
-    } else if (mishap == Mishap::sender_restart) {
+    } else if (fault == PacketFault::sender_restart) {
       out.add("source_restarts_total", labels, packets);
     } else {
-      out.add("source_discarded_total", with(labels, "reason", name_of(mishap)), packets);
+      out.add("source_discarded_total", with(labels, "reason", name_of(fault)), packets);
     }
   }
 }
 
-void add_measures(Families& out, const Labels& of_source, const std::vector<Measure>& measures) {
+void add_measures(Families& out, const Labels& of_source, std::vector<Measure> measures) {
   constexpr std::array<Metric, 3> kByKind{"value", "events_total", "trigger_active"};
   // Two sinks, or two paths of one, may give the same series, which a scrape must have only once.
+  // The 0 of a sink whose `where` keeps an event out must not hide another's count of it.
+  std::ranges::stable_partition(measures, [](const Measure& each) {
+    return each.kind != Measure::Kind::events_total || each.value > 0;
+  });
   std::set<std::pair<Measure::Kind, decltype(Measure::labels)>> seen;
   for (const Measure& measure : measures) {
     if (!seen.emplace(measure.kind, measure.labels).second) continue;
@@ -200,6 +206,8 @@ void add_pipeline(Families& out, const Pipeline& pipeline) {
   for (const StageStats& stage : stats.stages) {
     out.add("stage_seconds", with(labels, "stage", stage.name), stage.seconds);
     out.add("stage_errors_total", with(labels, "stage", stage.name), stage.errors);
+    if (stage.uncropped)
+      out.add("uncropped_objects_total", with(labels, "stage", stage.name), *stage.uncropped);
   }
   add_time(out, "pipeline_seconds_total", labels, stats.time);
   for (std::size_t lane = 0; lane < stats.lanes.size(); ++lane) {

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "pipeline/runtime/stage_graph.hpp"
-#include "pipeline/timeline/job_trace.hpp"
+#include "pipeline/plan/job_trace.hpp"
+#include "pipeline/plan/stage_graph.hpp"
 
 namespace penstock {
 

@@ -6,6 +6,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/plugin.hpp"
+#include "service/text.hpp"
 
 namespace penstock {
 namespace {
@@ -50,8 +51,12 @@ void PluginLoader::load(const fs::path& file) {
   Registry own;
   add_types(own);
   std::string names;
-  for_each_kind(own, [&](const char* kind, const auto& types, auto /*of*/) {
+  for_each_kind(own, [&](const char* kind, const auto& types, auto of) {
     for (const auto& [name, type] : types) {
+      if ((builtin_.*of)().contains(name)) {
+        throw std::runtime_error(concat("its ", kind, " type ", in_quotes(name),
+                                        " has the name of a built-in one; give it another"));
+      }
       types_.add(type);
       names += concat(names.empty() ? "" : ", ", kind, ' ', name);
     }
@@ -91,23 +96,6 @@ std::vector<Problem> PluginLoader::load_for(const ConfigFile& file) {
     }
   }
   return problems;
-}
-
-Registry PluginLoader::added_to(const Registry& builtin) const {
-  Registry all = types_;
-  all.encode_jpeg = builtin.encode_jpeg;
-  all.append_json = builtin.append_json;
-  all.decoders = builtin.decoders;
-  for_each_kind(builtin, [&](const char* kind, const auto& types, auto of) {
-    for (const auto& [name, type] : types) {
-      if ((types_.*of)().contains(name)) {
-        log(LogLevel::warn, "a plugin's ", kind, ' ', name, " hides the built-in one");
-      } else {
-        all.add(type);
-      }
-    }
-  });
-  return all;
 }
 
 }  // namespace penstock

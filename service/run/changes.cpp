@@ -11,6 +11,7 @@
 #include "service/monitor/logging.hpp"
 #include "service/run/settings.hpp"
 #include "service/run/signals.hpp"
+#include "service/run/tuning.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -21,20 +22,24 @@ using namespace std::chrono_literals;
 constexpr auto kTick = 100ms;
 /// A file must stay as it is from one look to the next before it is read.
 constexpr std::uint64_t kTicksPerLook = 5;
+/// The least pause between two listings for `watch`. A large folder gets ten times as long as its
+/// listing took.
+constexpr std::int64_t kListingPauseNs = kNsPerSecond / 2;
 
 GraphOf graphs_of(const Deployment::Parts& parts) {
   return [&parts](const std::string& name) -> const StageGraph& {
-    return parts.pipelines.at(name).pipeline->graph();
+    return parts.pipelines.at(name).graph();
   };
 }
 
 }  // namespace
 
 Changes::Changes(Config config, RunOptions options, const Registry& registry,
-                 Deployment& deployment)
+                 Deployment& deployment, ReadToken& read_token)
     : options_(std::move(options)),
       registry_(registry),
       deployment_(deployment),
+      read_token_(read_token),
       added_(registry, config.service.state_dir) {
   files_.add(options_.config_path, config.stamp);
   apply(std::move(config));
@@ -63,9 +68,24 @@ void Changes::watch(const std::stop_token& stop) {
         return reload_because("a file changed");
       }
       deployment_.sweep();
+      look_for_files();
       return {};
     });
   }
+}
+
+void Changes::look_for_files() {
+  const std::int64_t start_ns = steady_ns();
+  if (start_ns < next_listing_ns_) return;
+  bool has_listed = false;
+  for (auto& [name, assignment] : plan_) {
+    if (!assignment->recipe.config.watch) continue;
+    assignment = relist(*assignment, shard_);
+    has_listed = true;
+  }
+  if (has_listed) deployment_.follow(plan_);
+  const std::int64_t end_ns = steady_ns();
+  next_listing_ns_ = end_ns + std::max(kListingPauseNs, 10 * (end_ns - start_ns));
 }
 
 Verdict Changes::reload() {
@@ -74,6 +94,10 @@ Verdict Changes::reload() {
 
 Verdict Changes::reload_because(const char* cause) {
   Verdict verdict = try_reload();
+  if (files_.is_awaiting()) {
+    log(LogLevel::info, "reload put off (", cause, "): ", verdict.message);
+    return verdict;
+  }
   deployment_.sweep();
   // Sinks and pipelines reserve large buffers, whose pages the allocator would otherwise keep.
   malloc_trim(0);
@@ -105,6 +129,13 @@ Verdict Changes::try_reload() try {
   }
   std::vector<Problem> problems;
   std::optional<Config> config = load_config(path, registry_, problems);
+  const auto credentials =
+      config ? credential_paths(*config, registry_) : std::vector<std::string>();
+  if (const auto unfinished = files_.await_writer(credentials)) {
+    return {
+        Verdict::Kind::conflict,
+        printable(*unfinished) + " is still being written, and will be applied once it is closed"};
+  }
   if (!config) {
     return {Verdict::Kind::invalid, "the file has " + counted(problems.size(), "problem"),
             problems};
@@ -130,6 +161,10 @@ Verdict Changes::try_reload() try {
 std::string Changes::apply(Config config) {
   const ServiceConfig& service = config.service;
   std::string next_token = read_token(service);
+  lock_.take_for(service);
+  if (!store_ && std::ranges::any_of(config.sources, &SourceConfig::resume)) {
+    store_ = std::make_shared<ProgressStore>(service.shared_state_dir, config.folder);
+  }
   Deployment::Parts parts = deployment_.prepare(config, files_);
 
   const std::uint32_t index = options_.shard_index.value_or(0);
@@ -148,11 +183,15 @@ std::string Changes::apply(Config config) {
   }
   std::string summary = deployment_.commit(std::move(parts), plan);
   files_.end_round();
-  stays_up_ = (config.sources.empty() && !next_token.empty()) ||
-              (service.shards > 1 && std::ranges::any_of(config.sources, may_be_live));
+  stays_up_ =
+      (config.sources.empty() && !next_token.empty()) ||
+      std::ranges::any_of(config.sources, &SourceConfig::watch) ||
+      (service.shards > 1 && std::ranges::any_of(config.sources, &SourceConfig::may_be_live));
+  shard_ = shard;
   plan_ = std::move(plan);
   config_ = std::move(config);
   note_added();
+  if (next_token.empty()) read_token_.get();
   const std::scoped_lock lock(shown_mutex_);
   token_ = std::move(next_token);
   return summary;
@@ -169,9 +208,11 @@ void Changes::add_to(Plan& plan, const SourceConfig& source, const Deployment::P
                      const Shard& shard) {
   if (!source.enabled) return;
   const Deployment::PipelinePart& part = parts.pipelines.at(source.pipeline);
-  Recipe recipe{source, &registry_.sources().at(source.type), part.pipeline};
+  Recipe recipe{source, &registry_.sources().at(source.type), part.pipeline,
+                tuning_of(part.config, source.overrides, registry_)};
   recipe.files = files_.digest(named_files(recipe.type->params, source.params));
   recipe.files.merge(files_.digest(named_files(source.overrides, part.config, registry_)));
+  if (source.resume) recipe.store = store_;
   const auto before = plan_.find(source.name);
   plan[source.name] =
       assign(std::move(recipe), shard, before == plan_.end() ? nullptr : before->second.get());
@@ -188,6 +229,7 @@ Verdict Changes::delete_source(const std::string& name) {
 
 Verdict Changes::change_source(const std::string& name, const std::function<Verdict()>& save) {
   return in_turn([&] {
+    lock_.take_for(config_.service);
     Verdict verdict = save();
     if (verdict.kind != Verdict::Kind::done && verdict.kind != Verdict::Kind::created)
       return verdict;

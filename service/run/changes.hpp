@@ -8,7 +8,9 @@
 
 #include "service/run/added_sources.hpp"
 #include "service/run/deployment.hpp"
+#include "service/run/read_token.hpp"
 #include "service/run/service.hpp"
+#include "service/run/state_lock.hpp"
 
 namespace penstock {
 
@@ -16,8 +18,10 @@ namespace penstock {
 /// call it, and changes take turns. A thread of its own answers SIGHUP and watches the files.
 class Changes {
  public:
-  /// Starts `config`, which has been through `apply_options`, or throws.
-  Changes(Config config, RunOptions options, const Registry& registry, Deployment& deployment);
+  /// Starts `config`, which has been through `apply_options`, or throws. `read_token` is
+  /// set up as soon as a configuration without a token runs.
+  Changes(Config config, RunOptions options, const Registry& registry, Deployment& deployment,
+          ReadToken& read_token);
 
   Verdict reload();
   Verdict put_source(const std::string& name, const std::string& json);
@@ -47,15 +51,22 @@ class Changes {
               const Shard& shard);
   Verdict change_source(const std::string& name, const std::function<Verdict()>& save);
   void note_added();
+  /// Lists the globs that have `watch` again, if that is due.
+  void look_for_files();
 
   const RunOptions options_;
   const Registry& registry_;
   Deployment& deployment_;
+  ReadToken& read_token_;
   std::atomic<bool> closed_ = false;
 
   std::mutex turn_;  ///< Around the members from here to the next mutex.
   Config config_;
+  Shard shard_;
+  std::shared_ptr<ProgressStore> store_;  ///< Null until a source has `resume`.
   Plan plan_;
+  std::int64_t next_listing_ns_ = 0;
+  StateLock lock_;
   AddedSources added_;
   FileWatch files_;
   bool stays_up_ = false;

@@ -33,6 +33,8 @@ struct Control {
   const Registry& registry;
   /// Empty if there is none. A reload may change it.
   std::function<std::string()> token;
+  /// What opens the read routes while there is none.
+  std::function<std::string()> read_token;
   std::function<std::string()> metrics;
   std::function<bool()> is_stopping;
   /// `look` must be quick, and may keep an attachment but no pipeline.

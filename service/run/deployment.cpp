@@ -4,6 +4,7 @@
 
 #include "service/config/named_files.hpp"
 #include "service/config/record_filter.hpp"
+#include "service/run/tuning.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -12,7 +13,7 @@ namespace {
 SinkOptions options_of(const SinkConfig& sink) {
   return {.name = sink.name,
           .inputs = sink.inputs,
-          .accept = record_filter(sink.where, sink.skip_empty)};
+          .accept = record_filter(sink.where, sink.skip_empty, sink.only_events)};
 }
 
 struct Tally {
@@ -63,7 +64,14 @@ Deployment::Parts Deployment::prepare(const Config& config, FileWatch& watch) {
     }
     for (const PipelineConfig& pipeline : config.pipelines) {
       subject = "pipeline " + in_quotes(pipeline.name);
-      parts.pipelines[pipeline.name] = prepare_pipeline(pipeline, device_of(pipeline), watch);
+      try {
+        parts.pipelines[pipeline.name] = prepare_pipeline(pipeline, device_of(pipeline), watch);
+      } catch (const NeedsCpu& error) {
+        PipelineConfig kept_off = pipeline;
+        kept_off.why_cpu_only = error.what();
+        if (device_of(kept_off)->is_gpu()) throw;
+        parts.pipelines[pipeline.name] = prepare_pipeline(pipeline, device_of(kept_off), watch);
+      }
     }
   } catch (const std::exception& error) {
     throw std::runtime_error(concat(subject, ": ", error.what()));
@@ -94,10 +102,13 @@ Deployment::PipelinePart Deployment::prepare_pipeline(PipelineConfig config,
   }
   const auto running = parts_.pipelines.find(config.name);
   const bool has_run = running != parts_.pipelines.end();
-  if (has_run && running->second.config == config && running->second.files == files) {
-    return running->second;
-  }
+  const bool has_same_files = has_run && running->second.files == files;
+  if (has_same_files && running->second.config == config) return running->second;
   StageGraph graph = build_graph(config, registry_);
+  if (has_same_files && are_built_alike(running->second.config, config, registry_)) {
+    return {std::move(config), std::move(files), running->second.pipeline,
+            std::make_shared<StageGraph>(std::move(graph))};
+  }
   PipelineOptions options{.name = config.name,
                           .priority = config.priority,
                           .lanes = config.lanes,
@@ -117,9 +128,9 @@ Deployment::PipelinePart Deployment::prepare_pipeline(PipelineConfig config,
 // first to the new.
 std::string Deployment::commit(Parts parts, const Plan& plan) {
   const std::vector<Pipeline*> built = pipelines_only_in(parts, parts_);
-  Tally stopped{supervisor_.make_way(plan), pipelines_only_in(parts_, parts).size()};
+  SinkChange sinks{.spare = pipelines_only_in(parts_, parts)};
+  Tally stopped{supervisor_.make_way(plan), sinks.spare.size()};
 
-  SinkChange sinks;
   for (const auto& [name, part] : parts_.sinks) {
     if (!parts.sinks.contains(name)) sinks.remove.push_back(name);
     if (!parts.sinks.contains(name) || parts.sinks[name].opened) ++stopped.sinks;
@@ -142,17 +153,22 @@ std::string Deployment::commit(Parts parts, const Plan& plan) {
     const std::scoped_lock lock(parts_mutex_);
     parts_ = std::move(parts);
   }
+  const Supervisor::Updates updates = supervisor_.update(plan);
+  stopped.sources += updates.stopped;
+  runtime_.change_sinks({});
   const Tally started{supervisor_.start(plan), built.size(), sinks.install.size()};
 
   std::vector<std::string> phrases;
   stopped.describe("stopped", phrases);
   started.describe("started", phrases);
+  Tally{.sources = updates.updated}.describe("updated", phrases);
   Tally{.sinks = sinks.reroute.size()}.describe("rerouted", phrases);
   return phrases.empty() ? "nothing restarted" : join(phrases, "; ");
 }
 
 void Deployment::follow(const Plan& plan) {
   supervisor_.make_way(plan);
+  supervisor_.update(plan);
   supervisor_.start(plan);
 }
 

@@ -19,9 +19,15 @@ namespace penstock {
 class Deployment {
  public:
   struct PipelinePart {
+    /// As `config` has it now, for checking sources against.
+    const StageGraph& graph() const { return retuned ? *retuned : pipeline->graph(); }
+
     PipelineConfig config;  ///< With the id of the device that it is on.
     Digests files;
     std::shared_ptr<Pipeline> pipeline;
+    /// Null unless `per_source` parameters have changed since the pipeline was built. It never
+    /// runs.
+    std::shared_ptr<const StageGraph> retuned;
   };
 
   struct SinkPart {
@@ -41,7 +47,7 @@ class Deployment {
 
   /// Opens the sinks and builds the pipelines that differ from those running. Throws.
   Parts prepare(const Config& config, FileWatch& watch);
-  /// Returns what it stopped and started, in words.
+  /// Returns what it stopped, started and updated, in words.
   std::string commit(Parts parts, const Plan& plan);
   /// A change of sources only.
   void follow(const Plan& plan);

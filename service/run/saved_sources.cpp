@@ -64,6 +64,10 @@ void replace_file(const std::filesystem::path& path, const std::string& text) {
 
 }  // namespace
 
+bool has_saved_sources(const std::string& state_dir) {
+  return access(path_in(state_dir).c_str(), F_OK) == 0;
+}
+
 SavedSources read_saved_sources(const std::string& state_dir) {
   const std::string path = path_in(state_dir);
   try {

@@ -8,7 +8,8 @@
 //
 //     {"version": 1, "sources": {"NAME": TABLE, ...}}
 //
-// Both functions throw `std::runtime_error`, whose message names the file and quotes none of it.
+// Reading and writing throw `std::runtime_error`, whose message names the file and quotes none of
+// it.
 
 namespace penstock {
 
@@ -17,6 +18,9 @@ inline constexpr std::size_t kMaxSavedBytes = std::size_t{4} << 20;
 
 /// By name, the table as JSON.
 using SavedSources = std::map<std::string, std::string>;
+
+/// Whether there is a file, whatever it holds.
+bool has_saved_sources(const std::string& state_dir);
 
 /// Empty if there is no file. One that is damaged, or of a later version, is an error.
 SavedSources read_saved_sources(const std::string& state_dir);

@@ -26,7 +26,7 @@ using namespace std::chrono_literals;
 constexpr auto kTick = 100ms;
 // With the wait in `Supervisor::stop`, they stay within the time that `exit_soon` leaves.
 constexpr auto kSourcesStop = 500ms;
-constexpr auto kChangeEnds = 500ms;
+constexpr auto kChangeEnds = 800ms;
 constexpr auto kDrain = 2500ms;
 
 /// Takes the port, so that this fails before anything is left behind. Null for no `listen`.
@@ -52,9 +52,12 @@ class Service {
                     {.pinned_budget_bytes = config.service.pinned_memory_mb << 20,
                      .device_budget_bytes = config.service.device_memory_mb << 20,
                      .state_dir = config.service.state_dir,
-                     .on_fault = [this](const std::string& fault) { on_fault(fault); }},
+                     .on_fault = [this](const std::string& fault) { on_fault(fault); },
+                     .is_stopping = [this] { return stopping_.load(); }},
                     options.trace_path),
-        changes_(config, options, registry, deployment_),
+        read_token_(config.service.shared_state_dir,
+                    http && http->is_loopback() ? http->url() : ""),
+        changes_(config, options, registry, deployment_, read_token_),
         http_(std::move(http)) {
     if (!http_) return;
     log(LogLevel::info, "metrics at ", http_->url(), "/metrics");
@@ -91,6 +94,7 @@ class Service {
     return {.runtime = runtime_,
             .registry = registry,
             .token = std::bind_front(&Changes::token, &changes_),
+            .read_token = std::bind_front(&ReadToken::get, &read_token_),
             .metrics = [this, &registry] { return metrics(registry); },
             .is_stopping = [this] { return stopping_.load(); },
             .inspect = std::bind_front(&Deployment::inspect, &deployment_),
@@ -165,6 +169,10 @@ class Service {
     std::uint64_t written = 0;
     const auto add = [&](const SinkStats& sink, const std::string& subject) {
       written += sink.written;
+      if (sink.kept > 0 && !interrupted_) {
+        log(LogLevel::error, subject, ": has not delivered ", counted(sink.kept, "record"),
+            "; the next run with this state_dir will");
+      }
       if (sink.dropped == 0) return;
       log(sink.failed > 0 ? LogLevel::error : LogLevel::warn, subject, ": lost ",
           counted(sink.dropped, "record"));
@@ -173,18 +181,24 @@ class Service {
     for (const SinkStats& sink : runtime_.sink_stats()) add(sink, "sink " + in_quotes(sink.name));
     const Supervisor::Totals totals = supervisor_.totals();
     log(totals.failed > 0 || exit_status() != 0 ? LogLevel::error : LogLevel::info,
-        "done: ", counted(totals.finished, "source"), ", ", totals.failed, " failed; ",
+        "done: ", counted(totals.finished, "source"), ", ", totals.failed, " failed",
+        totals.stopped > 0 ? concat(", ", totals.stopped, " stopped part-way") : "",
+        totals.waiting > 0 ? concat(", ", totals.waiting, " more not begun") : "", "; ",
         describe_items(totals), "; ", counted(written, "record"), " written");
   }
 
   int exit_status() const {
     if (faulted_) return 1;
+    const std::vector<SinkStats> sinks = runtime_.sink_stats();
+    if (runtime_.former_sinks().failed > 0 || std::ranges::any_of(sinks, &SinkStats::failed))
+      return 1;
     if (interrupted_) return 0;
-    if (runtime_.former_sinks().failed > 0 || !stage_errors().empty()) return 1;
-    const bool sink_failed = std::ranges::any_of(runtime_.sink_stats(), [](const SinkStats& sink) {
-      return sink.failed > 0 || sink.closed;
-    });
-    return sink_failed || trace_failed_ || supervisor_.totals().failed > 0 ? 1 : 0;
+    const bool is_undelivered = std::ranges::any_of(
+        sinks, [](const SinkStats& sink) { return sink.kept > 0 || sink.closed; });
+    return is_undelivered || runtime_.former_sinks().kept > 0 || !stage_errors().empty() ||
+                   trace_failed_ || supervisor_.totals().failed > 0
+               ? 1
+               : 0;
   }
 
   std::atomic<bool> faulted_ = false;
@@ -195,6 +209,7 @@ class Service {
   Deployment deployment_;
   Runtime& runtime_ = deployment_.runtime();
   Supervisor& supervisor_ = deployment_.supervisor();
+  ReadToken read_token_;
   Changes changes_;
   const std::int64_t started_ns_ = steady_ns();
   std::unique_ptr<HttpServer> http_;

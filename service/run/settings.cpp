@@ -11,6 +11,7 @@ void apply_options(Config& config, const RunOptions& options) {
     config.service.device = options.device;
     for (PipelineConfig& pipeline : config.pipelines) pipeline.device.clear();
   }
+  config.service.shared_state_dir = config.service.state_dir;
   if (const std::uint32_t shard = options.shard_index.value_or(0); shard > 0) {
     config.service.state_dir += concat("/shard-", shard);
   }

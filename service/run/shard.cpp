@@ -3,14 +3,10 @@
 #include <set>
 #include <vector>
 
+#include "service/hash.hpp"
+
 namespace penstock {
 namespace {
-
-std::uint64_t fnv1a(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
-  return hash;
-}
 
 /// Number `shard` in the SplitMix64 sequence that starts at `seed`.
 std::uint64_t score(std::uint64_t seed, std::uint64_t shard) {
@@ -23,7 +19,7 @@ std::uint64_t score(std::uint64_t seed, std::uint64_t shard) {
 }  // namespace
 
 std::uint32_t shard_of(std::string_view name, std::uint32_t count) {
-  const std::uint64_t seed = fnv1a(name);
+  const std::uint64_t seed = hash_bytes(name);
   std::uint32_t best = 0;
   for (std::uint32_t shard = 1; shard < count; ++shard) {
     if (score(seed, shard) > score(seed, best)) best = shard;
@@ -58,18 +54,6 @@ bool Shard::owns(const std::string& source, const std::string& name) const {
   auto tied = anchors_.find(name);
   if (tied == anchors_.end()) tied = anchors_.find(source);
   return shard_of(tied == anchors_.end() ? name : tied->second, count_) == index_;
-}
-
-bool may_be_live(const SourceConfig& source) {
-  if (!source.endless_by.empty()) return true;
-  if (const std::string& location = source.location; !location.empty()) {
-    return is_uri(location) && !location.starts_with("file://");
-  }
-  const Setting& launch = source.params["launch"];
-  if (!launch.is<std::string>()) return true;
-  const auto has = [&](const char* part) { return launch.text().find(part) != std::string::npos; };
-  const bool is_counted = has("num-buffers=") && !has("num-buffers=-1");
-  return has("is-live=true") || !(is_counted || has("filesrc"));
 }
 
 }  // namespace penstock

@@ -31,7 +31,4 @@ class Shard {
   std::map<std::string, std::string> anchors_;
 };
 
-/// Whether it looks, before it is opened, as if it had no end.
-bool may_be_live(const SourceConfig& source);
-
 }  // namespace penstock

@@ -67,16 +67,23 @@ void log_failure(LogLevel level, const std::string& source, const Outcome& outco
   log(level, "source ", in_quotes(source), ": ", name_of(outcome.state), ": ", outcome.cause, then);
 }
 
-std::unique_ptr<Source> make_source(const Assignment& assignment, const std::string& name) {
+std::unique_ptr<Source> make_source(const Assignment& assignment, const std::string& name,
+                                    const FileReading* reading) {
   if (!assignment.refusal.empty()) throw std::runtime_error(assignment.refusal);
-  Setting params = assignment.recipe.config.params;
-  if (assignment.is_glob) params.set("uri", assignment.inputs.at(name));
+  const SourceConfig& config = assignment.recipe.config;
+  Setting params = config.params;
+  if (assignment.is_glob) params.set(config.input_key, assignment.inputs.at(name).location);
+  // A file that is read again goes on with the times that it began with.
+  const std::optional<FileEntry> entry = reading ? reading->entry() : std::nullopt;
+  if (entry && !config.start_time_key.empty()) {
+    params.set(config.start_time_key, entry->first_opened_ns);
+  }
   return assignment.recipe.type->make(params);
 }
 
 /// Other input is up, or has failed, too soon for this to be news.
 void report_connecting(const Assignment& assignment, Attachment& attachment) {
-  const std::string uri = text_or_empty(assignment.recipe.config.params["uri"]);
+  const std::string& uri = assignment.recipe.config.location;
   if (!is_uri(uri)) return;
   const std::string scheme = uri.substr(0, uri.find(':'));
   if (scheme == "file" || scheme == "udp") return;
@@ -85,22 +92,17 @@ void report_connecting(const Assignment& assignment, Attachment& attachment) {
   attachment.report(SourceState::connecting, detail);
 }
 
-}  // namespace
-
-Ending run_source(const Assignment& assignment, Attachment& attachment, const std::stop_token& stop,
-                  std::atomic<std::uint64_t>& reconnects) {
+/// Runs it once, or if it is live, until it is stopped.
+Outcome keep_running(Source& source, Attachment& attachment, const std::stop_token& stop,
+                     std::atomic<std::uint64_t>& reconnects) {
   const std::string& name = attachment.info().name;
-  std::unique_ptr<Source> source;
-  Outcome outcome = outcome_of([&] { source = make_source(assignment, name); });
-  if (source) report_connecting(assignment, attachment);
-
   Outcome logged;
-  for (BackOff back_off; source;) {
+  for (BackOff back_off;; ++reconnects) {
     const std::uint64_t received_before = attachment.stats().received;
-    outcome = outcome_of([&] { source->run(attachment, stop); });
+    Outcome outcome = outcome_of([&] { source.run(attachment, stop); });
     const SourceStats stats = attachment.stats();
-    if (stop.stop_requested()) outcome = {};
-    if (stop.stop_requested() || !stats.live) break;
+    if (stop.stop_requested()) return {SourceState::stopped};
+    if (!stats.live) return outcome;
 
     if (outcome.state == SourceState::ended) {
       outcome = {SourceState::unreachable, "the stream ended"};
@@ -114,18 +116,49 @@ Ending run_source(const Assignment& assignment, Attachment& attachment, const st
     if (!is_news) outcome = logged;
     log_failure(is_news ? LogLevel::warn : LogLevel::debug, name, outcome, "; trying again");
     attachment.report(outcome.state, outcome.cause);
-    logged = std::exchange(outcome, {});
-    if (!sleep_unless(stop, back_off.next())) break;
-    ++reconnects;
+    logged = std::move(outcome);
+    if (!sleep_unless(stop, back_off.next())) return {SourceState::stopped};
   }
-  const bool was_stopped = stop.stop_requested();
-  if (outcome.state != SourceState::ended) log_failure(LogLevel::error, name, outcome, "");
-  if (outcome.state == SourceState::ended) {
-    log(attachment.stats().live ? LogLevel::info : LogLevel::debug, "source ", in_quotes(name),
-        ": ended: ", was_stopped ? "it was stopped" : "the input is at its end");
+}
+
+/// Also if it was stopped before it could say so itself.
+bool is_camera(const SourceConfig& config, const SourceStats& stats) {
+  return stats.live || (stats.received == 0 && !config.loops && config.may_be_live);
+}
+
+}  // namespace
+
+Ending run_source(const Assignment& assignment, Attachment& attachment, FileReading* reading,
+                  const std::stop_token& stop, std::atomic<std::uint64_t>& reconnects) {
+  const std::string& name = attachment.info().name;
+  FileReading::Start start = FileReading::Start::read;
+  std::unique_ptr<Source> source;
+  Outcome outcome = outcome_of([&] {
+    if (reading) start = reading->begin(stop);
+    if (start == FileReading::Start::read) source = make_source(assignment, name, reading);
+  });
+  if (start == FileReading::Start::stopped) outcome = {SourceState::stopped};
+  if (source) {
+    report_connecting(assignment, attachment);
+    outcome = keep_running(*source, attachment, stop, reconnects);
   }
-  attachment.detach(outcome.state, outcome.cause);
-  if (outcome.state != SourceState::ended) return Ending::failed;
+
+  const bool was_stopped = outcome.state == SourceState::stopped;
+  if (source && !was_stopped && reading && reading->give_way_if_changed()) {
+    log(LogLevel::info, "source ", in_quotes(name), ": the file changed while it was read");
+    attachment.detach(SourceState::stopped, "the file changed while it was read");
+    return Ending::changed;
+  }
+  if (!was_stopped && outcome.state != SourceState::ended) {
+    log_failure(LogLevel::error, name, outcome, "");
+    attachment.detach(outcome.state, outcome.cause);
+    return Ending::failed;
+  }
+  const SourceStats stats = attachment.stats();
+  if (is_camera(assignment.recipe.config, stats)) outcome.state = SourceState::ended;
+  log(stats.live ? LogLevel::info : LogLevel::debug, "source ", in_quotes(name), ": ",
+      name_of(outcome.state), ": ", was_stopped ? "it was stopped" : "the input is at its end");
+  attachment.detach(outcome.state, "");
   return was_stopped ? Ending::stopped : Ending::complete;
 }
 

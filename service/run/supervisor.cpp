@@ -8,6 +8,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/quota.hpp"
+#include "service/run/moves.hpp"
 #include "service/text.hpp"
 
 namespace penstock {
@@ -23,16 +24,19 @@ constexpr std::chrono::milliseconds kWithdrawal = 1500ms;
 /// Its own, a reader, and those of a few tracks.
 constexpr std::uint64_t kThreadsForAFile = 8;
 
-SourceOptions options_of(const SourceConfig& config, std::string name) {
+SourceOptions options_of(const Recipe& recipe, std::string name,
+                         std::shared_ptr<FileProgress> progress = nullptr) {
+  const SourceConfig& config = recipe.config;
   SourceOptions options{.info = {.name = std::move(name),
                                  .type = config.type,
                                  .labels = config.labels,
                                  .cameras = config.cameras},
                         .ring_slots = config.ring_slots,
                         .overflow = config.overflow,
-                        .overrides = config.overrides};
+                        .overrides = recipe.tuning};
   options.info.channel_names = config.channel_names;
   options.info.scale = config.scale;
+  options.info.progress = std::move(progress);
   return options;
 }
 
@@ -42,6 +46,11 @@ void add_items(Supervisor::Totals& totals, const Attachment& attachment) {
   totals.dropped = std::accumulate(stats.dropped.begin(), stats.dropped.end(), totals.dropped);
 }
 
+void add_finished(Supervisor::Totals& totals, const Attachment& attachment) {
+  add_items(totals, attachment);
+  if (attachment.stats().state == SourceState::stopped) ++totals.stopped;
+}
+
 const Assignment* find_in(const Plan& plan, const std::string& source) {
   const auto found = plan.find(source);
   return found == plan.end() ? nullptr : found->second.get();
@@ -49,27 +58,31 @@ const Assignment* find_in(const Plan& plan, const std::string& source) {
 
 /// `next` may be null.
 bool has_input(const Assignment* next, const std::string& name, const std::string& location) {
-  return next && next->inputs.contains(name) && next->inputs.at(name) == location;
+  return next && next->inputs.contains(name) && next->inputs.at(name).location == location;
 }
 
 }  // namespace
 
 /// An input with a thread.
 struct Supervisor::Run {
-  std::shared_ptr<const Assignment> assignment;  ///< It keeps the pipeline, also for a stuck one.
+  /// The one that it follows now. It keeps the pipeline, also for a stuck one.
+  std::shared_ptr<const Assignment> assignment;
+  Assignment own;  ///< For its thread: the one that it began with, less pipeline and other inputs.
   std::shared_ptr<Attachment> attachment;
-  Runs* list = nullptr;  ///< The one that it is in.
+  std::shared_ptr<FileReading> reading;  ///< Null unless its input has a stamp.
+  Runs* list = nullptr;                  ///< The one that it is in.
   std::atomic<std::uint64_t> reconnects = 0;
   std::optional<Quota> quota;  ///< For `thread`.
   std::jthread thread;
 
-  const std::string& group() const { return assignment->recipe.config.name; }
+  const std::string& group() const { return own.recipe.config.name; }
   const std::string& name() const { return attachment->info().name; }
 };
 
 struct Supervisor::Group {
   struct Finished {
-    std::string location;
+    SourceInput input;  ///< A file has the stamp with which it was opened.
+    bool has_failed = false;
     bool never_began = false;
   };
 
@@ -77,6 +90,9 @@ struct Supervisor::Group {
   std::deque<std::string> waiting;
   std::set<std::string> open;
   std::map<std::string, Finished> finished;
+  /// The last reading of each file that is finished or has changed, for the next to go on from.
+  std::map<std::string, std::shared_ptr<FileReading>> readings;
+  bool is_changing = false;  ///< From `make_way` until `start` brings its new assignment.
 };
 
 Supervisor::Supervisor() = default;
@@ -90,22 +106,56 @@ Supervisor::~Supervisor() {
 std::size_t Supervisor::make_way(const Plan& plan) {
   Lock lock(mutex_);
   for (const auto& [name, group] : groups_) {
-    if (find_in(plan, name) != group->assignment.get()) group->waiting.clear();
+    group->is_changing = find_in(plan, name) != group->assignment.get();
+    if (group->is_changing) group->waiting.clear();
   }
   for (auto each = open_.begin(); each != open_.end();) {
     const auto run = each++;
     const Assignment* next = find_in(plan, run->group());
-    const Assignment& own = *run->assignment;
     if (next == groups_.at(run->group())->assignment.get()) continue;
-    if (has_input(next, run->name(), own.inputs.at(run->name())) && next->recipe == own.recipe) {
-      continue;
-    }
-    withdrawn_.splice(withdrawn_.end(), open_, run);
-    run->list = &withdrawn_;
+    // A file that leaves a drop folder while it is open can still be read to its end.
+    const bool stays = has_input(next, run->name(), run->own.inputs.at(run->name()).location) ||
+                       (next && next->is_relisted);
+    if (!stays || !next->recipe.can_follow(run->assignment->recipe)) withdraw(run);
   }
   const std::size_t count = withdrawn_.size();
-  see_off(lock);
+  wait_for_withdrawn(lock);
   return count;
+}
+
+void Supervisor::withdraw(Runs::iterator run) {
+  withdrawn_.splice(withdrawn_.end(), open_, run);
+  run->list = &withdrawn_;
+}
+
+Supervisor::Updates Supervisor::update(const Plan& plan) {
+  Moves moves;
+  Lock lock(mutex_);
+  for (const Run& run : open_) {
+    const std::shared_ptr<const Assignment>& next = plan.at(run.group());
+    if (next == run.assignment || next->recipe == run.assignment->recipe) continue;
+    moves[run.attachment] = {.from = run.assignment, .to = next};
+  }
+  // Without the lock, so that neither a scrape nor a source that ends must wait.
+  lock.unlock();
+  carry_out(moves, stop_.get_token());
+  lock.lock();
+
+  Updates updates;
+  for (auto each = open_.begin(); each != open_.end();) {
+    const auto run = each++;
+    const auto move = moves.find(run->attachment);
+    if (move == moves.end()) continue;
+    if (move->second.is_done) {
+      run->assignment = move->second.to;
+      ++updates.updated;
+    } else if (!stop_.stop_requested()) {
+      withdraw(run);
+      ++updates.stopped;
+    }
+  }
+  wait_for_withdrawn(lock);
+  return updates;
 }
 
 // A request to stop runs the source's callbacks, so none is made with the lock held.
@@ -117,7 +167,7 @@ void Supervisor::ask_to_stop(Runs& runs, Lock& lock) {
   lock.lock();
 }
 
-void Supervisor::see_off(Lock& lock) {
+void Supervisor::wait_for_withdrawn(Lock& lock) {
   const auto wait_for_all = [&](std::chrono::milliseconds limit) {
     changed_.wait_for(lock, limit, [this] { return withdrawn_.empty(); });
   };
@@ -126,7 +176,7 @@ void Supervisor::see_off(Lock& lock) {
   for (const Run& run : withdrawn_) run.attachment->close();
   wait_for_all(kWithdrawal);
   for (const Run& run : withdrawn_) {
-    run.attachment->detach(SourceState::ended, "");
+    run.attachment->detach(SourceState::stopped, "");
     run.attachment->discard();
   }
   wait_for_all(kWithdrawal);
@@ -149,12 +199,9 @@ std::size_t Supervisor::start(const Plan& plan) {
     if (group->assignment == assignment) continue;
     group->assignment = assignment;
     forget_finished(*group);
-    for (const auto& [name, location] : assignment->inputs) {
-      if (group->open.contains(name) || group->finished.contains(name)) continue;
-      group->waiting.push_back(name);
-    }
+    queue_due(*group);
     count += group->waiting.size();
-    if (assignment->is_glob && !group->waiting.empty()) {
+    if (assignment->is_glob && !assignment->is_relisted && !group->waiting.empty()) {
       log(LogLevel::info, "source ", in_quotes(source), ": ",
           counted(group->waiting.size(), "file"), ", at most ", assignment->recipe.config.max_open,
           " at a time");
@@ -183,13 +230,31 @@ void Supervisor::forget_finished(Group& group) {
   const Assignment& next = *group.assignment;
   std::erase_if(group.finished, [&](const auto& entry) {
     const auto& [name, finished] = entry;
-    if (finished.never_began) {
+    const bool is_listed = has_input(&next, name, finished.input.location);
+    const SourceInput* now = is_listed ? &next.inputs.at(name) : nullptr;
+    const bool has_changed = now && now->stamp && now->stamp != finished.input.stamp &&
+                             now->standing == SourceInput::Standing::due;
+    const bool starts_anew = !is_listed || !next.recipe.config.endless_by.empty() ||
+                             (finished.never_began && (has_changed || !next.is_relisted));
+    if (starts_anew) group.readings.erase(name);
+    if (has_changed || (starts_anew && finished.never_began)) {
       --totals_.finished;
-      --totals_.failed;
+      if (finished.has_failed) --totals_.failed;
     }
-    return finished.never_began || !next.recipe.config.endless_by.empty() ||
-           !has_input(&next, name, finished.location);
+    return starts_anew || has_changed;
   });
+  std::erase_if(group.readings,
+                [&](const auto& entry) { return !next.inputs.contains(entry.first); });
+}
+
+void Supervisor::queue_due(Group& group) {
+  group.is_changing = false;
+  for (const auto& [name, input] : group.assignment->inputs) {
+    if (input.standing == SourceInput::Standing::due && !group.open.contains(name) &&
+        !group.finished.contains(name)) {
+      group.waiting.push_back(name);
+    }
+  }
 }
 
 void Supervisor::open_next(Group& group) {
@@ -201,12 +266,19 @@ void Supervisor::open_next(Group& group) {
     run->list = &open_;
     const std::string name = group.waiting.front();
     try {
+      run->own = only_input(*group.assignment, name);
       run->quota = reserve_thread(group);
       if (!run->quota) {
         open_.erase(run);
         return;
       }
-      run->attachment = recipe.pipeline->attach(options_of(recipe.config, name));
+      if (const SourceInput& input = group.assignment->inputs.at(name); input.stamp) {
+        const auto earlier = group.readings.extract(name);
+        run->reading =
+            std::make_shared<FileReading>(FileKey{name, input.location}, recipe.config.settle_ns,
+                                          recipe.store, earlier ? earlier.mapped() : nullptr);
+      }
+      run->attachment = recipe.pipeline->attach(options_of(recipe, name, run->reading));
       run->thread = std::jthread([this, run](const std::stop_token& stop) { work(run, stop); });
       group.open.insert(name);
     } catch (const std::exception& error) {
@@ -237,12 +309,12 @@ std::optional<Quota> Supervisor::reserve_thread(const Group& group) const {
 void Supervisor::refuse(Group& group, const std::string& name,
                         std::shared_ptr<Attachment> attachment, const std::string& cause) {
   log(LogLevel::error, "source ", in_quotes(name), ": failed: ", cause);
-  group.finished[name] = {.never_began = true};
+  group.finished[name] = {group.assignment->inputs.at(name), true, true};
   ++totals_.finished;
   ++totals_.failed;
   const Recipe& recipe = group.assignment->recipe;
   try {
-    if (!attachment) attachment = recipe.pipeline->attach(options_of(recipe.config, name));
+    if (!attachment) attachment = recipe.pipeline->attach(options_of(recipe, name));
   } catch (const std::exception&) {
     return;  // Then that was the cause, and the log has it.
   }
@@ -251,12 +323,10 @@ void Supervisor::refuse(Group& group, const std::string& name,
 }
 
 void Supervisor::work(Runs::iterator run, const std::stop_token& stop) {
-  const Ending ending = run_source(*run->assignment, *run->attachment, stop, run->reconnects);
+  const Ending ending =
+      run_source(run->own, *run->attachment, run->reading.get(), stop, run->reconnects);
   // Short files never fill their rings, so only this wait bounds them behind a slow sink.
-  for (auto pause = 1ms;
-       !run->attachment->is_retired() && sleep_unless(stop_.get_token(), pause);) {
-    pause = std::min(pause * 2, 50ms);
-  }
+  run->attachment->wait_until_retired(stop_.get_token());
   std::jthread earlier;  // Declared first, so that it is joined after the lock.
   const Lock lock(mutex_);
   run->quota.reset();  // For the next file of a glob.
@@ -272,14 +342,28 @@ void Supervisor::note_ending(const Run& run, Ending ending) {
   const SourceStats stats = run.attachment->stats();
   const bool is_cut_short = ending == Ending::stopped ||
                             stats.dropped.at(static_cast<std::size_t>(DropReason::shutdown)) > 0;
-  if (run.list == &withdrawn_ && is_cut_short) {
+  if (run.list == &withdrawn_ && (is_cut_short || ending == Ending::changed)) {
     add_items(totals_, *run.attachment);
     return;
   }
+  // With `resume`, the store has all that the next reading needs.
+  if (run.reading && !run.assignment->recipe.store) group.readings[run.name()] = run.reading;
+  if (ending == Ending::changed) {
+    add_items(totals_, *run.attachment);
+    // Otherwise the next listing brings it back.
+    if (!group.is_changing && !group.assignment->recipe.config.watch) {
+      group.waiting.push_back(run.name());
+    }
+    open_next(group);
+    return;
+  }
   ++totals_.finished;
-  if (ending == Ending::failed) ++totals_.failed;
-  group.finished[run.name()] = {run.assignment->inputs.at(run.name()),
-                                ending == Ending::failed && stats.received == 0};
+  const bool has_failed = ending == Ending::failed;
+  if (has_failed) ++totals_.failed;
+  SourceInput input = run.own.inputs.at(run.name());
+  if (const auto entry = run.reading ? run.reading->entry() : std::nullopt)
+    input.stamp = entry->stamp;
+  group.finished[run.name()] = {std::move(input), has_failed, has_failed && stats.received == 0};
   keep_ended(group, {run.attachment, run.reconnects});
   open_next(group);
 }
@@ -288,7 +372,7 @@ void Supervisor::keep_ended(const Group& group, WatchedSource source) {
   std::list<Ended>& ended = group.assignment->is_glob ? ended_files_ : ended_;
   ended.push_back({group.assignment->recipe.config.name, std::move(source)});
   if (ended_files_.size() > kKeptFiles && ended_files_.front().source.attachment->is_retired()) {
-    add_items(totals_, *ended_files_.front().source.attachment);
+    add_finished(totals_, *ended_files_.front().source.attachment);
     ended_files_.pop_front();
   }
 }
@@ -330,9 +414,9 @@ std::vector<WatchedSource> Supervisor::sources() const {
 Supervisor::Totals Supervisor::totals() const {
   const Lock lock(mutex_);
   Totals totals = totals_;
-  totals.sources = totals.finished + open_.size();
-  for (const auto& [name, group] : groups_) totals.sources += group->waiting.size();
-  for (const WatchedSource& source : watched()) add_items(totals, *source.attachment);
+  for (const auto& [name, group] : groups_) totals.waiting += group->waiting.size();
+  totals.sources = totals.finished + open_.size() + totals.waiting;
+  for (const WatchedSource& source : watched()) add_finished(totals, *source.attachment);
   return totals;
 }
 

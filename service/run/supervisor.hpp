@@ -32,6 +32,8 @@ class Supervisor {
     std::uint64_t sources = 0;  ///< A glob counts once for each file.
     std::uint64_t finished = 0;
     std::uint64_t failed = 0;
+    std::uint64_t stopped = 0;  ///< Of those finished, the files that were stopped part-way.
+    std::uint64_t waiting = 0;  ///< For their turn.
     std::uint64_t processed = 0;
     std::uint64_t dropped = 0;
   };
@@ -40,12 +42,22 @@ class Supervisor {
   /// Stops the sources and waits for them, without limit.
   ~Supervisor();
 
-  /// Ends the open inputs that `plan` lacks or has another recipe for, and returns their number.
+  struct Updates {
+    std::size_t updated = 0;
+    std::size_t stopped = 0;
+  };
+
+  /// Ends the open inputs that `plan` lacks or that cannot follow it, and returns their number.
   /// It takes a few seconds at most, whatever they do.
   std::size_t make_way(const Plan& plan);
 
-  /// After `make_way`: opens what is neither open nor finished, and returns how much that is. An
-  /// input is finished for as long as its name and location stay, unless it failed with no item.
+  /// After `make_way`: gives the open inputs their new parameters and pipelines while they run. One
+  /// that cannot take them is ended, so that `start` opens it anew.
+  Updates update(const Plan& plan);
+
+  /// After `update`: opens what is neither open nor finished, and returns how much that is. An
+  /// input is finished for as long as its name and location stay, unless it failed with no item or
+  /// is a file that has changed.
   std::size_t start(const Plan& plan);
 
   /// Asks all sources to stop and soon closes their rings. None is attached afterwards.
@@ -75,9 +87,11 @@ class Supervisor {
   // With the lock held.
   bool is_idle() const { return open_.empty() && withdrawn_.empty(); }
   static void ask_to_stop(Runs& runs, Lock& lock);
-  void see_off(Lock& lock);
+  void withdraw(Runs::iterator run);
+  void wait_for_withdrawn(Lock& lock);
   void forget_finished(Group& group);
   void forget_ended();
+  static void queue_due(Group& group);
   void open_next(Group& group);
   /// Nothing if a glob's file had better wait for another of its files to end. Throws
   /// `SourceError`.

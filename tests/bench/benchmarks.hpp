@@ -9,8 +9,12 @@ namespace penstock::bench {
 Figures raw_video(const Context& context);
 Figures cameras(const Context& context);
 Figures fleet(const Context& context);
+Figures archive(const Context& context);
 Figures latency(const Context& context);
 Figures detect(const Context& context);
+Figures crops(const Context& context);
+Figures crowd(const Context& context);
+Figures models(const Context& context);
 Figures spectrum(const Context& context);
 Figures udp(const Context& context);
 Figures idle(const Context& context);

@@ -23,12 +23,16 @@ const std::vector<Benchmark> kBenchmarks{
     {"raw_video", raw_video, false},
     {"cameras", cameras, false},
     {"fleet", fleet, false},
+    {"archive", archive, false},
     {"small_jobs", PENSTOCK_CUDA(small_jobs), true},
     {"preprocess", PENSTOCK_CUDA(preprocess), true},
     {"latency", latency, false},
     {"priority", PENSTOCK_CUDA(priority), true},
     {"metrics_cost", PENSTOCK_CUDA(metrics_cost), true},
     {"detect", detect, false},
+    {"crops", crops, false},
+    {"crowd", crowd, false},
+    {"models", models, true},
     {"spectrum", spectrum, false},
     {"udp", udp, false},
     {"idle", idle, false},
@@ -86,11 +90,27 @@ void add_fleet_options(CLI::App& app, FleetOptions& options) {
   app.add_option("--seconds", options.window_s, "For fleet: how long each case is measured")
       ->check(CLI::Range(1.0, 600.0))
       ->capture_default_str();
-  app.add_option("--penstock", options.program, "For fleet: the program, if not beside this one")
+  app.add_option("--penstock", options.program,
+                 "For fleet and archive: the program, if not beside this one")
       ->check(CLI::ExistingFile);
-  app.add_option("--service", options.service_keys, "For fleet: a KEY=VALUE for [service], in TOML")
+  app.add_option("--service", options.service_keys,
+                 "For fleet and archive: a KEY=VALUE for [service], in TOML")
       ->allow_extra_args(false);
-  app.add_option("--logs", options.logs, "For fleet: a folder for each run's log and metrics");
+  app.add_flag("--detector", options.detects, "For fleet: the model of detect in place of motion");
+  app.add_option("--logs", options.logs,
+                 "For fleet and archive: a folder for each run's log and metrics");
+}
+
+void add_archive_options(CLI::App& app, ArchiveOptions& options) {
+  app.add_option("--videos", options.videos,
+                 "For archive: how many files of 8 s, in place of 1,000 on a GPU and 2 on the CPU")
+      ->check(CLI::Range(0, 10'000));
+  app.add_option("--jpegs", options.jpegs,
+                 "For archive: how many, in place of 40,000 on a GPU and 200 on the CPU")
+      ->check(CLI::Range(0, 500'000));
+  app.add_option("--source", options.source_keys,
+                 "For archive: a KEY=VALUE for its source, in TOML")
+      ->allow_extra_args(false);
 }
 
 int run(int argc, char** argv) {
@@ -118,11 +138,23 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1, 4000));
   app.add_option("--clips", context.clips, "A folder that keeps the encoded clips between runs");
   add_fleet_options(app, context.fleet);
+  add_archive_options(app, context.archive);
   app.add_option("--npp", context.npp_peer,
                  "The NPP peer for preprocess, as scripts/gpu-bench builds it")
       ->check(CLI::ExistingFile);
   app.add_option("--model", context.model, "For detect: a yolov8 ONNX file in place of its own")
       ->check(CLI::ExistingFile);
+  app.add_option("--models", context.models, "For models: a folder of ONNX files")
+      ->check(CLI::ExistingDirectory);
+  app.add_option("--precision", context.precision, "For models: that of cudnn")
+      ->check(CLI::IsMember({"model", "f16"}));
+  app.add_option("--scale", context.scale, "For models: that of preprocess; 1/255 by default");
+  app.add_option("--mean", context.mean, "Likewise")->delimiter(',');
+  app.add_option("--std", context.deviation, "Likewise")->delimiter(',');
+  app.add_option("--state-dir", context.state_dir,
+                 "For fleet, archive, crops and models: keeps plans between runs");
+  app.add_option("--write-model", context.model_copy,
+                 "For detect: also write its model to this file");
   app.add_option("--lanes", context.lanes, "For detect: the pipeline's lanes")
       ->check(CLI::Range(1, 32));
   app.add_option("--max-batch", context.max_batch, "For detect: the pipeline's max_batch")

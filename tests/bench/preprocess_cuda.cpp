@@ -117,6 +117,7 @@ Figures preprocess(const Context& context) {
                   {{"width", kSide},
                    {"height", kSide},
                    {"fit", "letterbox"},
+                   {"interpolation", "linear"},
                    {"dtype", "f32"},
                    {"scale", 1.0 / 255}}},
                  {"probe"}};

@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from changing import SERVICE, reload, sensor
+from changing import SERVICE, TOKEN, reload, sensor
 from harness import Penstock, motion, source, wait_for, write_clip
 
 
@@ -43,7 +43,7 @@ def measure(penstock, config, count):
     figures = {"start ms": 1e3 * (time.perf_counter() - start)}
     time.sleep(2)
     held = service.holdings()
-    scrapes = [seconds(lambda: service.request("/metrics")) for _ in range(9)]
+    scrapes = [seconds(lambda: service.request("/metrics", token=TOKEN)) for _ in range(9)]
     return figures | {
         "MiB": held["resident_mb"],
         "threads": held["threads"],

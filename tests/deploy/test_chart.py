@@ -89,8 +89,9 @@ def test_pods_share_the_sources_and_stay_when_shards_change(release, tmp_path):
     assert len(release.get("persistentvolumeclaims")["items"]) == 4
 
 
-def test_every_value_reaches_its_place(release, cluster):
-    # These stand in for the Prometheus Operator's definitions, and take any spec.
+@pytest.fixture(scope="module")
+def operator(cluster):
+    """These stand in for the Prometheus Operator's definitions, and take any spec."""
     for kind in ("ServiceMonitor", "PrometheusRule"):
         plural = kind.lower() + "s"
         schema = {
@@ -109,6 +110,28 @@ def test_every_value_reaches_its_place(release, cluster):
         }
         cluster.run("kubectl", "create", "-f", "-", text=json.dumps(definition))
     cluster.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+
+
+SECRET = {"name": "yard", "key": "api"}
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "given"),
+    [
+        ('token_file = "/run/secrets/yard/api"', {"secrets": ["yard", "other"]}, {}),
+        ('token = "${T}"', {"env": [{"name": "T", "valueFrom": {"secretKeyRef": SECRET}}]}, {}),
+        ('token = "${T}"', {"envFrom": [{"secretRef": {"name": "yard"}}]}, SECRET),
+    ],
+    ids=["file", "variable", "named"],
+)
+def test_the_scrape_gets_the_token(release, operator, key, values, given):
+    monitoring = {"serviceMonitor": True, "tokenSecret": given}
+    release.apply(f"[service]\n{key}\n{CONFIG}", monitoring=monitoring, **values)
+    (endpoint,) = release.get("servicemonitor", "penstock")["spec"]["endpoints"]
+    assert endpoint["authorization"] == {"credentials": SECRET}
+
+
+def test_every_value_reaches_its_place(release, operator):
     of_pod = {
         "imagePullSecrets": [{"name": "pull"}],
         "runtimeClassName": "nvidia",
@@ -153,6 +176,7 @@ def test_every_value_reaches_its_place(release, cluster):
     )
     assert service["metadata"]["labels"][monitor["spec"]["jobLabel"]] == "penstock"
     assert monitor["metadata"]["labels"]["release"] == "watch"
+    assert "authorization" not in monitor["spec"]["endpoints"][0]
     groups = release.get("prometheusrule", "penstock")["spec"]["groups"]
     assert sum(len(group["rules"]) for group in groups) == rules.count("- alert:")
 
@@ -190,8 +214,9 @@ def test_the_longest_release_name_gets_its_pod(release):
         ('service.device = "cpu"', {}, "under a line [service]"),
         (CONFIG, {"replicas": 3}, "replicas"),
         (CONFIG, {"shards": 0}, "shards"),
+        ('[service]\ntoken = "${T}"', {"monitoring": {"serviceMonitor": True}}, "tokenSecret"),
     ],
-    ids=["empty", "syntax", "shards", "dotted", "unknown value", "no shards"],
+    ids=["empty", "syntax", "shards", "dotted", "unknown value", "no shards", "token"],
 )
 def test_a_mistake_stops_the_install(release, cluster, text, values, complaint):
     done = cluster.attempt(*release.command(text, **values))

@@ -6,6 +6,7 @@ import shutil
 from harness import PATIENCE_S, wait_for
 from selenium.webdriver import ActionChains, Chrome, ChromeOptions
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.support.select import Select
 
 
 class Page:
@@ -49,6 +50,9 @@ class Page:
     def texts(self, selector):
         return self._each(selector, "e.textContent")
 
+    def values(self, selector, name):
+        return self._each(selector, f"e.{name}")
+
     def wait_for_text(self, selector, pattern):
         wait_for(lambda: any(re.search(pattern, text) for text in self.texts(selector)))
 
@@ -83,6 +87,19 @@ class Page:
 
     def type(self, selector, text):
         self._shown(selector).send_keys(text)
+
+    def choose(self, selector, text):
+        """Waits for the option."""
+        wait_for(lambda: text in self.texts(selector + " option"))
+        Select(self._shown(selector)).select_by_index(self.texts(selector + " option").index(text))
+
+    def download(self, link, folder):
+        """Clicks it, and returns the file that the browser saves in `folder`, which is new."""
+        folder.mkdir()
+        behavior = {"behavior": "allow", "downloadPath": str(folder)}
+        self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", behavior)
+        self.click(link)
+        return wait_for(lambda: [*folder.glob("[!.]*.???")])[0]
 
     def log_in(self, token):
         self.type("#token", token + "\n")

@@ -28,6 +28,11 @@ def sinks(**keys):
     return "\n".join(['[sinks.out]\ntype = "jsonl"\n[sinks.keep]\ntype = "clips"', *lines, ""])
 
 
+def all_frames(**keys):
+    """Each frame is an event, in a pipeline that has `STATS`."""
+    return sinks(inputs="main.image_stats", where={}, **keys)
+
+
 def clips(records):
     return [r["data"] for r in select(records, stage="health") if r["data"].get("event") == "clip"]
 

@@ -162,6 +162,8 @@ class Metrics:
 class Service:
     """A `penstock run` in progress."""
 
+    _scrape_token = None
+
     def __init__(self, command, folder, env, stdout=None):
         self._out = folder / "stdout.jsonl"
         self._log = folder / "stderr.log"
@@ -169,6 +171,38 @@ class Service:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=stdout or out, stderr=log, env=env
             )
+        self._env = env
+        self._scrape_token = self._configured_token()
+
+    @property
+    def _config(self):
+        command = self.process.args
+        return Path(command[command.index("run") + 1])
+
+    def _setting(self, key):
+        """A text of `[service]`. The file need not be valid, and a pipe is left alone."""
+        text = self._config.read_text("utf-8", "replace") if self._config.is_file() else ""
+        match = re.search(rf'(?m)(?:^|[.{{ ]){key} = "(.*?)"', text)
+        return match and re.sub(r"\$\{(\w+)\}", lambda name: self._env[name[1]], match[1])
+
+    def _secret_in(self, name):
+        path = self._config.parent / name
+        return path.read_text("utf-8-sig").strip() if path.is_file() else None
+
+    def _configured_token(self):
+        name = self._setting("token_file")
+        return self._secret_in(name) if name else self._setting("token")
+
+    @property
+    def read_token(self):
+        """The one that the service makes if none is set."""
+        assert self.url  # It is made before the address is logged.
+        state_dir = self._setting("state_dir") or self._config.with_suffix(".state").absolute()
+        return self._secret_in(f"{state_dir}/read_token")
+
+    @property
+    def link(self):
+        return f"{self.url}/#token={self.read_token}"
 
     @property
     def log(self):
@@ -207,8 +241,9 @@ class Service:
         return self.wait_for_log(r"metrics at (http://\S+)/metrics")[1]
 
     def request(self, path, method="GET", token=None, body=None):
-        """Returns status and body."""
-        headers = {"Authorization": f"Bearer {token}"} if token is not None else {}
+        """Returns status and body. By default it sends the read token, and with "" none."""
+        token = self.read_token if token is None else token
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         headers |= {"Content-Type": "application/json"} if body else {}
         data = body.encode() if body else None
         request = urllib.request.Request(self.url + path, data, headers, method=method)
@@ -220,10 +255,13 @@ class Service:
             return error.code, error.read().decode()
 
     def metrics(self, until=lambda _: True):
-        """The first scrape for which `until` holds."""
+        """The first scrape for which `until` holds, with the configuration's token."""
 
         def scrape():
-            status, text = self.request("/metrics")
+            status, text = self.request("/metrics", token=self._scrape_token or "")
+            if status == 401:  # A reload has changed it.
+                self._scrape_token = self._configured_token()
+                return None
             assert status == 200, text
             metrics = Metrics(text)
             return until(metrics) and metrics

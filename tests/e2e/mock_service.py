@@ -68,6 +68,7 @@ def overloaded_status(uptime_s):
         "decoders": [decoder("nvdec", 14, 1.3, 5400, 256), decoder("software", 8, 0.6, 1500, 0)],
         "pipelines": [pipeline],
         "sources": [camera(*each) for each in zip(range(1000), itertools.cycle(WAYS))],
+        "histories": [],
         "sinks": [],
     }
 

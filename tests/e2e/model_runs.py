@@ -9,8 +9,12 @@ from harness import parse_records, select, toml
 RAW = {"type": "classify", "activation": "none", "top": 1000}
 TO_FILE = '\nsinks.out = {type = "jsonl", path = "out.jsonl", inputs = ["main.classify"]}'
 
-# Runs a test on the CPU device, and on the GPU if ONNX Runtime can use it.
-on_each_device = pytest.mark.parametrize("needs_onnx_runtime", ["cpu", "cuda"], indirect=True)
+# Runs a test on the CPU device, and on the GPU with each provider that can be used.
+on_each_device = pytest.mark.parametrize(
+    "needs_onnx_runtime", ["cpu", "cuda", "cudnn"], indirect=True
+)
+# What `infer` has in the test that is running, unless it says otherwise.
+USUAL_KEYS = {}
 
 
 def has(report, subject):
@@ -18,15 +22,20 @@ def has(report, subject):
 
 
 @pytest.fixture(autouse=True)
-def needs_onnx_runtime(request, penstock, doctor_report):
+def needs_onnx_runtime(request, monkeypatch, penstock, doctor_report):
     """Import it into a module to skip what the library cannot run."""
     if not has(doctor_report, "ONNX Runtime"):
         pytest.skip("no ONNX Runtime: run scripts/fetch-onnxruntime")
-    penstock.device = getattr(request, "param", "cpu")
-    if penstock.device == "cuda":
-        request.getfixturevalue("gpu")
-        if not has(doctor_report, "CUDA provider"):
-            pytest.skip(re.search("CUDA provider: .*", doctor_report)[0])
+    provider = getattr(request, "param", "cpu")
+    penstock.device = "cpu" if provider == "cpu" else "cuda"
+    if provider == "cpu":
+        return
+    request.getfixturevalue("gpu")
+    monkeypatch.setitem(USUAL_KEYS, "provider", provider)
+    # What is not lowered takes the CUDA provider.
+    for title in ["CUDA"] if provider == "cuda" else ["CUDA", "cuDNN"]:
+        if not has(doctor_report, f"{title} provider"):
+            pytest.skip(re.search(f"{title} provider: .*", doctor_report)[0])
 
 
 def clip(path, frames):
@@ -51,7 +60,7 @@ def preprocess(**keys):
 
 
 def infer(model, **keys):
-    return {"type": "infer", "model": str(model), **keys}
+    return {"type": "infer", "model": str(model), **USUAL_KEYS, **keys}
 
 
 def config(sources, stages, **pipeline):

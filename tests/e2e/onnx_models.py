@@ -38,21 +38,21 @@ class Graph:
 
         return add
 
-    def add_input(self, name, shape):
-        self.inputs.append(self._port(name, "f4", shape))
+    def add_input(self, name, shape, dtype="f4"):
+        self.inputs.append(self._port(name, dtype, shape))
 
     def cast(self, value, dtype="f4"):
         return self.Cast(value, to=self.type_of(dtype))
 
-    def save(self, path, dtype="f4", names=None, **outputs):
+    def save(self, path, dtype="f4", names=None, metadata=(), **outputs):
         for name, value in outputs.items():
             self.nodes.append(onnx.helper.make_node("Identity", [self.cast(value, dtype)], [name]))
         ports = [self._port(name, dtype) for name in outputs]
         graph = onnx.helper.make_graph(self.nodes, "test", self.inputs, ports, self.constants)
         model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 13)])
         model.ir_version = 8
-        if names is not None:
-            onnx.helper.set_model_props(model, {"names": str(names)})
+        said = dict(metadata) if names is None else {"names": names}
+        onnx.helper.set_model_props(model, {key: str(value) for key, value in said.items()})
         onnx.save(model, str(path))
         return str(path)
 

@@ -14,16 +14,22 @@ DOCKER = ROOT / "docker"
 RANGE_S = 300
 
 
+def settings_in(folder, token):
+    """Compose's settings, with their rules and the token's file in `folder`."""
+    (folder / "alerts.yml").symlink_to(DOCKER / "prometheus/alerts.yml")
+    (folder / "scrape-token").write_text(token)
+    settings = (DOCKER / "prometheus/prometheus.yml").read_text()
+    return settings.replace("/tmp/penstock-token", str(folder / "scrape-token"))
+
+
 class Prometheus:
     """With Compose's settings and rules, but other targets and shorter intervals."""
 
-    def __init__(self, folder, services, interval="500ms"):
+    def __init__(self, folder, services, interval="500ms", token="unused"):
         targets = json.dumps([service.url.removeprefix("http://") for service in services])
-        settings = (DOCKER / "prometheus/prometheus.yml").read_text()
-        settings = settings.replace('["penstock:9464"]', targets)
+        settings = settings_in(folder, token).replace('["penstock:9464"]', targets)
         assert targets in settings
         (folder / "prometheus.yml").write_text(re.sub(r"(?<=_interval: )\w+", interval, settings))
-        (folder / "alerts.yml").symlink_to(DOCKER / "prometheus/alerts.yml")
         self._log = folder / "prometheus.log"
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
@@ -81,7 +87,7 @@ class Dashboard:
             default = variable.get("allValue", variable["current"]["value"])
             self._values[variable["name"]] = chosen.get(variable["name"], default)
 
-    def _expand(self, expr):
+    def expand(self, expr):
         return re.sub(r"\$(\w+)", lambda name: str(self._values[name[1]]), expr)
 
     def choices(self, prometheus):
@@ -89,7 +95,7 @@ class Dashboard:
         menus = {}
         for variable in self.variables:
             if match := re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]):
-                selector = {"match[]": self._expand(match[1])}
+                selector = {"match[]": self.expand(match[1])}
                 menus[variable["name"]] = prometheus.get(f"label/{match[2]}/values", **selector)
         return menus
 
@@ -98,8 +104,8 @@ class Dashboard:
         results = {}
         for panel in self.json["panels"]:
             for target in panel.get("targets", []):
-                series = prometheus.query(self._expand(target["expr"]), target.get("instant"))
+                series = prometheus.query(self.expand(target["expr"]), target.get("instant"))
                 results[f"{panel['type']} {panel['title']}/{target['refId']}"] = series
         for annotation in self.json.get("annotations", {"list": []})["list"]:
-            results[annotation["name"]] = prometheus.query(self._expand(annotation["expr"]), False)
+            results[annotation["name"]] = prometheus.query(self.expand(annotation["expr"]), False)
         return results

@@ -120,7 +120,7 @@ AFTER_BASE = {
     ),
     "sink input with no records": (
         '[sinks.out]\ntype = "jsonl"\ninputs = "yard.pre*"',
-        '8: sinks.out.inputs: "yard.pre*" gives no records; did you mean "yard.motion"?',
+        '8: sinks.out.inputs: "yard.pre*" gives no records',
     ),
     "where": (
         '[sinks.out]\ntype = "jsonl"\nwhere = { event = "enter" }',

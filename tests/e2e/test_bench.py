@@ -33,6 +33,22 @@ def test_benchmarks_give_their_figures_on_the_cpu(bench):
     assert all(results[name][figure] > 0 for name, figure in figures.items())
 
 
+def test_crops_finds_each_objects_answer_right_and_compares_with_the_parts(bench):
+    results, _ = bench("crops", "--repeats", "1")
+    figures = results["crops"]
+    allowed = 1 / (1 / figures["detector_frames_per_s"] + 20 / figures["classifier_items_per_s"])
+    assert figures["crops_per_s"] == pytest.approx(20 * figures["frames_per_s"])
+    assert figures["vs_parts"] == pytest.approx(figures["frames_per_s"] / allowed)
+
+
+def test_crowd_costs_its_neighbour_no_item(bench):
+    results, _ = bench("crowd", "--repeats", "1")
+    figures = results["crowd"]
+    assert figures["p99_ratio"] == pytest.approx(figures["beside_p99_us"] / figures["alone_p99_us"])
+    assert figures["crowd_ms_per_item"] > 0
+    assert 0 < figures["crowd_dropped"] < figures["crowd_offered"]
+
+
 def test_fleet_matches_the_services_records_to_the_frames_that_were_sent(bench):
     results, _ = bench(*TINY_FLEET, "--cases", "small")
     figures = results["fleet"]
@@ -66,3 +82,26 @@ def test_fleet_keeps_its_figures_when_the_service_stops_badly(bench, tmp_path):
     results, errors = bench(*TINY_FLEET, "--cases", "small", "--penstock", wrapper, status=1)
     assert "the service stopped with status 3" in errors
     assert results["fleet"]["small.processed_ratio"] > 0
+
+
+def test_archive_gives_both_ratios(bench):
+    results, _ = bench("archive", "--videos", "1", "--jpegs", "24")
+    figures = results["archive"]
+    for ratio, name in [("decode_ratio", "video"), ("jpeg_ratio", "jpeg")]:
+        rate = figures[f"{name}.frames_per_s"]
+        assert figures[ratio] == pytest.approx(rate / figures[f"{name}.bare_per_s"])
+        assert figures[f"{name}.processed_ratio"] == 1
+        assert 0 < figures[f"{name}.first_record_s"] < figures[f"{name}.last_record_s"]
+
+
+def test_archive_gives_no_ratio_when_a_file_is_left_out(bench, tmp_path):
+    wrapper = tmp_path / "penstock"
+    wrapper.write_text(
+        f'#!/bin/sh\nrm "$(dirname "$2")/jpeg/000003.jpg"\nexec {shlex.quote(str(BINARY))} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    counts = ["--videos", "0", "--jpegs", "24"]
+    results, errors = bench("archive", *counts, "--penstock", wrapper, status=1)
+    assert "1 of 24 files do not have one record for each frame" in errors
+    assert "000003.jpg" in errors
+    assert "jpeg_ratio" not in results["archive"]

@@ -60,9 +60,8 @@ def test_reloads_and_calls_lose_nothing_and_leak_nothing(penstock, device):
     assert metrics("reloads_total", result="failed") == 0
     service.stop().ok()
     records = parse_records((penstock.folder / "out.jsonl").read_text())
-    for name in ("kept", "flood"):
+    for name in ("kept", "flood", "rebuilt"):
         assert runs(records, name) == 1
         count = len(select(records, source=name, stage="motion"))
         print(name, count, "frames")
         assert count >= metrics("items_received_total", source=name)
-    assert runs(records, "rebuilt") >= RELOADS

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from clips import FLASH, START, STATS, alarms, clips, sinks, spans, stored
+from clips import FLASH, START, STATS, alarms, all_frames, clips, sinks, spans, stored
 from footage import ffmpeg, film, hashes, needs_ffmpeg
-from harness import LONG, ball, select, source, toml
+from harness import LONG, ball, motion, select, source, toml
 
 pytestmark = needs_ffmpeg
 
@@ -97,7 +97,7 @@ def test_a_turned_camera_plays_upright(penstock, degrees):
     ],
 )
 def test_real_files_are_copied_whole(penstock, data, name):
-    config = source("cam", uri=str(data / name)) + STATS + sinks(where={})
+    config = source("cam", uri=str(data / name)) + STATS + all_frames()
     paths = [clip["path"] for clip in clips(penstock.run(config).ok().records)]
     assert len(paths) == 1
     assert hashes(paths[0]) == hashes(data / name, is_whole=False)
@@ -128,7 +128,44 @@ def test_a_sensor_records_its_cameras(penstock):
     records = penstock.run(config + sinks()).ok().records
     assert spans(select(records, source="a"), original) == [(6, 8.5)]
     assert spans(select(records, source="b"), original) == [(9, 11.5)]
-    assert [clip["event_ids"] for clip in clips(records)] == [alarms(records)] * 2
+    assert [clip["event_ids"] for clip in clips(records)] == [alarms(records)] * 3
+    assert [Path(clip["path"]).suffix for clip in clips(select(records, source="s"))] == [".wav"]
+
+
+def moving_for_a_while(path):
+    """20 s at 25 frames a second, in which the picture changes only from 8 s to 9 s."""
+    shift = "if(between(t,8,9),(t-8)*100,-40)"
+    scene = "color=gray:s=160x120:d=20[a];color=white:s=30x30:d=20[b]"
+    scene += f";[a][b]overlay=x='{shift}':y=40"
+    ffmpeg("-filter_complex", scene, "-c:v", "libx264", "-g", "25", "-bf", "0", path)
+    return source("cam", uri=str(path), start_time=START)
+
+
+def test_by_default_only_records_with_objects_are_events(penstock):
+    config = moving_for_a_while(penstock.folder / "in.mp4") + motion() + sinks(where={})
+    records = penstock.run(config).ok().records
+    moving = [r for r in select(records, stage="motion") if r["data"]["objects"]]
+    [clip] = clips(records)
+    assert clip["event_ids"] == [record["id"] for record in moving]
+    assert Path(clip["path"]).name == "20260301T093007.000Z.mp4"
+    assert clip["duration_s"] == pytest.approx(moving[-1]["pts"] + 1 - 7)
+    assert clip["duration_s"] < 5
+
+
+def test_inputs_that_are_written_out_take_every_record(penstock):
+    config = moving_for_a_while(penstock.folder / "in.mp4") + motion()
+    [clip] = clips(penstock.run(config + sinks(inputs="main.motion", where={})).ok().records)
+    assert len(clip["event_ids"]) == len(hashes(clip["path"])) == 500
+
+
+def test_by_default_an_alarm_is_an_event_and_a_measurement_is_none(penstock):
+    original = film(penstock.folder / "in.mp4", flashes=[5])
+    other = '[[pipelines.main.stages]]\ntype = "image_stats"\nname = "all"\ninputs = "preprocess"\n'
+    config = source("cam", uri="in.mp4") + FLASH + other + sinks(where={})
+    records = penstock.run(config).ok().records
+    assert len(select(records, stage="all")) == 200
+    assert clips(records)[0]["event_ids"] == [r["id"] for r in select(records, stage="trigger")]
+    assert spans(records, original) == [(4, 6.1)]
 
 
 def test_the_oldest_clips_make_room_and_no_other_file_does(penstock):
@@ -164,7 +201,7 @@ def test_the_cap_counts_earlier_clips_in_a_folder_that_is_a_link(penstock):
 def test_an_event_that_never_ends_stays_under_the_cap(penstock):
     original = film(penstock.folder / "in.mp4", seconds=30)
     cap = original.stat().st_size / 3
-    config = source("cam", uri="in.mp4") + STATS + sinks(where={}, max_mb=cap / 2**20)
+    config = source("cam", uri="in.mp4") + STATS + all_frames(max_mb=cap / 2**20)
     penstock.run(config).ok()
     kept = stored(penstock.folder / "clips")
     assert cap / 3 < sum(path.stat().st_size for path in kept) <= cap
@@ -175,7 +212,7 @@ def test_an_event_that_never_ends_stays_under_the_cap(penstock):
 @pytest.mark.skipif(not LONG, reason="PENSTOCK_LONG_TESTS is not set")
 def test_a_long_event_goes_on_in_a_new_file_after_ten_minutes(penstock):
     original = film(penstock.folder / "in.mp4", seconds=610)
-    found = clips(penstock.run(source("cam", uri="in.mp4") + STATS + sinks(where={})).ok().records)
+    found = clips(penstock.run(source("cam", uri="in.mp4") + STATS + all_frames()).ok().records)
     assert [clip["duration_s"] for clip in found] == pytest.approx([600.9, 8.9])
     assert (len(found[0]["event_ids"]), found[0]["omitted"] >= 5010) == (1000, True)
     assert hashes(found[0]["path"]) + hashes(found[1]["path"]) == hashes(original)
@@ -210,7 +247,7 @@ def test_what_cannot_be_recorded_says_why(penstock):
     (penstock.folder / "clips/blocked").touch()
     config = source("raw", launch=ball(5)) + source("old", uri="vp8.webm")
     config += source("blocked", uri="good.mp4") + source("good", uri="good.mp4")
-    result = penstock.run(config + STATS + sinks(where={}))
+    result = penstock.run(config + STATS + all_frames())
     assert "no clip of source raw: it has sent no compressed video" in result.log
     assert "no clip of source old: it sends video/x-vp8" in result.log
     assert "no clip of source blocked: cannot write in" in result.log

@@ -170,8 +170,6 @@ def still_scene(path, codec):
 @pytest.mark.parametrize("damaged", [(1, 3), (0,)])
 @pytest.mark.parametrize("codec", ["libx264 -sc_threshold 0", "mpeg2video -q:v 3 -bf 2"])
 def test_a_patched_picture_is_marked_and_gives_no_motion(penstock, device, codec, damaged):
-    if device == "cuda" and codec.startswith("mpeg2"):
-        pytest.skip("NVDEC tells of damage only in H.264 and H.265")
     path = penstock.folder / "still.mp4"
     keyframes = still_scene(path, codec)
     data = bytearray(path.read_bytes())

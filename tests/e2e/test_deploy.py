@@ -1,6 +1,7 @@
 """The dashboards and alert rules of docker/, against a real Prometheus and a running service."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ import time
 import pytest
 from cameras import h264
 from harness import PATIENCE_S, ROOT, Penstock, ball, motion, source, wait_for
-from prometheus_server import DOCKER, Dashboard, Prometheus
+from prometheus_server import DOCKER, Dashboard, Prometheus, settings_in
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")),
@@ -38,9 +39,10 @@ def without_data(prometheus):
     ]
 
 
-def test_every_alert_has_a_test_and_advice():
+def test_every_alert_has_a_test_and_advice(tmp_path):
     folder = DOCKER / "prometheus"
-    promtool("check", "config", folder / "prometheus.yml")
+    (tmp_path / "prometheus.yml").write_text(settings_in(tmp_path, "a-token"))
+    promtool("check", "config", tmp_path / "prometheus.yml")
     promtool("check", "rules", folder / "alerts.yml")
     promtool("test", "rules", folder / "alerts_test.yml")
     rules = (folder / "alerts.yml").read_text()
@@ -51,12 +53,46 @@ def test_every_alert_has_a_test_and_advice():
     assert [name for name in alerts if f"`{name.removeprefix('Penstock')}`" not in manual] == []
 
 
+@pytest.mark.parametrize(
+    ("unlabelled", "labelled", "events"),
+    [
+        ("0+0x20", "_x19 1x1", 1),
+        ("_x21", "0+0x18 1x1", 1),
+        ("0+0x20", "7x20", 0),
+        ("_x19 0 0", "_x19 7x1", 0),
+    ],
+    ids=["new label", "known class", "old count", "Prometheus came late"],
+)
+def test_the_dashboard_counts_a_first_event_once(tmp_path, unlabelled, labelled, events):
+    """There is a sample every 20 s, and the queries are asked at the last."""
+    panels = {panel["title"]: panel for panel in Dashboard("results").json["panels"]}
+    labels = 'source="a",name="gate",event="cross",direction="in"'
+    checks = []
+    for title, label in (("Events a minute", ""), ("Event counts", "car")):
+        expr = Dashboard("results", top=1).expand(panels[title]["targets"][0]["expr"])
+        chosen = f'({expr}) and on (label) label_replace(vector(1), "label", "{label}", "", "")'
+        samples = [{"labels": "{}", "value": events}]
+        checks.append({"expr": f"round(sum({chosen}) or vector(0))", "exp_samples": samples})
+    series = {
+        f"penstock_events_total{{{labels}}}": unlabelled,
+        f'penstock_events_total{{{labels},label="car"}}': labelled,
+        f"penstock_events_total{{{labels.replace('gate', 'back')}}}": "0+0x20",
+    }
+    test = {
+        "interval": "20s",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [check | {"eval_time": "400s"} for check in checks],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"evaluation_interval": "20s", "tests": [test]}))
+    promtool("test", "rules", tmp_path / "test.yml")
+
+
 def test_the_compose_configuration_feeds_every_panel_and_rule(penstock, tmp_path):
     config = (DOCKER / "config/penstock.toml").read_text()
     config = config.replace("/var/lib/penstock", str(tmp_path / "state"))
     penstock.env["PENSTOCK_TOKEN"] = "a-token-for-this-test"
     service = penstock.start(config)
-    with Prometheus(tmp_path, [service]) as prometheus:
+    with Prometheus(tmp_path, [service], token=penstock.env["PENSTOCK_TOKEN"]) as prometheus:
         wait_for(lambda: prometheus.query("penstock_reloads_total"))
         service.process.send_signal(signal.SIGHUP)
         deadline = time.monotonic() + PATIENCE_S

@@ -182,7 +182,8 @@ def test_a_label_that_is_not_utf8_spoils_no_scrape(penstock):
     service = penstock.start(config({"a": camera}, chain) + '\nsinks.graphs.type = "prometheus"')
     metrics = service.metrics(until=lambda now: 'label="chat"' in now.text)
     entries = [each for each in metrics.labels("events_total") if each["event"] == "enter"]
-    assert {each["label"] for each in entries} == {"chat", "\ufffdne"}
+    assert {each["label"] for each in entries} == {"", "chat", "\ufffdne"}
+    assert metrics("events_total", label="") == 0
 
 
 def test_masks_after_the_named_classes_are_not_scores(penstock):
@@ -205,10 +206,11 @@ def test_a_class_with_no_name_goes_by_its_number(penstock):
         ((6, 5), {"labels": "model.onnx"}, "model.onnx is not UTF-8 text"),
         ((6, 5), {"labels": LABELS, "classes": ["cats"]}, 'did you mean "cat"?'),
         ((6, 5), {"classes": ["cat"]}, 'the model has no names, so set "labels"'),
-        ((25200, 85), {}, 'the model gives [B, 25200, 85]; try "yolov5" or "detr"'),
-        ((300, 6), {}, 'the model gives [B, 300, 6]; try "yolov5" or "boxes" or "detr"'),
-        ((300, 84), {}, 'the model gives [B, 300, 84]; try "yolov5" or "detr"'),
-        ((84, 8400), {"format": "yolov5"}, 'the model gives [B, 84, 8400]; try "yolov8"'),
+        ((25200, 85), {}, 'but it gives [B, 25200, 85]; set "family" on its infer stage, or'),
+        ((300, 6), {}, 'but it gives [B, 300, 6]; set "family"'),
+        ((300, 84), {}, 'but it gives [B, 300, 84]; set "family"'),
+        ((300, 104), {}, 'but it gives [B, 300, 104]; set "family"'),
+        ((84, 8400), {"format": "yolov5"}, 'the model gives [B, 84, 8400]; set "family"'),
         ((1000,), {"format": "ssd"}, "reads [B, N, classes] and [B, N, 4], but the model gives"),
     ],
 )

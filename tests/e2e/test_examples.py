@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from cameras import gst_launch, h264
 from harness import ROOT, parse_records, select, wait_for
+from history import IDLE, answer, sink
 
 EXAMPLES = sorted((ROOT / "config").glob("*.toml"))
 
@@ -37,6 +38,15 @@ def test_the_archive_gives_a_file_of_records_for_each_video(penstock, device):
     first, second = ([r["data"] for r in parse_records(file.read_text())] for file in files)
     assert len(first) >= 10
     assert first == second
+
+
+def test_the_demo_leaves_events_with_pictures_and_clips(penstock):
+    config = example("demo.toml").replace("${HOME}", str(penstock.folder))
+    penstock.run(config.replace("realtime = true\n", "")).ok()
+    service = penstock.start(sink(dir=".cache/penstock/demo") + IDLE)
+    page = answer(service, "/v1/events", {"stage": "count", "media": "true"})
+    assert {event["data"]["event"] for event in page["events"]} == {"cross", "enter", "leave"}
+    assert all(media["picture"] and media["clips"] for media in page["media"])
 
 
 def test_three_cameras_share_a_branching_pipeline(penstock, device):

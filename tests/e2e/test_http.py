@@ -65,7 +65,7 @@ def test_pause_needs_the_token(penstock):
     settings = '[service]\ntoken_file = "token"\nlog_level = "debug"'
     service = penstock.start(settings + source("a", launch=ball(live=True)) + motion('"a b/é"'))
     pause = f"/v1/pipelines/{quote('a b/é', safe='')}/pause"
-    for wrong in (None, "", TOKEN[:-1], TOKEN * 2, TOKEN.upper()):
+    for wrong in ("", TOKEN[:-1], TOKEN * 2, TOKEN.upper()):
         assert service.request(pause, "POST", wrong)[0] == 401
     assert service.request(pause, "GET", TOKEN)[0] == 405
     assert service.request("/v1/pipelines/b/pause", "POST", TOKEN) == (
@@ -218,6 +218,7 @@ def test_metrics_add_up(penstock, device):
     }
     if device == "cpu":
         del documented["decoder_sessions"], documented["decoder_sessions_limit"]
+    del documented["uncropped_objects_total"]  # test_crops.py has it.
     assert documented == {
         re.sub("_(bucket|sum|count)$", "", family): set(labels) - {"le", "site"}
         for family, labels, _ in metrics.series

@@ -11,7 +11,8 @@ from web import PIPELINES, camera, connect, events, fetch, send, sources_of
 
 CONFIG = camera("a") + PIPELINES
 READS = ("/", "/v1/status", "/v1/records", "/v1/sources/a/snapshot.jpg")
-OPEN = ("/metrics", "/healthz", "/readyz")
+PROBES = ("/healthz", "/readyz")
+OPEN = ("/metrics", *PROBES)
 MAX_CONNECTIONS = 128
 MAX_STREAMS = 16
 
@@ -28,11 +29,11 @@ def start(penstock, config, token=None):
 
 def test_reads_need_the_token_if_there_is_one(penstock):
     service = start(penstock, SERVICE + CONFIG, TOKEN)
-    for wrong in (None, TOKEN[:-1], TOKEN + TOKEN, TOKEN.upper()):
-        assert statuses(service, READS, token=wrong) == {401}
+    for wrong in ("", TOKEN[:-1], TOKEN + TOKEN, TOKEN.upper()):
+        assert statuses(service, (*READS, "/metrics"), token=wrong) == {401}
     assert fetch(service, f"/v1/status?token={TOKEN}").headers["WWW-Authenticate"] == "Bearer"
-    assert statuses(service, READS, token=TOKEN, host="penstock.example") == {200}
-    assert statuses(service, OPEN) == {200}
+    assert statuses(service, (*READS, "/metrics"), token=TOKEN, host="penstock.example") == {200}
+    assert statuses(service, PROBES, token="") == {200}
 
 
 def test_without_a_token_a_foreign_host_is_refused(penstock):
@@ -41,7 +42,7 @@ def test_without_a_token_a_foreign_host_is_refused(penstock):
         assert statuses(service, READS, host=host) == {200}, host
     for host in ("site.example", "localhost.example", "127.0.0.1.example:80", "192.0.2.1", ""):
         assert statuses(service, READS, host=host) == {403}, host
-        assert statuses(service, OPEN, host=host) == {200}, host
+        assert statuses(service, OPEN, token="", host=host) == {200}, host
     assert "set token or token_file" in fetch(service, "/", host="site.example").text
 
 
@@ -70,15 +71,17 @@ def test_large_and_malformed_requests_are_refused(penstock):
     assert status_of(b"PUT /v1/sources/b HTTP/1.1\r\nContent-Length: many\r\n\r\n") == 400
     with suppress(ConnectionError):  # It may close before we have sent it all.
         assert status_of(b"GET / HTTP/1.1\r\nCookie: " + b"x" * 70_000 + b"\r\n\r\n") == 431
-    assert statuses(service, OPEN) == {200}
+    assert statuses(service, OPEN, token=TOKEN) == {200}
 
 
 def test_a_connection_serves_many_requests(penstock):
     connection = http.client.HTTPConnection("localhost")
-    with connect(penstock.start(CONFIG)) as connection.sock:
+    service = penstock.start(CONFIG)
+    headers = {"Authorization": f"Bearer {service.read_token}"}
+    with connect(service) as connection.sock:
         first = connection.sock
         for path in ("/healthz", "/nothing", "/v1/status", "/metrics"):
-            connection.request("GET", path)
+            connection.request("GET", path, headers=headers)
             assert connection.getresponse().read()
         assert connection.sock is first
 

@@ -7,6 +7,7 @@ from functools import reduce
 import pytest
 from changing import SERVICE, TOKEN, free_udp_port, save
 from harness import ROOT, wait_for
+from history import announce, sink
 from web import PIPELINES, camera, events, fetch, send, sources_of, tone
 
 yaml = pytest.importorskip("yaml")
@@ -48,7 +49,9 @@ def ask(operations):
     def status_of(service, route, name="a", query="", **keywords):
         """Of a request whose reply is as described."""
         method, path = route.split()
-        with closing(send(service, path.format(name=name) + query, method, **keywords)) as reply:
+        with closing(
+            send(service, path.format(name=name, id=name) + query, method, **keywords)
+        ) as reply:
             content = operations[route]["responses"][str(reply.status)]["content"]
             if schema := content[reply.headers.get_content_type()].get("schema"):
                 jsonschema.Draft202012Validator(schema).validate(json.load(reply))
@@ -61,23 +64,43 @@ def test_the_routes_are_those_described(penstock, operations):
     listed = fetch(penstock.start(CONFIG), "/nothing").text.splitlines()[1:]
     assert sorted(listed) == sorted(operations)
     manual = (ROOT / "docs" / "http.md").read_text(encoding="utf-8")
-    assert [route for route in listed if f"`{route.format(name='NAME')}`" not in manual] == []
+    assert [
+        route for route in listed if f"`{route.format(name='NAME', id='ID')}`" not in manual
+    ] == []
 
 
 def test_access_is_as_described(penstock, operations, ask):
-    for config, refusal in ((SERVICE + CONFIG, 401), (CONFIG, 403)):
-        service = penstock.start(config)
-        for route, operation in operations.items():
-            security = operation["security"]
-            needs_token = security and (refusal == 401 or {} not in security)
-            assert (ask(service, route) == refusal) == bool(needs_token), route
-            assert (ask(service, route, host="site.example") == refusal) == bool(security), route
-        service.stop()
+    def refusals(service, **keywords):
+        statuses = {route: ask(service, route, **keywords) for route in operations}
+        return {route: status for route, status in statuses.items() if status in (401, 403)}
+
+    def those_without(*ways):
+        guarded = {
+            route: each["security"] for route, each in operations.items() if each["security"]
+        }
+        return [route for route, has in guarded.items() if not any(way in has for way in ways)]
+
+    service = penstock.start(SERVICE + CONFIG)
+    for host in (None, "site.example"):
+        assert refusals(service, token="", host=host) == dict.fromkeys(those_without(), 401)
+    cookie = fetch(service, "/v1/status", token=TOKEN).headers["Set-Cookie"].split(";")[0]
+    assert refusals(service, cookie=cookie) == dict.fromkeys(those_without({"cookie": []}), 401)
+    service.stop()
+
+    service = penstock.start(CONFIG)
+    changes = dict.fromkeys(those_without({}, {"readToken": []}), 403)
+    assert refusals(service) == changes
+    assert refusals(service, token="") == dict.fromkeys(those_without({}), 401) | changes
+    assert refusals(service, host="site.example") == dict.fromkeys(those_without({}), 403)
 
 
 def test_replies_are_as_described(penstock, spec, operations, ask):
-    service = penstock.start(SERVICE + CONFIG)
+    service = penstock.start(SERVICE + sink(pictures=True) + CONFIG)
     wait_for(lambda: sources_of(service, token=TOKEN)["a"]["processed"])
+    counted = wait_for(lambda: fetch(service, "/v1/events?stage=count", token=TOKEN).json["events"])
+    event = {"name": counted[0]["id"]}
+    (penstock.folder / "a.mp4").write_bytes(b"video")
+    announce(penstock, event["name"], penstock.folder / "a.mp4")
     uri = f"udp://127.0.0.1:{free_udp_port()}"
     sensor = {"type": "samples", "pipeline": "sound", "uri": uri, "format": "u8", "rate_hz": 100}
     added = {"name": "b", "body": json.dumps(sensor)}
@@ -95,6 +118,16 @@ def test_replies_are_as_described(penstock, spec, operations, ask):
         (200, snapshot, {"query": "?width=16&annotated=false"}),
         (400, snapshot, {"query": "?width=16385"}),
         (404, snapshot, {"name": "b"}),
+        (200, "GET /v1/events", {"query": "?media=true&limit=5&order=asc&sink=past"}),
+        (400, "GET /v1/events", {"query": "?limit=1001"}),
+        (200, "GET /v1/events/{id}/picture.jpg", event),
+        (404, "GET /v1/events/{id}/picture.jpg", {}),
+        (200, "GET /v1/events/{id}/clip", event),
+        (206, "GET /v1/events/{id}/clip", event | {"byte_range": "bytes=1-"}),
+        (416, "GET /v1/events/{id}/clip", event | {"byte_range": "bytes=5-"}),
+        (200, "GET /v1/counts", {}),
+        (200, "GET /v1/counts", {"query": "?format=csv&every_s=31622400"}),
+        (400, "GET /v1/counts", {"query": "?every_s=31622401"}),
         (200, "POST /v1/pipelines/{name}/pause", {"name": "yard"}),
         (503, snapshot, {}),
         (200, "POST /v1/pipelines/{name}/resume", {"name": "yard"}),

@@ -128,7 +128,7 @@ def test_bad_queries_are_named(penstock):
         "records?every_s=nan": '"every_s" must be a number from 0 to 3600',
         "records?every_s=-1": '"every_s" must be a number from 0 to 3600',
         "records?skip_empty": '"skip_empty" must be true or false',
-        "records?data.*=1": "must name one field",
+        "records?labels.*=1": "must name one field",
         "records?" + "source=a&" * 65: "at most 64 parameters",
         "sources/a/snapshot.jpg?width=15": '"width" must be a whole number from 16 to 16384',
         "sources/a/snapshot.jpg?width=20.5": '"width" must be a whole number',

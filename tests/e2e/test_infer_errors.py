@@ -20,7 +20,7 @@ from model_runs import (
     values,
     written,
 )
-from onnx_models import Graph, constant, echo
+from onnx_models import Graph, constant, echo, onnx
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,8 @@ def test_models_that_cannot_be_used(penstock):
     assert "m.onnx cannot be read: No such file" in said()
     path.write_text("version https://git-lfs.example/spec/v1\n")
     assert "m.onnx cannot be used: " in said()
+    constant(path, out=[1])
+    assert 'which the provider "cuda" cannot do' in said(provider="cuda", precision="f16")
     echo(path, ["B", 512])
     assert "takes f32 [?, 512], but pictures are [batch, channels, height, width]" in said()
     assert "set block = 512" in refusal(penstock, [infer(path), RAW], samples(penstock, "a", [[0]]))
@@ -103,3 +105,67 @@ def test_a_reload_takes_up_a_new_model_and_keeps_the_old_for_a_broken_one(pensto
     service.wait_for_log("m.onnx cannot be used")
     wait_for_more(2)
     service.stop().ok()
+
+
+def save_with_external_data(path, value):
+    """The model's own file is the same for any value."""
+    constant(path, out=[value] * 4096)
+    model = onnx.load(path)
+    path.with_name("weights.bin").unlink(missing_ok=True)
+    onnx.save(model, str(path), save_as_external_data=True, location="weights.bin")
+
+
+@on_each_device
+def test_external_data_may_be_overwritten_and_a_reload_takes_it_up(penstock):
+    path, weights = penstock.folder / "m.onnx", penstock.folder / "weights.bin"
+    save_with_external_data(path, 2)
+    second = weights.read_bytes()
+    save_with_external_data(path, 1)
+    sources = {"a": {"type": "video", "launch": ball(live=True, fps=10)}}
+    service = penstock.start(
+        config(sources, [preprocess(), infer(path), {**RAW, "top": 1}]) + TO_FILE
+    )
+
+    def wait_for_more(score):
+        seen = len(written(penstock)) + 2
+        wait_for(lambda: [score] in [values(r["data"]) for r in written(penstock)[seen:]])
+
+    wait_for_more(1)
+    weights.write_bytes(b"")
+    wait_for_more(1)
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for_log("weights.bin is cut short")
+    wait_for_more(1)
+    weights.write_bytes(second)
+    service.process.send_signal(signal.SIGHUP)
+    wait_for_more(2)
+    service.stop().ok()
+
+
+def test_external_data_needs_no_lengths_and_may_be_empty(penstock):
+    path = penstock.folder / "m.onnx"
+    graph = Graph(["B", 3, 100, 200])
+    means = graph.Resize(graph.GlobalAveragePool("x"), np.zeros(0, "f4"), np.ones(4, "f4"))
+    graph.save(path, out=graph.Add(graph.Mul(graph.Flatten(means), 0.0), np.arange(3, dtype="f4")))
+    model = onnx.load(path)
+    data = b""
+    for tensor in model.graph.initializer:
+        onnx.external_data_helper.set_external_data(tensor, "all.bin", offset=len(data))
+        data += tensor.raw_data
+        tensor.ClearField("raw_data")
+    path.write_bytes(model.SerializeToString())
+    (penstock.folder / "all.bin").write_bytes(data + bytes(64))
+    [record] = analyse(
+        penstock, {"a": levels(penstock, "a", [0])}, [preprocess(), infer(path), RAW]
+    )["a"]
+    assert values(record) == [0, 1, 2]
+
+
+def test_external_data_must_lie_beside_its_model(penstock):
+    path = penstock.folder / "m.onnx"
+    save_with_external_data(path, 1)
+    (penstock.folder / "weights.bin").unlink()
+    stages = [preprocess(), infer(path), RAW]
+    assert "weights.bin cannot be read: No such file" in refusal(penstock, stages)
+    path.write_bytes(path.read_bytes().replace(b"weights.bin", b"../some.bin"))
+    assert "is outside its folder" in refusal(penstock, stages)

@@ -79,4 +79,4 @@ def test_a_detector_gates_a_second_model(penstock):
     assert ["stale" in data for data in got] == [False, True, False, True]
     assert [values(data)[0] for data in got] == pytest.approx([40, 40, 68, 68], abs=1)
     stages[3]["when"] = "infer"
-    assert "must name a device stage that gives records" in refusal(penstock, stages)
+    assert "must name a stage that finds objects" in refusal(penstock, stages)

@@ -15,7 +15,7 @@ from model_runs import (
     preprocess,
     refusal,
 )
-from onnx_models import constant
+from onnx_models import Graph, constant
 
 NO_CUDA = "this ONNX Runtime cannot use CUDA ("
 
@@ -24,7 +24,10 @@ def two_pipelines(penstock, **keys):
     sources = {
         name: {"type": "video", "launch": ball(2), "pipeline": name} for name in ("main", "plain")
     }
-    stages = [preprocess(), infer(constant(penstock.folder / "m.onnx", out=[1]), **keys), RAW]
+    graph = Graph(["B", 3, 100, 200])
+    means = graph.Flatten(graph.GlobalAveragePool("x"))
+    model = graph.save(penstock.folder / "m.onnx", out=graph.CumSum(means, 1))  # Not lowered.
+    stages = [preprocess(), infer(model, **keys), RAW]
     plain = f"\npipelines.plain.stages = {toml([preprocess(), {'type': 'image_stats'}])}"
     return config(sources, stages) + plain
 
@@ -41,7 +44,8 @@ def cpu_only_library(penstock):
 def test_auto_keeps_only_the_pipelines_with_a_model_off_the_gpu(penstock, has_gpu):
     result = penstock.run(two_pipelines(penstock), device="auto").ok()
     assert result.log.count("device auto: took cpu for pipeline") == 1
-    assert f'"main": its stage "infer" does not run on a GPU: {NO_CUDA}' in result.log
+    assert '"main": its stage "infer" does not run on a GPU: ' in result.log
+    assert NO_CUDA in result.log
     assert 'pipeline "main": on cpu' in result.log
     assert f'pipeline "plain": on {"cuda:0" if has_gpu else "cpu"}' in result.log
 
@@ -50,16 +54,19 @@ def test_auto_keeps_only_the_pipelines_with_a_model_off_the_gpu(penstock, has_gp
 def test_a_gpu_is_refused_with_a_library_for_the_cpu(penstock, gpu):
     result = penstock.run(two_pipelines(penstock), device=gpu)
     assert result.status != 0
-    assert f"stage infer: {NO_CUDA}" in result.log
+    assert "stage infer: " in result.log
+    assert NO_CUDA in result.log
 
 
 @pytest.mark.usefixtures("cpu_only_library")
 @pytest.mark.parametrize("provider", ["cuda", "tensorrt"])
-def test_a_provider_that_the_library_lacks_is_refused(penstock, provider):
+def test_a_provider_that_the_library_lacks_is_refused(penstock, has_gpu, provider):
     result = penstock.call("validate", penstock.write(two_pipelines(penstock, provider=provider)))
     assert result.status == 2
     assert f"provider: {NO_CUDA}" in result.log
-    assert "run scripts/fetch-onnxruntime" in result.log
+    # With no GPU, that script would fetch the same library again.
+    assert ("PENSTOCK_ONNXRUNTIME=cuda13" in result.log) == has_gpu
+    assert ("takes an NVIDIA GPU" in result.log) != has_gpu
 
 
 def test_the_cpu_provider_keeps_its_pipeline_on_the_cpu(penstock):

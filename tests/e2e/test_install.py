@@ -32,7 +32,7 @@ struct Own : HostStage {
   void process(const Input&, Emitter& emit) const override { emit.record().add("own", true); }
 };
 PENSTOCK_PLUGIN(registry) {
-  registry.add(StageType{.name = "trigger", .takes = {Kind::objects},
+  registry.add(StageType{.name = NAME, .takes = {Kind::objects},
                          .make = [](const Setting&, auto) { return std::make_unique<Own>(); }});
 }
 """
@@ -179,25 +179,32 @@ def test_the_example_gives_the_same_on_both_devices(penstock, tmp_path, monkeypa
     assert len(select(result.records, stage="image_stats")) == 10
 
 
-def test_a_plugin_keeps_its_name_beside_a_built_in_type(penstock, tmp_path, monkeypatch):
+def test_a_plugin_needs_a_name_of_its_own(penstock, tmp_path, monkeypatch):
     prefix = installed(tmp_path / "prefix")
     monkeypatch.setattr(harness, "BINARY", prefix / "bin/penstock")
-    compile_library(tmp_path / "mine/own.so", HOST_PLUGIN, f"-I{prefix}/include/penstock")
+    headers = f"-I{prefix}/include/penstock"
+    compile_library(tmp_path / "mine/own.so", HOST_PLUGIN, headers, '-DNAME="own"')
     (tmp_path / "mine/same.so").symlink_to("own.so")
     (tmp_path / "mine/._own.so").write_text("left by a copy from macOS")
     config = (
         with_plugins("mine")
         + source("a", uri=str(write_clip(tmp_path / "a.y4m", frames=3)))
         + motion()
-        + '[[pipelines.main.stages]]\ntype = "trigger"\n'
+        + '[[pipelines.main.stages]]\ntype = "own"\n'
+        # It declares no fields, so any may be asked for.
+        + '[sinks.out]\ntype = "jsonl"\nwhere = { data.own = true }\n'
     )
     result = penstock.run(config).ok()
-    assert [each["data"] for each in select(result.records, stage="trigger")] == [{"own": True}] * 3
-    assert "hides the built-in one" in result.log
+    assert [each["data"] for each in select(result.records, stage="own")] == [{"own": True}] * 3
 
     # Relative paths in a pipe start at the working directory.
     piped = call(harness.BINARY, "run", "/dev/stdin", "--listen", "", input=config, cwd=tmp_path)
-    assert len(select(parse_records(piped), stage="trigger", data={"own": True})) == 3
+    assert len(select(parse_records(piped), stage="own", data={"own": True})) == 3
+
+    compile_library(tmp_path / "mine/taken.so", HOST_PLUGIN, headers, '-DNAME="trigger"')
+    result = penstock.call("validate", penstock.write(config))
+    assert result.status == 2
+    assert 'taken.so: its stage type "trigger" has the name of a built-in one' in result.log
 
 
 ENTRY = 'extern "C" void penstock_add_types() { __builtin_trap(); }\n'
@@ -208,7 +215,7 @@ ENTRY = 'extern "C" void penstock_add_types() { __builtin_trap(); }\n'
     [
         ("int other;", "it has no PENSTOCK_PLUGIN"),
         (ENTRY + "unsigned penstock_version[] = {99, 0};", "built for plugin interface 99"),
-        (ENTRY + "unsigned penstock_version[] = {3, 0};", "other sizes than ours"),
+        (ENTRY + "unsigned penstock_version[] = {5, 0};", "other sizes than ours"),
         ("void gone(); void f() { gone(); }", "undefined symbol"),
         (None, "No such file or directory"),
     ],

@@ -5,13 +5,13 @@ import signal
 
 import pytest
 from cameras import RtspCamera, h264, reaches, written
-from clips import FLASH, START, STATS, alarms, clips, sinks, stored
+from clips import FLASH, START, STATS, alarms, all_frames, clips, sinks, stored
 from footage import film, hashes, needs_ffmpeg
 from harness import ROOT, ball, select, source, wait_for
 
 pytestmark = needs_ffmpeg
 
-ALWAYS = STATS + sinks(where={})
+ALWAYS = STATS + all_frames()
 
 
 def recorded_frames(penstock):
@@ -35,7 +35,7 @@ def test_a_clip_cut_short_by_a_crash_plays_and_counts_for_the_cap(penstock):
     assert len(kept) > 15
     assert kept == hashes(original)[: len(kept)]
 
-    penstock.run(source("cam", uri="in.mp4") + STATS + sinks(where={}, max_mb=0.05)).ok()
+    penstock.run(source("cam", uri="in.mp4") + STATS + all_frames(max_mb=0.05)).ok()
     assert not path.exists()
 
 
@@ -58,7 +58,7 @@ def test_a_reload_finishes_the_clip_and_starts_the_next(penstock):
     camera = source("cam", launch=h264())
     service = penstock.start(camera + ALWAYS)
     wait_for(lambda: sum(recorded_frames(penstock)) > 10)
-    penstock.write(camera + STATS + sinks(where={}, after_s=2))
+    penstock.write(camera + STATS + all_frames(after_s=2))
     service.process.send_signal(signal.SIGHUP)
     wait_for(lambda: sum(recorded_frames(penstock)[1:]) > 10)
     announced = clips(service.stop().ok().records)

@@ -92,20 +92,23 @@ def test_descriptors_above_1023(penstock, broker):
     wait_for(lambda: len(broker.records()) == 3)
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ("acl_file ../acl", "Not authorized"),
-        ("max_packet_size 250", "bytes are more than the broker takes"),
-    ],
-)
-def test_refused_records_are_counted_and_block_no_others(penstock, make_broker, settings, cause):
-    (penstock.folder / "acl").write_text("topic read #\ntopic write health\n")
-    broker = make_broker(settings)
+def test_another_topic_frees_the_records_that_were_not_authorized(penstock, make_broker):
+    (penstock.folder / "acl").write_text("topic read #\ntopic write right/#\n")
+    broker = make_broker("acl_file ../acl")
+    first = penstock.run(file_source(penstock, 50) + broker.sink(topic="wrong/{source}"))
+    assert (first.status, spooled(penstock)) == (1, first.records)
+    second = penstock.run(file_source(penstock, 1) + broker.sink(topic="right/{source}")).ok()
+    assert broker.records_through(second.records[-1]) == first.records + second.records
+    assert {message.topic for message in broker.messages()} == {"right/file"}
+
+
+def test_refused_records_are_counted_and_block_no_others(penstock, make_broker):
+    broker = make_broker("max_packet_size 250")
     sink = broker.sink(topic="{stage}", status_topic="")
-    result = penstock.run(file_source(penstock, 300) + sink).ok()
+    result = penstock.run(file_source(penstock, 300) + sink)
+    assert result.status == 1
     assert broker.records_through(result.records[-1]) == select(result.records, stage="health")
-    assert re.search(f"is losing records: .*{cause}", result.log)
+    assert re.search("is losing records: .*bytes are more than the broker takes", result.log)
     assert "lost 300 records" in result.log
 
 
@@ -201,7 +204,8 @@ def test_tls_with_a_client_certificate(penstock, tls_broker, keys, ca_file):
     ids=range(6),
 )
 def test_tls_that_cannot_be_trusted_sends_nothing(penstock, tls_broker, keys, changed, cause):
-    result = penstock.run(file_source(penstock, 1) + tls_sink(tls_broker, keys, **changed)).ok()
+    result = penstock.run(file_source(penstock, 1) + tls_sink(tls_broker, keys, **changed))
+    assert result.status == 1
     assert re.search(rf"sink mqtt: broker \S+: .*{cause}", result.log), result.log
     assert spooled(penstock) == result.records
     assert tls_broker.messages() == []
@@ -212,7 +216,8 @@ def test_it_may_end_while_a_connection_is_being_set_up(penstock, broker, keys):
     (keys / "many.pem").write_text((keys / "ca.pem").read_text() * 20_000)
     sink = tls_sink(broker, keys, timeout_s=0.5, ca_file="many.pem")
     others = "".join(sink.replace("sinks.mqtt", f"sinks.other{i}") for i in range(7))
-    result = penstock.run(file_source(penstock, 1) + sink + others).ok()
+    result = penstock.run(file_source(penstock, 1) + sink + others)
+    assert result.status == 1
     assert result.records == spooled(penstock)
 
 

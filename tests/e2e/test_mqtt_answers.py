@@ -11,6 +11,7 @@ from publishing import live_source
 
 CONNECT, PUBLISH = 1, 3
 UNSPECIFIED, IMPLEMENTATION_SPECIFIC, QUOTA_EXCEEDED = 0x80, 0x83, 0x97
+NOT_AUTHORIZED = 0x87
 
 
 class Answering(socketserver.StreamRequestHandler):
@@ -54,6 +55,7 @@ def run_against(penstock):
         (IMPLEMENTATION_SPECIFIC, 999, {4}),
         (UNSPECIFIED, 3, set()),
         (QUOTA_EXCEEDED, 7, set()),
+        (NOT_AUTHORIZED, 7, set()),
     ],
 )
 def test_a_refused_record_is_tried_again_and_blocks_no_others(run_against, reason, refusals, lost):
@@ -70,6 +72,21 @@ def test_a_refused_record_is_tried_again_and_blocks_no_others(run_against, reaso
     wanted = set(range(200))
     wait_for(lambda: wanted - taken == lost)
     assert service.metrics()("sink_dropped_total", sink="mqtt") == len(lost)
+
+
+def test_a_broker_that_refuses_all_with_no_cause_costs_none(run_against):
+    taken, tries = set(), []
+
+    def reason_for(record):
+        if "seq" in record and len(tries) < 7:
+            tries.extend([record] if record["seq"] == 0 else [])
+            return UNSPECIFIED
+        taken.add(record.get("seq"))
+        return 0
+
+    service = run_against(reason_for)
+    wait_for(lambda: taken >= set(range(200)))
+    assert service.metrics()("sink_dropped_total", sink="mqtt") == 0
 
 
 def test_a_refused_status_blocks_no_record(run_against):

@@ -71,9 +71,38 @@ def test_it_shows_the_service(penstock, page):
     page.wait_for_text("#trouble", "does not answer")
 
 
+def test_the_link_opens_it_and_leaves_no_token_in_a_url(penstock, page):
+    service = penstock.start(camera("cam") + PIPELINES)
+    page.open(service.url)
+    page.wait_for_text("#login:not([hidden])", "penstock link")
+    for _ in ("pasted into the open page", "in a new page"):
+        page.open(service.link)
+        wait_for(lambda: page.count(".card canvas.loaded"))
+        page.wait_for_text("#records td", '"fraction":')
+        assert page.driver.current_url == service.url + "/"
+        assert service.read_token not in "".join(page.requests())
+        page.driver.execute_script("sessionStorage.clear()")
+        page.open("about:blank")
+
+
+@pytest.mark.parametrize("settings", ["", SERVICE], ids=["read token", "token"])
+def test_an_element_that_sends_no_header_can_read(penstock, page, settings):
+    def width_of_picture():
+        script = """const picture = Object.assign(new Image(), { src: arguments[0] });
+            return picture.decode().then(() => picture.naturalWidth, () => 0);"""
+        return page.driver.execute_script(script, "v1/sources/cam/snapshot.jpg")
+
+    service = penstock.start(settings + camera("cam") + PIPELINES)
+    page.open(service.url)
+    assert width_of_picture() == 0
+    page.log_in(TOKEN if settings else service.read_token)
+    wait_for(lambda: page.count(".card canvas.loaded"))
+    assert width_of_picture() == 160
+
+
 def test_it_shows_how_each_camera_is_decoded(penstock, page):
     cameras = sources(coded={"launch": h264() + " ! h264parse"}, raw={"launch": ball(live=True)})
-    page.open(penstock.start(cameras, device="cpu").url)
+    page.open(penstock.start(cameras, device="cpu").link)
     wait_for(lambda: page.texts(".card .way") == ["software", ""])
     assert page.texts("#ways .pill") == ["1 software"]
     page.wait_for_text(".decoder h3", "^software on cpu$")
@@ -113,7 +142,7 @@ def test_a_sensor_with_no_spectrum_shows_its_fields(penstock, page):
     (penstock.folder / "steady.u8").write_bytes(bytes([7] * 200))
     pipeline = 'pipelines.p = { block = 100, stages = [{ type = "signal_stats" }] }'
     service = penstock.start(pipeline + sensor("hum", "steady.u8", "loop = true\nrealtime = true"))
-    page.open(service.url)
+    page.open(service.link)
     page.wait_for_text(".card .note", r"^samples = 100\nchannels\.0\.mean = 7\n")
 
 
@@ -139,7 +168,7 @@ def test_names_and_labels_stay_text(penstock, page):
         + f'stages = [{{ type = "preprocess", width = 16, height = 16 }}, {stage}]\n'
         + f'[sinks.{quoted}]\ntype = "jsonl"\n'
     )
-    page.open(service.url)
+    page.open(service.link)
     for selector in (".card h3", ".card .about", ".pipeline h3", "#records td", "#sinks td"):
         page.wait_for_text(selector, re.escape(MARKUP))
     assert "<b>x</b>" in page.texts(".node .name")
@@ -199,7 +228,7 @@ s250 = { template = "sensor", uri = "gone.u8" }
         if n != 250
     )
     service = penstock.start(PIPELINES + template + sensors)
-    page.open(service.url)
+    page.open(service.link)
     page.wait_for_text(".total strong", "499 of 500")
     assert (page.count(".cell"), page.count(".card")) == (500, 12)
     wait_for(lambda: page.count(".trace") == 12)

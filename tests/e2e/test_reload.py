@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from changing import SERVICE, call, camera, flows, names, reload, runs, save, sensor
 from harness import ball, motion, parse_records, select, seqs, source, states, wait_for, write_clip
+from publishing import live_source
 
 BASE = SERVICE + motion() + camera("gate")
 
@@ -36,14 +37,16 @@ def test_only_what_changed_restarts(penstock, device):
         flows(service, name)
     reload(penstock, service, config(after, 48))
     service.wait_for_log(
-        re.escape("stopped 3 sources, 1 pipeline; started 3 sources, 1 pipeline\n")
+        re.escape(
+            "stopped 2 sources, 1 pipeline; started 2 sources, 1 pipeline; updated 1 source\n"
+        )
     )
     assert names(service.metrics()) == ["edited", "kept", "moved", "new"]
     for name in names(service.metrics()):
         flows(service, name)
     records = service.stop().ok().records
     counts = {name: runs(records, name) for name in ("kept", "moved", "gone", "edited", "new")}
-    assert counts == {"kept": 1, "moved": 2, "gone": 1, "edited": 2, "new": 1}
+    assert counts == {"kept": 1, "moved": 1, "gone": 1, "edited": 2, "new": 1}
     assert [s for s in states(records, "edited") if s != "connecting"] == ["up", "ended"] * 2
     assert select(records, source="edited")[-1]["labels"] == {"site": "north"}
 
@@ -199,10 +202,12 @@ def test_a_pause_survives_and_costs_a_file_nothing(penstock):
     assert call(service, "POST", "/v1/pipelines/main/pause")[0] == 200
     sources = camera("gate") + source("clip", uri="clip.y4m")
     reload(penstock, service, SERVICE + motion() + sources)
-    service.metrics(lambda m: m("items_in_flight", source="clip") == 3)
+    # The camera may have had a frame through before the pause.
+    before = service.metrics(lambda m: m("items_in_flight", source="clip") == 3)
     reload(penstock, service, SERVICE + motion(width=48) + sources)
     metrics = service.metrics()
-    assert (metrics("pipeline_paused"), metrics("items_processed_total")) == (1, 0)
+    assert (metrics("pipeline_paused"), metrics("items_processed_total", source="clip")) == (1, 0)
+    assert metrics("items_processed_total") == before("items_processed_total")
     call(service, "POST", "/v1/pipelines/main/resume")
     service.metrics(lambda m: m("items_processed_total", source="clip") == 3)
     assert seqs(service.stop().ok().records, source="clip") == [0, 1, 2]
@@ -284,3 +289,14 @@ def test_a_service_whose_last_source_is_taken_away_stays_up(penstock):
     save(penstock, motion() + source("gate", launch=ball(3)))
     service.process.send_signal(signal.SIGHUP)
     assert seqs(service.wait().ok().records)[-3:] == [0, 1, 2]
+
+
+def test_an_active_alarm_outlasts_a_reload_of_its_sink(penstock):
+    rule = '{type = "trigger", rules = [{name = "loud", field = "channels.*.rms", above = 0}]}'
+    config = live_source().replace('"signal_stats"}', f'"signal_stats"}}, {rule}')
+    config += 'sinks.graphs = {type = "prometheus", inputs = "main.*"'
+    service = penstock.start(config + "}")
+    service.metrics(lambda m: m.labels("trigger_active") and m("trigger_active") == 1)
+    reload(penstock, service, config + ', fields = ["channels.*.peak"]}')
+    metrics = service.metrics(lambda m: m.labels("value"))
+    assert metrics("trigger_active", name="loud") == metrics("events_total", event="start") == 1

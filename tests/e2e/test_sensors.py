@@ -22,10 +22,7 @@ WAV_FILES = {
     "test-8000Hz-le-3ch-5S-24bit.wav": (5, 3, 0.707107),
     "test-8000Hz-le-3ch-5S-64bit.wav": (5, 3, 0.707107),
 }
-MAY_BE_REFUSED = {
-    "test-44100Hz-be-1ch-4bytes.wav": "big-endian",
-    "test-8000Hz-le-3ch-5S-64bit.wav": "64-bit integers",
-}
+MAY_BE_REFUSED = {"test-44100Hz-be-1ch-4bytes.wav": "big-endian"}
 RAW = {"type": "samples", "format": "i16le", "rate_hz": 100, "stall_timeout_s": 3600}
 TONE = "audiotestsrc samplesperbuffer=100 {} ! audio/x-raw,format=S16LE,rate=8000,channels=1"
 
@@ -55,6 +52,7 @@ def write_wav(path, values):
 def run_example(penstock, name, device, uri=""):
     penstock.env["PENSTOCK_URI"] = str(uri)
     config = (ROOT / "config" / name).read_text(encoding="utf-8")
+    config = config.replace("${HOME}", str(penstock.folder))
     return penstock.run(config.replace("realtime = true", ""), device=device).ok().records
 
 
@@ -215,9 +213,9 @@ def test_a_long_block_leaves_room_for_fewer_channels(penstock):
     assert [each["source"] for each in result.records if each["stage"] != "health"] == ["of4"]
 
 
-def test_a_mistyped_field_or_channel_is_logged(penstock):
-    mistyped = ["channels.*.bin_hz", "channels.1.non_finite", "channels.fan.non_finite"]
-    fields = [*mistyped, "channels.0.peaks.9.hz"]
+def test_a_channel_that_only_the_input_shows_to_be_missing_is_logged(penstock):
+    mistyped = ["channels.1.non_finite"]
+    fields = [*mistyped, "channels.0.peaks.4.hz"]
     rules = [{"name": field, "field": field, "above": 1} for field in fields]
     stages = [{"type": "spectrum"}, {"type": "trigger", "rules": rules}]
     source = {"type": "audio", "launch": TONE.format("num-buffers=1")}

@@ -8,8 +8,8 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from changing import reload
-from harness import wait_for
+from changing import SERVICE, reload
+from harness import parse_records, wait_for
 from publishing import (
     file_source,
     live_source,
@@ -18,6 +18,7 @@ from publishing import (
     spooled,
     wait_for_more,
     wait_for_up,
+    written,
 )
 
 VERSION_1 = Path(__file__).with_name("spool_v1.sql").read_text(encoding="utf-8")
@@ -64,11 +65,13 @@ def test_all_arrive_after_the_broker_is_stopped_and_the_service_killed(penstock,
     assert len({m.topic for m in broker.messages() if "id" not in m.body}) == 1
 
 
-def test_a_full_spool_keeps_the_newest_and_counts_the_rest(penstock, broker):
+def test_a_full_spool_keeps_the_newest_live_records_and_counts_the_rest(penstock, broker):
     broker.stop()
-    result = penstock.run(file_source(penstock, 5000) + broker.sink(spool_mb=0.5)).ok()
+    service = penstock.start(live_source(4000) + broker.sink(spool_mb=0.5))
+    service.metrics(lambda m: m("sink_dropped_total", sink="mqtt") > 1000)
+    result = service.stop().ok()
     kept = spooled(penstock)
-    assert 500 < len(kept) == 5002 - lost(result)
+    assert 500 < len(kept) == len(result.records) - lost(result)
     assert kept == result.records[-len(kept) :]
     assert f"for the next run: {len(kept)}" in result.log
     assert sum(map(len, spool_files(penstock).values())) <= 1 << 19
@@ -107,14 +110,16 @@ def test_a_full_disk_loses_nothing_while_the_broker_keeps_up(penstock, broker):
     assert "error" not in service.stop().ok().log
 
 
-def test_a_full_disk_loses_only_what_is_counted(penstock, broker):
+def test_a_full_disk_loses_nothing_that_the_queue_can_hold(penstock, broker):
     broker.stop()
     service = penstock.start(QUIET + broker.sink())
     wait_for_more(service)
     usual = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (100_000, usual[1]))
     service.wait_for_log("sink mqtt is down: cannot use the spool")
-    service.metrics(lambda m: m("sink_dropped_total", sink="mqtt") > 0)
+    # For longer than a sink's patience with other errors.
+    goal = written(service, "out") + 2000
+    wait_for(lambda: written(service, "out") > goal)
     broker.start()
     wait_for(broker.records)
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, usual)
@@ -122,10 +127,10 @@ def test_a_full_disk_loses_only_what_is_counted(penstock, broker):
     wait_for_more(service)
     result = service.stop().ok()
 
-    # Each sink was offered every record, and the mqtt sink wrote those that it did not lose.
-    offered = (int(re.search(r"(\d+) records written", result.log)[1]) + lost(result)) // 2
+    assert lost(result) == 0
+    offered = int(re.search(r"(\d+) records written", result.log)[1]) // 2
     left = {record["id"] for record in spooled(penstock)}
-    wait_for(lambda: len(left | {r["id"] for r in broker.records()}) == offered - lost(result))
+    wait_for(lambda: len(left | {r["id"] for r in broker.records()}) == offered)
     order = [record["seq"] for record in broker.records() if record["stage"] != "health"]
     assert order == sorted(order)
 
@@ -139,6 +144,15 @@ def test_a_spool_of_version_1_is_delivered(penstock, broker):
         ("old/gate/count", {"id": "9f3c51d07be2a846-57", "data": {"event": "cross"}}),
         ("old/café/health", {"id": "0be2a8469f3c51d7-0", "data": {"state": "up"}}),
     ]
+
+
+def test_a_spool_that_a_release_has_left_is_delivered(penstock, broker, data):
+    released = data / "released-68edc0d"
+    spool_path(penstock).parent.mkdir(parents=True)
+    spool_path(penstock).write_bytes((released / "state/mqtt/broker.sqlite").read_bytes())
+    records = penstock.run(file_source(penstock, 1) + broker.sink()).ok().records
+    kept = parse_records((released / "spooled.jsonl").read_text("utf-8"))
+    assert broker.records_through(records[-1]) == kept + records
 
 
 @pytest.mark.parametrize(
@@ -161,7 +175,7 @@ def test_what_it_does_not_know_is_refused_unharmed(penstock, broker, sql, messag
 @pytest.mark.parametrize("in_header", [True, False])
 def test_a_damaged_spool_is_set_aside(penstock, broker, in_header):
     broker.stop()
-    first = penstock.run(file_source(penstock, 300) + broker.sink()).ok().records
+    first = penstock.run(file_source(penstock, 300) + broker.sink()).records
     with spool_path(penstock).open("r+b") as file:
         file.seek(0 if in_header else file.read().index(first[150]["id"].encode()))
         file.write(b"?" * 10_000)
@@ -175,12 +189,14 @@ def test_a_damaged_spool_is_set_aside(penstock, broker, in_header):
     if not in_header:
         assert saved
         service.wait_for_log("is losing records: the spool was damaged")
-        assert lost(service.stop().ok()) >= len(first) - len(saved)
+        result = service.stop()
+        assert result.status == 1
+        assert lost(result) >= len(first) - len(saved)
 
 
 def test_garbled_and_missing_records_are_counted(penstock, broker):
     make_spool(penstock, VERSION_1.replace("cross", "crass").replace("(42,", "(45,"))
-    result = penstock.run(file_source(penstock, 1) + broker.sink()).ok()
+    result = penstock.run(file_source(penstock, 1) + broker.sink())
     first, *rest = broker.records_through(result.records[-1])
     assert (first["id"], rest, lost(result)) == ("0be2a8469f3c51d7-0", result.records, 4)
     assert "is losing records: damaged in the spool" in result.log
@@ -189,7 +205,20 @@ def test_garbled_and_missing_records_are_counted(penstock, broker):
 def test_a_second_process_is_kept_out(penstock, broker):
     service = penstock.start(live_source() + broker.sink())
     wait_for_more(service)
-    result = penstock.call("run", penstock.folder / "penstock.toml", "--listen", "")
+    # It has the same default state_dir. With no token, only the spool's own lock stops it.
+    other = penstock.folder / "penstock.conf"
+    other.write_text(live_source().replace(SERVICE, "") + broker.sink())
+    result = penstock.call("run", other, "--listen", "")
     assert result.status == 1
     assert "is in use by another process; give each its own state_dir" in result.log
     wait_for_more(service)
+
+
+def test_a_run_with_no_file_left_delivers_the_spool(penstock, broker):
+    broker.stop()
+    config = file_source(penstock, 50, resume=True) + broker.sink()
+    penstock.run(config)
+    assert spooled(penstock)
+    broker.start()
+    assert "skipping 1 file" in penstock.run(config).ok().log
+    assert not spooled(penstock)

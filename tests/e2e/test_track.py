@@ -157,7 +157,7 @@ def test_the_scorer():
     assert (score.misses, score.false_positives, score.switches, score.mota) == (1, 1, 1, 50)
 
 
-def test_tud_campus_scores_as_well_as_sort(penstock, data):
+def test_tud_campus_scores_better_than_sort(penstock, data):
     folder = data / "tracking" / "TUD-Campus"
     seen = [
         [{"box": box, "label": "person", "score": score} for _, box, score in rows]
@@ -166,4 +166,4 @@ def test_tud_campus_scores_as_well_as_sort(penstock, data):
     truth = [{who: box for who, box, _ in rows} for rows in read_mot(folder / "gt.txt")]
     score = clear_mot(truth, tracked(penstock, frames(seen, 25, size=(640, 480))))
     print(f"MOTA {score.mota:.2f}: {score}")
-    assert score.mota >= 62.7
+    assert score.mota >= 64

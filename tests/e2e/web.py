@@ -75,11 +75,26 @@ def connect(service, receive_bytes=None):
     return connection
 
 
-def send(service, path, method="GET", token=None, body=None, host=None, receive_bytes=None):
-    """Returns the response with its body unread. Closing it closes the connection."""
-    headers = {"Connection": "close"}
-    if token:
+def send(
+    service,
+    path,
+    method="GET",
+    token=None,
+    body=None,
+    host=None,
+    receive_bytes=None,
+    cookie=None,
+    byte_range=None,
+):
+    """Returns the response with its body unread. Closing it closes the connection.
+
+    By default it sends the read token, and with "" none.
+    """
+    headers = {"Connection": "close"} | ({"Cookie": cookie} if cookie else {})
+    if token := service.read_token if token is None else token:
         headers["Authorization"] = f"Bearer {token}"
+    if byte_range:
+        headers["Range"] = byte_range
     if host is not None:
         headers["Host"] = host
     connection = http.client.HTTPConnection("127.0.0.1", urlsplit(service.url).port)

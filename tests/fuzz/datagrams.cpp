@@ -37,7 +37,7 @@ class Audit final : public Sequencer::Output {
     skipped_ += samples;
   }
   void restart() override { due_.reset(); }
-  void count(Mishap mishap) override { settled += mishap < Mishap::reordered ? 1 : 0; }
+  void count(PacketFault fault) override { settled += fault < PacketFault::reordered ? 1 : 0; }
 
   std::size_t settled = 0;
 

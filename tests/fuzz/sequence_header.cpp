@@ -1,22 +1,23 @@
 // The parameter sets of H.264 and H.265.
 
-#include "plugins/sources/gstreamer/sequence_header.hpp"
+#include "plugins/media/packets/sequence_header.hpp"
 
 #include "tests/fuzz/targets.hpp"
 
 namespace penstock::fuzz {
 namespace {
 
-using gst::Codec;
+using media::Codec;
 
 /// Accepted is what declares the full range, in either codec and either form.
 bool check_sequence_header(std::string_view input) {
   bool is_full = false;
   for (const Codec codec : {Codec::h264, Codec::h265}) {
-    const std::optional<bool> in_stream = gst::full_range_in_stream(codec, input);
+    const std::optional<bool> in_stream = media::full_range_in_stream(codec, input);
     const std::string longer = concat(input, std::string_view("\0\0\1\x68\xff", 5));
-    require(gst::full_range_in_stream(codec, longer) == in_stream, "a unit ends at a start code");
-    is_full |= in_stream == true || gst::full_range_in_codec_data(codec, input) == true;
+    require(media::full_range_in_stream(codec, longer) == in_stream, "a unit ends at a start code");
+    static_cast<void>(media::held_pictures_in(codec, input));
+    is_full |= in_stream == true || media::full_range_in_codec_data(codec, input) == true;
   }
   return is_full;
 }

@@ -49,7 +49,7 @@ DetectResult detect_list(Twin twin, const Floats& list, const DetectSource& sour
 Floats as_list(const DetectResult& result) {
   Floats list;
   for (int index = 0; index < result.count; ++index) {
-    const auto& [box, score, label] = result.objects.at(index);
+    const auto& [box, score, label, candidate] = result.objects.at(index);
     list.insert(list.end(), {box.x1, box.y1, box.x2, box.y2, score, static_cast<float>(label)});
   }
   return list;
@@ -231,7 +231,7 @@ TEST_P(Detect, FindsWhatWasPlantedInEveryLayout) {
         detect(GetParam(), head, {items[0].row, items[1].row, items[2].row}, source, {0, 1});
     for (std::size_t item = 0; item < items.size(); ++item) {
       Floats expected;
-      for (const auto& [box, score, label] : items[item].objects) {
+      for (const auto& [box, score, label, candidate] : items[item].objects) {
         expected.insert(expected.end(),
                         {2 * box.x1, std::max(box.y1 - 10, 0.0F), std::min(2 * box.x2, 1050.0F),
                          box.y2 - 10, score, static_cast<float>(label)});

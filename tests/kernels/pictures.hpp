@@ -34,6 +34,14 @@ inline std::vector<std::byte> encode(const cv::Mat& image, const Picture& pictur
 
 /// Gives doubles, with channels side by side.
 inline cv::Mat decode(std::vector<std::byte> bytes, const Picture& picture) {
+  if (picture.is_padded) {
+    cv::Mat padded;
+    cv::Mat(picture.width * picture.height, Picture::kPaddedChannels, cv_depth(picture),
+            bytes.data())
+        .convertTo(padded, CV_64F);
+    CV_Assert(cv::countNonZero(padded.colRange(picture.channels, padded.cols)) == 0);
+    return padded.colRange(0, picture.channels).clone().reshape(picture.channels, picture.height);
+  }
   const int rows = picture.planar ? picture.channels : picture.width * picture.height;
   const int columns = picture.width * picture.height * picture.channels / rows;
   cv::Mat values;

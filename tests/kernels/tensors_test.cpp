@@ -5,6 +5,7 @@
 #include <opencv2/core.hpp>
 #include <random>
 
+#include "tests/kernels/pictures.hpp"
 #include "tests/kernels/twin_test.hpp"
 
 namespace penstock::kernels {
@@ -44,6 +45,39 @@ TEST_P(Tensors, PicturesAreGatheredAndTheRestOfTheBatchIsZeros) {
     EXPECT_TRUE(memory.read(args.tensor, 4 * bytes) == expected);
     for (int item = 0; item < 4; ++item) {
       EXPECT_EQ(is_cleared(memory, entries[item]), item == 1 || item == 2) << item;
+    }
+  }
+}
+
+TEST_P(Tensors, PicturesOfAnyFormArePaddedAndTheirRowsCounted) {
+  cv::RNG random(1);
+  for (const Picture& from : {Picture{37, 9, 3, Element::u8, true},
+                              {5, 61, 1, Element::f16, false},
+                              {16, 17, 3, Element::f32, false}}) {
+    for (const Element element : {Element::f16, Element::f32}) {
+      Memory memory(GetParam());
+      std::vector<cv::Mat> images;
+      std::vector<InferEntry> entries;
+      for (int item = 0; item < 40; ++item) {
+        images.push_back(noise(random, from.width, from.height, from.channels));
+        entries.push_back(
+            make_entry(memory, {.input = memory.copy_of(encode(images.back(), from))}, 2));
+      }
+      const Picture to{from.width, from.height, from.channels, element, false, false, true};
+      const PadArgs args{memory.table_of(entries), from, element == Element::f16,
+                         memory.poisoned(images.size() * to.bytes())};
+      memory.run(args, PENSTOCK_TWINS(pad));
+      const CountRowsArgs counting{args.table, memory.poisoned<std::uint32_t>()};
+      memory.run(counting, PENSTOCK_TWINS(count_rows));
+      EXPECT_EQ(memory.read(counting.rows).front(), 80);
+      for (std::size_t item = 0; item < images.size(); ++item) {
+        cv::Mat expected;
+        images[item].convertTo(expected, CV_64F);
+        ASSERT_EQ(
+            cv::norm(decode(memory.read(args.to + item * to.bytes(), to.bytes()), to), expected),
+            0);
+        ASSERT_TRUE(is_cleared(memory, entries[item]));
+      }
     }
   }
 }

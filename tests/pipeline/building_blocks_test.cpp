@@ -92,11 +92,12 @@ TEST(StageGraph, RefusesWhatCannotRun) {
        "a.inputs: no stage is named \"sorce\"; did you mean \"source\"?"},
       {{{"toy", {}, "a", {"c"}}, {"toy", {}, "b"}, {"toy", {}, "c"}},
        "b.inputs: the stages form a cycle: a -> b -> c -> a"},
-      {{{"tally"}}, "tally.inputs: tally takes values, but the source gives samples"},
+      {{{"tally"}}, "tally.inputs: tally takes objects or values, but the source gives samples"},
       {{{"toy", {}, "a"}, {"tally"}, {"toy"}},
        "toy.inputs: toy runs on the device and cannot read the host stage \"tally\""},
       {{{"toy_tensor"}, {"toy", {{"when", "toy_tensor"}}}},
-       "toy.when: must name a device stage that gives records, such as motion"},
+       "toy.when: must name a stage that finds objects on the device, such as motion or detect, "
+       "and \"toy_tensor\" does not"},
       {{{"toy", {}, "a"}, {"toy", {{"when", "a"}}, "b"}, {"toy", {{"state", true}}, "c"}},
        "c.inputs: c keeps state from item to item, so it cannot run behind a \"when\""}};
   for (const auto& [stages, message] : cases) {

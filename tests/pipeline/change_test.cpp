@@ -23,12 +23,12 @@ std::uint64_t dropped_for(const Attachment& source, DropReason reason) {
 }
 
 /// Keeps the packets' `pts`, and announces how many there were when their source ends.
-class PacketSink final : public Sink {
+class PacketSink final : public Sink, public TakesPackets {
  public:
   explicit PacketSink(std::vector<std::int64_t>& seen) : seen_(seen) {}
 
   std::size_t write(std::span<const Record> records) override { return records.size(); }
-  bool wants_packets() const override { return true; }
+  void open(SinkHost& host) override { host_ = &host; }
   void take_packet(const SourceInfo& /*source*/,
                    const std::shared_ptr<const Packet>& packet) override {
     seen_.push_back(packet->pts_ns);
@@ -39,11 +39,12 @@ class PacketSink final : public Sink {
     data.open_table();
     data.add("packets", seen_.size());
     data.close();
-    source.handle.lock()->announce(*data.begin());
+    host_->announce(source, *data.begin());
   }
 
  private:
   std::vector<std::int64_t>& seen_;
+  SinkHost* host_ = nullptr;
   bool announced_ = false;
 };
 
@@ -223,7 +224,7 @@ TEST_P(Changes, FramesGivenUpBeforeTheRingAreCountedAndBecomeAGap) {
   harness.add_pipeline(toys(), kToyVideo, {{"toy"}});
   const auto source = harness.attach("a");
   feed_sum(*source, 0, 4);
-  source->drop(DropReason::decoder, 3);
+  source->media().drop(DropReason::decoder, 3);
   feed_sum(*source, 0, 4);
   harness.drain();
   EXPECT_EQ(source->stats().received, 5);
@@ -257,11 +258,11 @@ TEST_P(Changes, ASinkTakesPacketsAndAnnouncesAfterTheSourceHasEnded) {
   Harness harness(device);
   harness.add_pipeline(toys(), kToyVideo, {});
   const auto source = harness.attach("a");
-  EXPECT_FALSE(source->wants_packets());
+  EXPECT_FALSE(source->media().wants_packets());
   harness.runtime().add_sink({.name = "recorder"}, std::make_unique<PacketSink>(seen));
-  EXPECT_TRUE(source->wants_packets());
+  EXPECT_TRUE(source->media().wants_packets());
   for (const std::int64_t pts_ns : {7, 9}) {
-    source->tap(std::make_shared<Packet>(Packet{.pts_ns = pts_ns}));
+    source->media().tap(std::make_shared<Packet>(Packet{.pts_ns = pts_ns}));
     feed_sum(*source, 0, 4, pts_ns);
   }
   harness.drain();

@@ -182,7 +182,7 @@ TEST_P(Lifecycle, ARuntimeMayEndWithJobsInFlightAndItsSourcesOutliveIt) {
     EXPECT_TRUE(eventually([&] { return source->stats().processed > 0; }));
   }
   const SourceStats stats = source->stats();
-  EXPECT_EQ(stats.state, SourceState::ended);
+  EXPECT_EQ(stats.state, dropped(stats) > 0 ? SourceState::stopped : SourceState::ended);
   EXPECT_EQ(stats.ring_fill_ratio, 0);
   EXPECT_EQ(stats.processed + dropped(stats) + stats.in_flight, 60);
 }

@@ -1,6 +1,6 @@
 // Which thread launches, by a clock that the tests set themselves.
 
-#include "pipeline/runtime/submitter.hpp"
+#include "pipeline/schedule/submitter.hpp"
 
 #include <gtest/gtest.h>
 

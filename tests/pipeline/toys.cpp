@@ -29,6 +29,7 @@ struct ToyLocal final : SourceLocal {
   std::minstd_rand random;
   std::int64_t delay_us = 0;
   std::int64_t total = 0;
+  bool waits = false;
 };
 
 class Toy final : public DeviceStage {
@@ -121,12 +122,16 @@ class Tally final : public HostStage {
  public:
   Shape output() const override { return {}; }
 
-  std::unique_ptr<SourceLocal> attach(const Setting& /*params*/,
+  std::unique_ptr<SourceLocal> attach(const Setting& params,
                                       const SourceInfo& /*source*/) const override {
-    return std::make_unique<ToyLocal>();
+    auto local = std::make_unique<ToyLocal>();
+    local->waits = params["waits"].boolean();
+    return local;
   }
 
   void process(const Input& input, Emitter& emit) const override {
+    if (static_cast<ToyLocal&>(*input.local).waits) tallies_held.wait(true);
+    ++items_tallied;
     std::int64_t& total = static_cast<ToyLocal&>(*input.local).total;
     for (const Value record : input.records) total += record["value"].integer();
     emit.record().add("value", total);
@@ -155,7 +160,7 @@ StageType toy_type(std::string name, Kind gives) {
   }
   return {.name = std::move(name),
           .params = std::move(params),
-          .takes = {Kind::video, Kind::samples, Kind::picture, Kind::values},
+          .takes = {Kind::video, Kind::samples, Kind::picture, Kind::objects, Kind::values},
           .max_inputs = 2,
           .gives = gives,
           .make = [gives](const Setting& own, std::span<const Shape> inputs) {
@@ -168,11 +173,12 @@ StageType toy_type(std::string name, Kind gives) {
 const Registry& toys() {
   static const Registry registry = [] {
     Registry made;
-    made.add(toy_type("toy", Kind::values));
+    made.add(toy_type("toy", Kind::objects));
     made.add(toy_type("toy_tensor", Kind::picture));
     made.add(StageType{
         .name = "tally",
-        .takes = {Kind::values},
+        .params = {Param::boolean("waits", "").preset(false)},
+        .takes = {Kind::objects, Kind::values},
         .max_inputs = 2,
         .make = [](const Setting&, std::span<const Shape>) { return std::make_unique<Tally>(); }});
     return made;

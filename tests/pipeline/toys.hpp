@@ -22,8 +22,12 @@ inline std::atomic<std::uint64_t> gated_items_prepared{0};
 /// While it is set, the `enqueue` of a stage with `enqueue_waits` does not return.
 inline std::atomic<bool> enqueues_held{false};
 
-inline constexpr Shape kToySamples{.kind = Kind::samples, .block = 64};
-inline constexpr Shape kToyVideo{.kind = Kind::video};
+/// While it is set, a `tally` with `waits` does not return.
+inline std::atomic<bool> tallies_held{false};
+inline std::atomic<std::uint64_t> items_tallied{0};
+
+inline const Shape kToySamples{.kind = Kind::samples, .block = 64};
+inline const Shape kToyVideo{.kind = Kind::video};
 inline constexpr BlockFormat kToyBlock{.rate_hz = 1000};
 
 /// Commits an item of `words` words whose sum is `sum`, as samples or, for video, a grey frame.

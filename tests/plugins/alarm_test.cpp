@@ -215,9 +215,10 @@ TEST(PrometheusSink, HasValuesOnlyWhileTheSourceIsUp) {
   const auto comes_to = [&](const Lines& lines) {
     return test::eventually([&] { return watch.measures() == lines; });
   };
+  EXPECT_EQ(watch.measures(), (Lines{"trigger|loud|end|||0", "trigger|loud|start|||0"}));
   watch.feed(1);
   EXPECT_TRUE(comes_to({"script|rms|0|2", "script|rms|de.x|3", "script|bin_hz||0.5",
-                        "trigger|loud|start|||2", "trigger|loud|1"}));
+                        "trigger|loud|end|||0", "trigger|loud|start|||2", "trigger|loud|1"}));
   watch.feed(1);
   EXPECT_TRUE(comes_to({"script|rms|0|0", "script|bin_hz||0.5", "trigger|loud|end|||1",
                         "trigger|loud|start|||2", "trigger|loud|1"}));
@@ -227,7 +228,7 @@ TEST(PrometheusSink, HasValuesOnlyWhileTheSourceIsUp) {
 
 TEST(PrometheusSink, ShowsNoValueFromBeforeAnOutage) {
   const auto sink = make_plugin(builtin_types().sinks().at("prometheus"), {{"fields", "level"}});
-  const SourceInfo source;
+  const SourceInfo source{.stages = CurrentStages({{"count"}, {"spectrum"}})};
   const auto values_after = [&](std::string_view stage, const char* key, const char* text) {
     DataWriter data;
     data.open_table();
@@ -236,7 +237,7 @@ TEST(PrometheusSink, ShowsNoValueFromBeforeAnOutage) {
     data.close_all();
     sink->write(std::array{Record{.source = &source, .stage = stage, .data = *data.begin()}});
     std::vector<Measure> measures;
-    sink->measure(source, measures);
+    dynamic_cast<GivesMeasures&>(*sink).measure(source, measures);
     Lines stages;
     for (const Measure& each : measures) stages.push_back(each.labels.front().second);
     return stages;
@@ -252,7 +253,7 @@ TEST(PrometheusSink, ShowsNoValueFromBeforeAnOutage) {
 
 TEST(PrometheusSink, BoundsItsSeries) {
   const auto sink = make_plugin(builtin_types().sinks().at("prometheus"), {{"fields", "psd.*"}});
-  const SourceInfo source;
+  const SourceInfo source{.stages = CurrentStages({{"count"}, {"spectrum"}})};
   DataWriter data;
   for (int label = 0; label <= 9000; ++label) {
     data.clear();
@@ -265,7 +266,7 @@ TEST(PrometheusSink, BoundsItsSeries) {
     sink->write(std::array{Record{.source = &source, .stage = "count", .data = *data.begin()}});
   }
   std::vector<Measure> measures;
-  sink->measure(source, measures);
+  dynamic_cast<GivesMeasures&>(*sink).measure(source, measures);
   EXPECT_EQ(std::ranges::count(measures, Measure::Kind::value, &Measure::kind), 8192);
   EXPECT_EQ(std::ranges::count(measures, Measure::Kind::events_total, &Measure::kind), 8192);
 }

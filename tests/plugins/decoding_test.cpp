@@ -5,6 +5,8 @@
 #include <thread>
 
 #include "pipeline/memory/picture_pool.hpp"
+#include "plugins/media/decoders/seat.hpp"
+#include "plugins/media/decoders/seat_trial.hpp"
 #include "plugins/sources/video/video.hpp"
 #include "tests/plugins/video_fixture.hpp"
 #include "tests/support/harness.hpp"
@@ -30,6 +32,8 @@ const std::vector<Film>& films() {
   static const std::vector<Film> all{
       {"plain.mp4", x264 + "-bf 0"},
       {"b-frames.mp4", x264 + "-bf 3 -b_strategy 0", {"322x182"}},
+      {"references.mkv", x264 + "-bf 0 -refs 3 -vf scroll=h=0.02"},
+      {"plain-265.mkv", x265 + "bframes=0:ref=3:open-gop=0"},
       {"open.mkv", x264 + "-bf 4 -b_strategy 0 -x264-params open-gop=1"},
       {"unstamped.h264", x264 + "-bf 3 -b_strategy 0", {"320x180", "640x360", "256x144"}},
       {"interlaced.ts", x264 + "-flags +ildct+ilme", {"320x192"}},
@@ -93,16 +97,15 @@ struct Footage {
   std::map<std::string, std::vector<std::uint8_t>> luma;
 };
 
-/// Stands in for a session. It may give up after so many packets, as a GPU's decoder might.
-class PretendSession final : public media::Decoder {
+/// It may give up after so many packets, as a GPU's decoder might.
+class PretendDecoder final : public media::Decoder {
  public:
-  explicit PretendSession(int packets, std::chrono::seconds delay = {})
-      : packets_(packets), delay_(delay) {}
+  PretendDecoder(int packets, std::chrono::seconds delay) : packets_(packets), delay_(delay) {}
 
-  std::string name(media::Codec /*codec*/) const override { return "nv-pretend"; }
+  std::string name(const media::Coding& /*coding*/) const override { return "nv-pretend"; }
   void decode(const media::CodedFrame& frame, media::PictureTaker& taker) override {
     std::this_thread::sleep_for(std::exchange(delay_, {}));
-    if (packets_-- == 0) throw media::DecoderRefusal("it is tired", false);
+    if (packets_-- == 0) throw media::DecoderRefusal("it is tired");
     decoder_->decode(frame, taker);
   }
   void drain(media::PictureTaker& taker) override { decoder_->drain(taker); }
@@ -113,6 +116,23 @@ class PretendSession final : public media::Decoder {
   std::chrono::seconds delay_;  ///< Of its first packet.
   std::unique_ptr<media::Decoder> decoder_ = media::make_software_decoder();
 };
+
+struct PretendSession final : media::Session {
+  using Make = std::function<std::unique_ptr<media::Decoder>()>;
+
+  explicit PretendSession(Make its_make) : make(std::move(its_make)) {}
+  std::unique_ptr<media::Decoder> make_decoder(media::Seating /*seating*/,
+                                               std::uint32_t /*seat*/) override {
+    return make();
+  }
+
+  Make make;
+};
+
+media::GpuDecoders pretend_gpu(int packets, std::chrono::seconds delay = {}) {
+  const auto make = [=] { return std::make_unique<PretendDecoder>(packets, delay); };
+  return {make, [make] { return std::make_unique<PretendSession>(make); }, "", 1e12};
+}
 
 class Ways : public test::OnDevice {
  protected:
@@ -125,10 +145,7 @@ class Ways : public test::OnDevice {
   };
 
   std::shared_ptr<media::DecoderPool> make_pool(DecoderLimits limits, int packets = -1) const {
-    const auto pretend = [packets](int /*gpu*/) {
-      return media::GpuDecoders{[packets] { return std::make_unique<PretendSession>(packets); }, "",
-                                1e12};
-    };
+    const auto pretend = [packets](int /*gpu*/) { return pretend_gpu(packets); };
     auto pool = std::make_shared<media::DecoderPool>(
         device->is_gpu() && packets < 0 ? media::DecoderPool::Finders{}
                                         : media::DecoderPool::Finders{pretend, pretend});
@@ -136,14 +153,18 @@ class Ways : public test::OnDevice {
     return pool;
   }
 
+  std::shared_ptr<PicturePool> make_memory() const {
+    const auto budget = std::make_shared<Budget>();
+    return std::make_shared<PicturePool>(
+        std::make_shared<Arena>(device, MemoryKind::pinned, budget),
+        std::make_shared<Arena>(device, MemoryKind::device, budget), budget);
+  }
+
   /// Plays the films all at once, and compares each with FFmpeg.
   std::list<Run> play(const std::shared_ptr<media::DecoderPool>& pool, bool is_live,
                       const std::vector<Film>& chosen) const {
     static const Footage footage;
-    const auto budget = std::make_shared<Budget>();
-    const auto memory = std::make_shared<PicturePool>(
-        std::make_shared<Arena>(device, MemoryKind::pinned, budget),
-        std::make_shared<Arena>(device, MemoryKind::device, budget), budget);
+    const auto memory = make_memory();
     std::list<Run> runs;
     {
       std::vector<std::jthread> threads;
@@ -238,15 +259,94 @@ TEST_P(Ways, SharedSessions) {
   EXPECT_LE(stats.idle_sessions, 2);
 }
 
-TEST_P(Ways, SourcesThatShareCatchUpInMidGroup) {
-  const auto pool = make_pool({.sessions = 3, .cores = 0});
-  for (const std::string name : {"plain.mp4", "vp9.webm"}) {
-    const std::uint64_t before = pool->stats().empty() ? 0 : pool->stats().at(0).frames;
+TEST_P(Ways, StreamsSitInOneSessionPictureByPicture) {
+  for (const std::string name : {"plain.mp4", "references.mkv", "b-frames.mp4", "open.mkv",
+                                 "plain-265.mkv", "open.mp4", "deep.mkv"}) {
+    const auto pool = make_pool({.sessions = 3, .cores = 0});
     Film film = *std::ranges::find(films(), name, &Film::name);
     film.is_paced = true;
-    play(pool, true, std::vector(6, film));
-    EXPECT_GT(pool->stats().at(0).frames - before, 7 * kPartFrames) << name;
+    for (const Run& run : play(pool, true, std::vector(6, film))) {
+      EXPECT_EQ(run.ingest.decoding, Decoding::own) << name;
+    }
   }
+}
+
+TEST_P(Ways, StreamsThatDoNotSuitTheirSeatsLoseNothing) {
+  std::vector<Film> chosen;
+  for (const std::string name : {"unstamped.h264", "sizes.h265", "deep.mkv", "444.mkv"}) {
+    chosen.insert(chosen.end(), 3, *std::ranges::find(films(), name, &Film::name));
+  }
+  play(make_pool({.sessions = 8, .cores = 0}), true, chosen);
+}
+
+TEST_P(Ways, TheTrialFindsASessionThatMixesItsSeatsUp) {
+  struct Mixer final : media::Decoder {
+    explicit Mixer(media::Decoder& its_one) : one(its_one) {}
+    std::string name(const media::Coding& coding) const override { return one.name(coding); }
+    void decode(const media::CodedFrame& frame, media::PictureTaker& taker) override {
+      one.decode(frame, taker);
+    }
+    void drain(media::PictureTaker& /*taker*/) override {}
+    void abandon() noexcept override {}
+
+    media::Decoder& one;
+  };
+  const auto memory = make_memory();
+  for (const media::Codec codec : {media::Codec::h264, media::Codec::h265}) {
+    for (const media::TrialSize size : media::kTrialSizes) {
+      SCOPED_TRACE(concat(name_of(codec), ' ', size.width));
+      const auto sound = (device->is_gpu() ? media::find_nvdec(0) : pretend_gpu(-1)).make_session();
+      EXPECT_TRUE(keeps_seats_apart(*sound, codec, size, *memory));
+      const auto one = media::make_software_decoder();
+      PretendSession mixing([&] { return std::make_unique<Mixer>(*one); });
+      EXPECT_FALSE(keeps_seats_apart(mixing, codec, size, *memory));
+    }
+  }
+}
+
+TEST_P(Ways, APictureInASeatIsPatchedFromItsOwnStreamAlone) {
+  for (const media::Codec codec : {media::Codec::h264, media::Codec::h265}) {
+    const auto session = (device->is_gpu() ? media::find_nvdec(0) : pretend_gpu(-1)).make_session();
+    EXPECT_TRUE(keeps_seats_apart(*session, codec, media::kTrialSizes.back(), *make_memory(), 3))
+        << name_of(codec);
+  }
+}
+
+TEST(SessionStore, ClosesWhatIsSpoiledOrNearlyEmptyToMakeRoom) {
+  const media::GpuDecoders decoders = pretend_gpu(-1);
+  media::SessionStore store(decoders, 3);
+  const media::SessionKind kind{.seating = {4, 4}};
+  std::vector<media::SessionStore::Ticket> tickets;
+  while (auto ticket = store.lend(kind, false)) store.note_made(tickets.emplace_back(*ticket));
+  ASSERT_EQ(tickets.size(), 12);
+  for (const int gone : {0, 4, 5, 6}) store.give_back(tickets[gone], false, 0);
+  EXPECT_FALSE(store.lend({}, false));
+
+  store.make_room(2, steady_ns());
+  EXPECT_TRUE(tickets[7].must_leave());
+  EXPECT_FALSE(tickets[1].must_leave() || tickets[8].must_leave());
+  store.give_back(tickets[7], false, 0);
+  EXPECT_EQ(store.lend(kind, false)->entry, tickets[1].entry);
+  EXPECT_TRUE(store.lend({}, false));
+
+  store.give_back(tickets[8], true, 0);
+  EXPECT_TRUE(tickets[9].must_leave());
+  EXPECT_FALSE(store.lend(kind, false));
+}
+
+TEST(Seat, KeepsWhatIsLeanedOnOrUnshownAndNoMore) {
+  media::Seat seat({.seats = 4, .pictures = 3}, 2);
+  EXPECT_EQ(seat.place(9, {}, 0), 6);
+  int first = 9;
+  int unknown = 5;
+  EXPECT_EQ(seat.place(0, std::array{&first, &unknown}, 0), 7);
+  EXPECT_EQ(std::pair(first, unknown), std::pair(6, -1));
+  int second = 0;
+  EXPECT_EQ(seat.place(1, std::array{&second}, 1U << 6), 8);
+  int third = 1;
+  EXPECT_EQ(seat.place(2, std::array{&third}, 0), 6);
+  EXPECT_EQ(seat.surface_of(9), -1);
+  EXPECT_EQ(seat.place(3, {}, 7U << 6), std::nullopt);
 }
 
 TEST_P(Ways, ADriverThatIsSlowToLoadOrToMakeASessionCostsNoFrame) {
@@ -256,8 +356,7 @@ TEST_P(Ways, ADriverThatIsSlowToLoadOrToMakeASessionCostsNoFrame) {
   for (const auto& delays : {std::pair{3s, 0s}, {0s, 3s}}) {
     const auto slow = [delays](int /*gpu*/) {
       std::this_thread::sleep_for(delays.first);
-      return media::GpuDecoders{
-          [delays] { return std::make_unique<PretendSession>(-1, delays.second); }, "", 1e12};
+      return pretend_gpu(-1, delays.second);
     };
     play(std::make_shared<media::DecoderPool>(media::DecoderPool::Finders{slow, slow}), true,
          {film});

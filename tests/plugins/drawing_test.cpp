@@ -6,6 +6,7 @@
 #include <opencv2/core.hpp>
 #include <vector>
 
+#include "pipeline/api/object.hpp"
 #include "plugins/drawing/overlay.hpp"
 #include "plugins/drawing/picture.hpp"
 #include "tests/plugins/make_plugin.hpp"
@@ -131,19 +132,12 @@ void add_objects(DataWriter& data, std::string_view stage, std::array<double, 4>
 }
 
 SourceInfo counting_source() {
-  using List = Setting::List;
-  using Table = Setting::Table;
-  const Table line{{"name", "entry"}, {"from", List{0.0, 0.9}}, {"to", List{1.0, 0.9}}};
-  const Table zone{{"name", "yard"},
-                   {"polygon", List{List{0.7, 0.1}, List{0.9, 0.1}, List{0.9, 0.6}}}};
-  return {.stages = {
-              {"motion", "motion"},
-              {"detect", "detect"},
-              {.name = "follow", .type = "own_tracker", .inputs = {"detect"}, .is_tracker = true},
-              {.name = "count",
-               .type = "count",
-               .params = Table{{"lines", List{Setting(line)}}, {"zones", List{Setting(zone)}}},
-               .has_lines_and_zones = true}}};
+  const Figures figures{.lines = {{"entry", {0.0, 0.9}, {1.0, 0.9}}},
+                        .zones = {{"yard", {{0.7, 0.1}, {0.9, 0.1}, {0.9, 0.6}}}}};
+  return {.stages = CurrentStages({{"motion", "motion"},
+                                   {"detect", "detect"},
+                                   {.name = "follow", .type = "own_tracker", .repeats = "detect"},
+                                   {.name = "count", .type = "count", .outline = {figures}}})};
 }
 
 cv::Mat annotated(const DataWriter& records) {
@@ -179,6 +173,42 @@ TEST(Drawing, LeavesOutOnlyTheObjectsThatAShownTrackerRepeats) {
   EXPECT_TRUE(shows_first("motion", "follow"));
   EXPECT_TRUE(shows_first("detect", "motion"));
   EXPECT_FALSE(shows_first("detect", "follow"));
+}
+
+cv::Mat with_part(const char* key, const std::vector<std::vector<double>>& points) {
+  DataWriter records;
+  records.open_table("detect");
+  records.add("width", 1280);
+  records.add("height", 720);
+  records.open_list("objects");
+  open_object({.box = {100, 100, 700, 600}, .label = "a"}, records);
+  records.open_list(key);
+  for (const std::vector<double>& point : points) {
+    records.open_list();
+    for (const double number : point) records.push(number);
+    records.close();
+  }
+  records.close_all();
+  return annotated(records);
+}
+
+TEST(Drawing, DrawsAPolygonWithItsSlopesAlsoPastTheEdge) {
+  const cv::Mat picture = with_part("polygon", {{-200, 100}, {600, 500}, {200, 500}});
+  EXPECT_NE(picture.at<cv::Vec3b>(200, 200), cv::Vec3b());
+  EXPECT_EQ(picture.at<cv::Vec3b>(150, 250), cv::Vec3b());
+}
+
+TEST(Drawing, DrawsTheKeypointsThatWereSeenAndJoinsAPersons) {
+  std::vector<std::vector<double>> points(17, {400, 500, 0.1});
+  points[5] = {200, 300, 0.9};
+  points[6] = {600, 300, 0.9};
+  const cv::Mat person = with_part("keypoints", points);
+  EXPECT_NE(person.at<cv::Vec3b>(150, 200), cv::Vec3b());
+  EXPECT_EQ(person.at<cv::Vec3b>(250, 200), cv::Vec3b());
+  points.pop_back();
+  const cv::Mat other = with_part("keypoints", points);
+  EXPECT_NE(other.at<cv::Vec3b>(150, 100), cv::Vec3b());
+  EXPECT_EQ(other.at<cv::Vec3b>(150, 200), cv::Vec3b());
 }
 
 TEST(Drawing, KeepsWildBoxesOnThePicture) {

@@ -16,7 +16,7 @@
 namespace penstock {
 
 /// Stands in for a ring, and notes what a source does to it.
-class FakeIngest final : public Ingest {
+class FakeIngest final : public Ingest, public SourceMeter, public MediaIngest {
  public:
   struct Commit {
     Item item;  ///< Its slot is let go of, unless `keep_slots` is set.
@@ -35,7 +35,7 @@ class FakeIngest final : public Ingest {
   std::uint32_t block() const override { return block_samples; }
 
   /// Takes the stages away, as in a pipeline that only records.
-  void need_no_pictures() { info_.stages.clear(); }
+  void need_no_pictures() { info_.stages.set({}); }
 
   Ref<Slot> acquire(std::size_t bytes) override { return lend(bytes); }
   Ref<Slot> lend(std::size_t bytes) const {
@@ -62,8 +62,11 @@ class FakeIngest final : public Ingest {
     taps.push_back({packet, commits.size()});
   }
   std::optional<int> gpu() const override { return cuda_index; }
+  SourceMeter& meter() override { return *this; }
+  MediaIngest& media() override { return *this; }
   void restart() override { restarted_ = true; }
   void set_live() override { live = true; }
+  void set_finite() override { live = false; }
   void report(SourceState /*state*/, std::string /*detail*/) override {}
   void set_decoder(std::string name) override { decoder = std::move(name); }
   void set_decoding(Decoding now) override { decoding = now; }
@@ -74,8 +77,8 @@ class FakeIngest final : public Ingest {
     return pictures ? pictures : std::make_shared<Pictures>(*this);
   }
   void count_copy(std::size_t bytes) override { copied_bytes += bytes; }
-  void count_mishap(Mishap mishap, std::uint64_t packets) override {
-    mishaps.at(static_cast<std::size_t>(mishap)) += packets;
+  void count_fault(PacketFault fault, std::uint64_t packets) override {
+    packet_faults.at(static_cast<std::size_t>(fault)) += packets;
   }
 
   /// The slots that are out. They may outlive the ingest.
@@ -107,7 +110,7 @@ class FakeIngest final : public Ingest {
   std::shared_ptr<Lent> lent = std::make_shared<Lent>();
   std::atomic<bool> live = false;
   std::atomic<std::size_t> copied_bytes = 0;
-  std::array<std::atomic<std::uint64_t>, kMishaps> mishaps{};
+  std::array<std::atomic<std::uint64_t>, kPacketFaults> packet_faults{};
   std::string decoder;
   std::atomic<Decoding> decoding = Decoding::none;
   std::atomic<bool> wants_snapshot = false;
@@ -148,7 +151,7 @@ class FakeIngest final : public Ingest {
     const FakeIngest& ingest_;
   };
 
-  SourceInfo info_{.stages = {StageInfo{}}};
+  SourceInfo info_{.stages = CurrentStages({StageInfo{}})};
   std::uint64_t position_ = 0;
   bool restarted_ = false;
 };

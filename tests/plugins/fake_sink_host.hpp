@@ -15,6 +15,8 @@ class FakeSinkHost final : public SinkHost {
   const std::string& state_dir() const override { return folder; }
   void set_reachable(bool is) override { reachable = is; }
   void count_lost(std::uint64_t records) override { lost += records; }
+  void count_failed(std::uint64_t records) override { lost += records; }
+  void announce(const SourceInfo& /*source*/, Value /*data*/) override {}
 
   std::string sink_name = "out";
   std::string folder;

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/quota.hpp"
 #include "plugins/sinks/record_json.hpp"
 #include "tests/plugins/fake_sink_host.hpp"
 #include "tests/plugins/make_plugin.hpp"
@@ -250,19 +251,24 @@ TEST_F(Jsonl, ASourceWhoseFileCannotBeMadeCostsTheOthersNothing) {
   EXPECT_TRUE(host_.reachable);
 }
 
-TEST_F(Jsonl, OpenFilesAreBounded) {
-  const auto descriptors = [] {
-    return std::distance(fs::directory_iterator("/proc/self/fd"), {});
-  };
-  const auto before = descriptors();
+std::ptrdiff_t open_descriptors() {
+  return std::distance(fs::directory_iterator("/proc/self/fd"), {});
+}
+
+TEST_F(Jsonl, OpenFilesAreBoundedWhenDescriptorsAreShort) {
+  const QuotaUse use = quota_use(Resource::descriptors);
+  const Quota others(Resource::descriptors, use.limit - use.used);
+  const auto before = open_descriptors();
   std::vector<Record> mixed;
   for (int i = 0; i < 300; ++i) mixed.push_back(records(std::to_string(i), 1).front());
   const auto sink = open({{"path", folder_.path("{source}")}});
   EXPECT_EQ(sink->write(mixed) + sink->write(mixed), 600);
-  EXPECT_LE(descriptors() - before, 256);
+  EXPECT_LE(open_descriptors() - before, 256);
   for (const Record& record : mixed) {
     EXPECT_EQ(folder_.read(record.source->name), lines_of(std::array{record, record}));
+    sink->end_source(*record.source);
   }
+  EXPECT_EQ(open_descriptors(), before);
 }
 
 TEST_F(Jsonl, RotatesBetweenLinesAndKeepsTheNewest) {
@@ -328,8 +334,11 @@ TEST_F(Jsonl, TwoSinksShareStandardOutputByLinesUntilItIsClosed) {
 
   std::string output;
   {
-    const std::jthread first([&] { open({})->write(batches[0]); });
-    const std::jthread second([&] { open({{"path", "-"}})->write(batches[1]); });
+    const auto write_all = [](const auto& sink, std::span<const Record> rest) {
+      while (!rest.empty()) rest = rest.subspan(sink->write(rest));
+    };
+    const std::jthread first([&] { write_all(open({}), batches[0]); });
+    const std::jthread second([&] { write_all(open({{"path", "-"}}), batches[1]); });
     for (std::array<char, 1000> piece; output.size() < expected_bytes;) {
       output.append(piece.data(), read(pipe_ends[0], piece.data(), piece.size()));
     }

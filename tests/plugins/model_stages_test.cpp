@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "plugins/stages/infer/batch_plan.hpp"
+#include "plugins/models/runtime/batch_plan.hpp"
 
 namespace penstock {
 namespace {

@@ -6,14 +6,17 @@
 #include <random>
 
 #include "pipeline/api/log.hpp"
-#include "plugins/sinks/mqtt/spool.hpp"
 #include "plugins/sinks/mqtt/topic.hpp"
+#include "plugins/sinks/spool/spool.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace penstock::mqtt {
 namespace {
 
 namespace fs = std::filesystem;
+using spool::Message;
+using spool::Spool;
+using spool::SpoolLimit;
 
 std::size_t bytes_in(const std::string& folder) {
   std::size_t bytes = 0;
@@ -35,9 +38,9 @@ TEST(MqttSpool, EachNameHasAFileOfItsOwnInTheFolder) {
   std::vector<std::shared_ptr<Spool>> spools;
   const std::string longest(300, 'a');
   for (const std::string& name : std::vector<std::string>{"..", "../a", longest, longest + "b"}) {
-    const auto spool = Spool::open(folder.path(), name);
+    const auto spool = Spool::open(folder.path("mqtt"), name);
     EXPECT_EQ(fs::path(spool->path()).parent_path(), fs::canonical(folder.path("mqtt")));
-    EXPECT_EQ(Spool::open(folder.path("."), name), spool);
+    EXPECT_EQ(Spool::open(folder.path("./mqtt"), name), spool);
     EXPECT_EQ(std::ranges::count(spools, spool), 0);
     spools.push_back(spool);
   }
@@ -106,7 +109,7 @@ class RandomUse {
 
   void reopen() {
     if (spool_) std::exchange(spool_, nullptr)->tidy();
-    spool_ = Spool::open(folder_.path(), "out");
+    spool_ = Spool::open(folder_.path("mqtt"), "out");
     spool_->set_limit(limit_);
     spool_->reserve();
   }

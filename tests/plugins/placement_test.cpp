@@ -52,28 +52,47 @@ TEST(Placement, SessionsAreSharedOnceTheCoresAreFull) {
   EXPECT_TRUE(keeps_all(placements));
 }
 
-TEST(Placement, SpareTimeOnTheGpuGoesToCatchingUp) {
-  Demand camera = kSmall;
-  camera.software_load = 0.02;
-  camera.group_s = 2;
-  camera.frame_s = 0.1;
-  for (const auto& [cameras, own, wait_s] : {std::tuple{600, 224, std::optional<double>()},
-                                             {700, 0, 0.0},
-                                             {1000, 0, 0.11},
-                                             {1600, 150, {}}}) {
-    SCOPED_TRACE(cameras);
-    const auto placements = place(std::vector(cameras, camera), kMachine);
-    double load = 0;
-    for (const Placement& each : placements) {
-      if (each.way != Way::software) load += camera.hardware_load * each.repeats;
-      EXPECT_EQ(each.wait_s, each.way == Way::shared ? wait_s : std::nullopt);
-    }
-    EXPECT_LE(load, 0.8);
-    EXPECT_EQ(count(placements, Way::own) > 0, own > 0);
-    EXPECT_GE(count(placements, Way::own), own);
-    EXPECT_GE(count(placements, Way::software), 199);
-    EXPECT_TRUE(keeps_all(placements));
-  }
+Demand seatable(Demand demand, double fps) {
+  demand.frame_s = 1 / fps;
+  demand.pictures = demand.most_seats = 4;
+  return demand;
+}
+
+std::ptrdiff_t count_in(const std::vector<Placement>& placements, std::uint32_t seats) {
+  return std::ranges::count(placements, Placement{Way::own, 1, seats});
+}
+
+TEST(Placement, ACrowdSitsTogetherAsFarAsItsRateAllows) {
+  EXPECT_EQ(count_in(place(std::vector(31, seatable(kSmall, 10)), kMachine), 1), 31);
+  EXPECT_EQ(count_in(place(std::vector(150, seatable(kFull, 15)), kMachine), 2), 150);
+  EXPECT_EQ(count_in(place(std::vector(40, seatable(kFull, 30)), kMachine), 1), 40);
+  EXPECT_EQ(count_in(place(std::vector(800, seatable(kSlow, 5)), kMachine), 4), 800);
+
+  std::vector demands(1000, seatable(kSmall, 10));
+  demands[0].rank = Rank::high;
+  const auto placements = place(demands, kMachine);
+  EXPECT_EQ(placements[0], (Placement{Way::own, 1, 1}));
+  EXPECT_EQ(count_in(placements, 4), 4 * 223);
+  EXPECT_EQ(count(placements, Way::software), 107);
+}
+
+TEST(Placement, ASourceKeepsItsSeatWhileThatStillSuits) {
+  std::vector demands(40, seatable(kFull, 15));
+  for (Demand& each : demands) each.way = Way::own;
+  demands[1].seats = demands[2].seats = 2;
+  demands[2].frame_s = 1 / 20.0;
+  demands[3].seats = 4;
+  const auto placements = place(demands, kMachine);
+  EXPECT_EQ(count_in(placements, 1), 37);
+  EXPECT_EQ(count_in(placements, 2), 3);
+}
+
+TEST(Placement, OnlySourcesOfOneKindSitTogether) {
+  std::vector demands(6, seatable(kSmall, 10));
+  demands[4].kind = {1};
+  demands[5].pictures = 3;
+  EXPECT_EQ(count(place(demands, {0, {{0, 3}}}), Way::own), 6);
+  EXPECT_EQ(count(place(demands, {0, {{0, 2}}}), Way::shared), 2);
 }
 
 TEST(Placement, WhileSessionsAreBeingMadeMostAreForOneSourceEach) {

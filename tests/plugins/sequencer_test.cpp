@@ -41,15 +41,18 @@ class Stream final : private Sequencer::Output {
     for (; from != to; ++from) send(from, static_cast<std::uint32_t>(from % 1000 + version) * 4, 4);
   }
 
-  std::uint64_t counted(Mishap mishap) const { return counts_[static_cast<std::size_t>(mishap)]; }
+  std::uint64_t counted(PacketFault fault) const {
+    return counts_[static_cast<std::size_t>(fault)];
+  }
 
   /// Such as `40 gap:8 12 restart 16; late:1`, in samples.
   std::string summary() {
     sequencer.finish();
     note("");
     story_.erase(story_.find_last_not_of(' ') + 1);
-    for (std::size_t i = 0; i < kMishaps; ++i) {
-      if (counts_[i] > 0) story_ += concat("; ", name_of(static_cast<Mishap>(i)), ':', counts_[i]);
+    for (std::size_t i = 0; i < kPacketFaults; ++i) {
+      if (counts_[i] > 0)
+        story_ += concat("; ", name_of(static_cast<PacketFault>(i)), ':', counts_[i]);
     }
     return story_;
   }
@@ -75,10 +78,10 @@ class Stream final : private Sequencer::Output {
     note(concat("gap:", missing));
   }
   void restart() override { note("restart"); }
-  void count(Mishap mishap) override { ++counts_[static_cast<std::size_t>(mishap)]; }
+  void count(PacketFault fault) override { ++counts_[static_cast<std::size_t>(fault)]; }
 
   std::uint64_t mask_;
-  std::array<std::uint64_t, kMishaps> counts_{};
+  std::array<std::uint64_t, kPacketFaults> counts_{};
   std::string story_;
   std::size_t run_ = 0;
 };
@@ -156,7 +159,8 @@ TEST(Sequencer, LosesCountOfNoPacketInNoise) {
     stream.sequencer.finish();
     std::uint64_t accounted =
         std::ranges::count_if(stream.samples, [](std::uint32_t value) { return value % 2 == 0; });
-    for (const Mishap each : {Mishap::duplicate, Mishap::late, Mishap::stray, Mishap::wrong_size}) {
+    for (const PacketFault each :
+         {PacketFault::duplicate, PacketFault::late, PacketFault::stray, PacketFault::wrong_size}) {
       accounted += stream.counted(each);
     }
     ASSERT_EQ(accounted, kPackets) << seed;

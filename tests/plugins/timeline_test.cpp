@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/source.hpp"
 
 namespace penstock {
 namespace {
@@ -15,6 +16,22 @@ Timeline opened(bool realtime) {
   Timeline timeline(Setting::Table{{"realtime", realtime}, {"start_time", 5000 * kMs}});
   timeline.open();
   return timeline;
+}
+
+TEST(Timeline, TakesTheRecordedTimeOnceAndOnlyIfAskedTo) {
+  Timeline asked(Setting::Table{{"realtime", false}, {"start_time_from", "metadata"}});
+  asked.open();
+  EXPECT_THROW(asked.take_recorded_time(std::nullopt), SourceError);
+  asked.take_recorded_time(7000 * kMs);
+  EXPECT_EQ(asked.place(0, 40 * kMs).time_ns, 7000 * kMs);
+  asked.open();
+  asked.take_recorded_time(7000 * kMs);
+  EXPECT_EQ(asked.place(0, 40 * kMs).time_ns, 7040 * kMs) << "a loop goes on";
+
+  Timeline other = opened(false);
+  other.take_recorded_time(std::nullopt);
+  other.take_recorded_time(7000 * kMs);
+  EXPECT_EQ(other.place(0, 0).time_ns, 5000 * kMs);
 }
 
 TEST(Timeline, StartsAtZeroAndNeverGoesBack) {

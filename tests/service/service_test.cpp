@@ -12,6 +12,7 @@
 #include <iostream>
 #include <thread>
 
+#include "service/config/named_files.hpp"
 #include "service/run/signals.hpp"
 #include "service/text.hpp"
 
@@ -90,20 +91,48 @@ class Service : public testing::Test {
   Service() {
     const auto make = [](const Setting&) { return std::make_unique<OneBlock>(); };
     registry.add(SourceType{.name = "camera", .gives = Kind::video, .make = make});
-    registry.add(SourceType{.name = "sensor",
-                            .params = {Param::list("channel_names", "", Param::text("", "")),
-                                       Param::list("scale", "", Param::real("", "")).or_single()},
-                            .gives = Kind::samples,
-                            .make = make});
+    registry.add(SourceType{
+        .name = "sensor",
+        .params =
+            {Param::list("channel_names", "", Param::text("", "")).as(ParamRole::channel_names),
+             Param::list("scale", "", Param::real("", "")).as(ParamRole::scale).or_single()},
+        .gives = Kind::samples,
+        .make = make});
     registry.add(SourceType{.name = "odd",
-                            .params = {Param::text("uri", ""), Param::real("scale", ""),
-                                       Param::text("channel_names", "")},
+                            .params = {Param::location("uri", ""), Param::boolean("loop", ""),
+                                       Param::real("scale", ""), Param::text("channel_names", "")},
                             .gives = Kind::samples,
                             .make = make});
     registry.add(SourceType{.name = "many",
                             .params = {Param::list("uri", "", Param::text("", ""))},
                             .gives = Kind::samples,
                             .make = make});
+    registry.add(SourceType{.name = "tape",
+                            .params = {Param::location("reel", "").as(ParamRole::input),
+                                       Param::text("script", "").as(ParamRole::description),
+                                       Param::boolean("again", "").as(ParamRole::loop),
+                                       Param::time("began", "").as(ParamRole::start_time),
+                                       Param::path("pass", "").as(ParamRole::credential),
+                                       Param::path("notes_file", "")},
+                            .gives = Kind::samples,
+                            .make = make,
+                            .ends_by_itself = [](const Setting& params) {
+                              return params["script"] == Setting("once");
+                            }});
+    registry.add(SinkType{.name = "gauge",
+                          .params = {Param::text("show", "").as(ParamRole::number_field)},
+                          .make = [](const Setting&) { return std::make_unique<StageNames>(); },
+                          .announces = Fields::nothing()});
+    registry.add(StageType{
+        .name = "declared",
+        .takes = {Kind::samples},
+        .fields =
+            [](const FieldsContext& context) {
+              const Fields found = Fields::table({{"found", Fields::list(Fields::table({}))}});
+              return found.with({"found", "*", "by", std::string(context.stage)}, Fields::number());
+            },
+        .make = [](const Setting&,
+                   std::span<const Shape>) { return std::make_unique<FaultyStage>(); }});
     registry.add(
         StageType{.name = "unmade",
                   .takes = {Kind::samples},
@@ -169,6 +198,42 @@ TEST_F(Service, ConfigurationsCompareByMeaning) {
   const Config same = load(rewritten + "scale = [2.0]").value();
   EXPECT_TRUE(same.sources == plain->sources && same.pipelines == plain->pipelines);
   EXPECT_FALSE(load(rewritten + "scale = [3.0]").value().sources == plain->sources);
+}
+
+TEST_F(Service, RolesAndNotNamesSayWhatASourcesParametersMean) {
+  const Config config =
+      load(
+          "sources.a = { type = 'tape', reel = '/r/*', again = true }\n"
+          "sources.b = { type = 'tape', script = 'once', began = 2026-01-01T00:00:00Z }\n"
+          "sources.c = { type = 'tape', script = 'ever', pass = '/p', notes_file = '/n' }\n"
+          "sources.d = { type = 'odd', uri = '/r/*', loop = true }\n[pipelines.p]")
+          .value();
+  std::vector<std::string> meanings;
+  for (const SourceConfig& source : config.sources) {
+    meanings.push_back(concat(source.location, '|', source.description, '|', source.endless_by, '|',
+                              source.start_time_key, '|', source.may_be_live));
+  }
+  EXPECT_EQ(meanings, (std::vector<std::string>{"/r/*||again|began|1", "|once|||0",
+                                                "|ever||began|1", "||||1"}));
+  EXPECT_EQ(credential_paths(config, registry), std::vector<std::string>{"/p"});
+}
+
+TEST_F(Service, ARoleNeedsItsTypeOfValue) {
+  EXPECT_THROW(Param::text("reel", "").as(ParamRole::input), std::invalid_argument);
+  EXPECT_THROW(Param::real("gain", "").as(ParamRole::scale), std::invalid_argument);
+}
+
+TEST_F(Service, FieldsAreCheckedOnlyAgainstATypeThatDeclaresThem) {
+  const auto showing = [](const char* stage, const char* path) {
+    return concat("sources.a.type = 'sensor'\npipelines.p.stages = [{ type = '", stage,
+                  "', name = 'v1.2' }]\nsinks.s = { type = 'gauge', show = '", path, "' }");
+  };
+  EXPECT_TRUE(load(showing("faulty", "any.thing.0")));
+  EXPECT_TRUE(load(showing("declared", "found.*.by.v1.2")));
+  EXPECT_FALSE(load(showing("declared", "found.*.bye.v1.2")));
+  ASSERT_EQ(problems.size(), 1U);
+  EXPECT_EQ(concat(problems[0].line, ": ", problems[0].key, ": ", problems[0].message),
+            R"(4: sinks.s.show: no record that it reads has "found.*.bye"; did you mean "by"?)");
 }
 
 TEST_F(ServiceDeathTest, ASourceOfSamplesIsToldItsBlockChannelsAndScale) {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/runtime/stage_graph.hpp"
+#include "pipeline/plan/stage_graph.hpp"
 
 namespace penstock::test {
 

@@ -43,6 +43,9 @@ podAnnotations: {}
 monitoring:
   serviceMonitor: false
   interval: 15s
+  # The Secret with the service's token, as {name: yard, key: token}. The chart finds it by itself
+  # for a token_file among `secrets`, and for a token that is a variable of `env` with a secretKeyRef.
+  tokenSecret: {}
   # The text of a rule file, as from --set-file monitoring.rules=docker/prometheus/alerts.yml.
   rules: ""
   # Those by which your Prometheus selects ServiceMonitors and PrometheusRules.

@@ -28,10 +28,16 @@ class PictureTaker {
 /// A GPU's decoder cannot go on with this stream, though another decoder might.
 class DecoderRefusal : public std::runtime_error {
  public:
-  DecoderRefusal(const std::string& cause, bool for_room)
-      : std::runtime_error(cause), is_for_room(for_room) {}
+  enum class Of : std::uint8_t {
+    stream,
+    room,  ///< It lacks memory or sessions, and the stream is not at fault.
+    seat,  ///< The stream needs a session to itself.
+  };
 
-  bool is_for_room;  ///< It lacks memory or sessions, and the stream is not at fault.
+  explicit DecoderRefusal(const std::string& cause, Of what = Of::stream)
+      : std::runtime_error(cause), of(what) {}
+
+  Of of;
 };
 
 /// Decodes one run of packets after another, each from a keyframe, and of any stream. One thread at
@@ -41,7 +47,7 @@ class Decoder {
   virtual ~Decoder() = default;
 
   /// For the `decoder` label of a source.
-  virtual std::string name(Codec codec) const = 0;
+  virtual std::string name(const Coding& coding) const = 0;
 
   /// A packet that cannot be decoded just gives no picture. Throws `DecoderRefusal`, or what the
   /// taker's memory throws.
@@ -59,6 +65,8 @@ Picture lend_nv12(kernels::ToNv12Args& args, PictureMemory& memory, bool on_devi
 void set_colors(FrameFormat& format, const Coding& coding, int coefficients, bool full_range);
 
 std::unique_ptr<Decoder> make_software_decoder();
+/// It tells of damage, and gives no picture. That takes about half the time.
+std::unique_ptr<Decoder> make_damage_finder();
 /// Which of the common codecs this build of libavcodec has.
 std::vector<Finding> diagnose_software();
 

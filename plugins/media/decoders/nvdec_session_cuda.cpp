@@ -26,7 +26,7 @@ cudaVideoSurfaceFormat surface_format_for(const CUVIDEOFORMAT& format) {
 }
 
 /// It neither crops nor scales nor deinterlaces, so the bytes are those that the standard gives.
-CUVIDDECODECREATEINFO plan_for(const CUVIDEOFORMAT& format) {
+CUVIDDECODECREATEINFO plan_for(const CUVIDEOFORMAT& format, Seating seating) {
   CUVIDDECODECREATEINFO plan{};
   plan.CodecType = format.codec;
   plan.ChromaFormat = format.chroma_format;
@@ -34,7 +34,9 @@ CUVIDDECODECREATEINFO plan_for(const CUVIDEOFORMAT& format) {
   plan.OutputFormat = surface_format_for(format);
   plan.ulWidth = plan.ulMaxWidth = plan.ulTargetWidth = format.coded_width;
   plan.ulHeight = plan.ulMaxHeight = plan.ulTargetHeight = format.coded_height;
-  plan.ulNumDecodeSurfaces = std::max<int>(format.min_num_decode_surfaces, 2);
+  plan.ulNumDecodeSurfaces = seating.seats > 1
+                                 ? seating.seats * seating.pictures
+                                 : std::max<std::uint32_t>(format.min_num_decode_surfaces, 2);
   plan.ulNumOutputSurfaces = 1;
   plan.ulCreationFlags = cudaVideoCreate_PreferCUVID;
   plan.DeinterlaceMode = cudaVideoDeinterlaceMode_Weave;
@@ -81,27 +83,27 @@ void NvdecSession::check(const CUVIDEOFORMAT& format, Codec codec) {
     return;
   }
   constexpr std::array kChroma{"grey", "4:2:0", "4:2:2", "4:4:4"};
-  throw DecoderRefusal(
-      concat("NVDEC does not take ", name_of(codec), " of ",
-             format.display_area.right - format.display_area.left, "×",
-             format.display_area.bottom - format.display_area.top, ", ",
-             8 + format.bit_depth_luma_minus8, "-bit ", kChroma.at(format.chroma_format)),
-      false);
+  throw DecoderRefusal(concat("NVDEC does not take ", name_of(codec), " of ",
+                              format.display_area.right - format.display_area.left, "×",
+                              format.display_area.bottom - format.display_area.top, ", ",
+                              8 + format.bit_depth_luma_minus8, "-bit ",
+                              kChroma.at(format.chroma_format)));
 }
 
-NvdecSession::NvdecSession(const CUVIDEOFORMAT& format, PictureMemory& memory)
-    : made_(plan_for(format)) {
+NvdecSession::NvdecSession(const CUVIDEOFORMAT& format, Seating seating, PictureMemory& memory)
+    : made_(plan_for(format, seating)), has_seats_(seating.seats > 1) {
   try {
     reserved_ = memory.reserve(bytes_for(format, made_.ulNumDecodeSurfaces));
   } catch (const std::runtime_error& error) {
-    throw DecoderRefusal(concat("NVDEC gets ", error.what()), true);
+    throw DecoderRefusal(concat("NVDEC gets ", error.what()), DecoderRefusal::Of::room);
   }
   const int status = cuvid().cuvidCreateDecoder(&decoder_, &made_);
   if (status == kOutOfMemory) {
-    throw DecoderRefusal("the GPU has no memory or no session left for NVDEC", true);
+    throw DecoderRefusal("the GPU has no memory or no session left for NVDEC",
+                         DecoderRefusal::Of::room);
   }
   if (status != CUDA_SUCCESS) {
-    throw DecoderRefusal(concat("NVDEC makes no decoder for it: CUDA error ", status), false);
+    throw DecoderRefusal(concat("NVDEC makes no decoder for it: CUDA error ", status));
   }
 }
 
@@ -109,8 +111,10 @@ NvdecSession::~NvdecSession() {
   cuvid().cuvidDestroyDecoder(decoder_);
 }
 
-bool NvdecSession::fits(const CUVIDEOFORMAT& format) const {
-  const CUVIDDECODECREATEINFO plan = plan_for(format);
+bool NvdecSession::fits(const CUVIDEOFORMAT& format, Seating seating) const {
+  const CUVIDDECODECREATEINFO plan = plan_for(format, seating);
+  // The trial of seats speaks only for a session that has had them from the start.
+  if (seating.seats > 1 && !has_seats_) return false;
   return plan.CodecType == made_.CodecType && plan.ChromaFormat == made_.ChromaFormat &&
          plan.bitDepthMinus8 == made_.bitDepthMinus8 && plan.ulWidth == made_.ulWidth &&
          plan.ulHeight == made_.ulHeight && plan.ulNumDecodeSurfaces <= made_.ulNumDecodeSurfaces;
@@ -138,7 +142,9 @@ Picture NvdecSession::copy_out(int surface, const CUVIDEOFORMAT& format, Picture
   unsigned long long address = 0;
   unsigned pitch = 0;
   if (const int status = cuvid().cuvidMapVideoFrame(decoder_, surface, &address, &pitch, &how)) {
-    throw DecoderRefusal(concat("NVDEC failed: CUDA error ", status), status == kOutOfMemory);
+    throw DecoderRefusal(
+        concat("NVDEC failed: CUDA error ", status),
+        status == kOutOfMemory ? DecoderRefusal::Of::room : DecoderRefusal::Of::stream);
   }
   const std::shared_ptr<void> unmap(
       nullptr, [&](void*) { cuvid().cuvidUnmapVideoFrame(decoder_, address); });

@@ -58,7 +58,7 @@ struct Library {
   State make_state(const Handle& handle) const {
     nvjpegJpegState_t state = nullptr;
     if (JpegStateCreate(handle.get(), &state) != NVJPEG_STATUS_SUCCESS) {
-      throw DecoderRefusal("the GPU has no memory left for nvJPEG", false);
+      throw DecoderRefusal("the GPU has no memory left for nvJPEG");
     }
     return {state, [handle, destroy = JpegStateDestroy](nvjpegJpegState_t own) { destroy(own); }};
   }
@@ -81,7 +81,7 @@ class Nvjpeg final : public Decoder {
  public:
   explicit Nvjpeg(std::shared_ptr<const Library> library) : library_(std::move(library)) {}
 
-  std::string name(Codec /*codec*/) const override { return "nvjpeg"; }
+  std::string name(const Coding& /*coding*/) const override { return "nvjpeg"; }
 
   // Once it has decoded a picture of a stream, one that it cannot is taken for damaged.
   void decode(const CodedFrame& frame, PictureTaker& taker) override {
@@ -91,7 +91,7 @@ class Nvjpeg final : public Decoder {
       set_colors(picture->format, frame.coding, 2, true);
       if (taker.show(frame.number)) taker.take(std::move(*picture));
     } else if (proven_ != frame.coding) {
-      throw DecoderRefusal("nvJPEG does not take this JPEG", false);
+      throw DecoderRefusal("nvJPEG does not take this JPEG");
     }
   }
 
@@ -146,7 +146,7 @@ class Nvjpeg final : public Decoder {
     try {
       workspace.reserved = memory.reserve(kBytesPerPixel * pixels);
     } catch (const std::runtime_error& error) {
-      throw DecoderRefusal(concat("nvJPEG gets ", error.what()), false);
+      throw DecoderRefusal(concat("nvJPEG gets ", error.what()));
     }
     workspace.pixels = pixels;
     return workspace;

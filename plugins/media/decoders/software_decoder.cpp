@@ -10,11 +10,15 @@
 namespace penstock::media {
 namespace {
 
-const AVCodec* find_decoder(Codec codec) {
-  constexpr std::array kIds{AV_CODEC_ID_H264,       AV_CODEC_ID_HEVC,  AV_CODEC_ID_VP8,
-                            AV_CODEC_ID_VP9,        AV_CODEC_ID_AV1,   AV_CODEC_ID_MPEG1VIDEO,
-                            AV_CODEC_ID_MPEG2VIDEO, AV_CODEC_ID_MPEG4, AV_CODEC_ID_MJPEG};
-  return avcodec_find_decoder(kIds.at(static_cast<std::size_t>(codec)));
+/// Whether it is YUV or grey in planes of their own, with whole numbers in this machine's order.
+bool has_plain_planes(const AVPixFmtDescriptor& layout) {
+  constexpr auto kOddKinds = AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_PAL | AV_PIX_FMT_FLAG_BE |
+                             AV_PIX_FMT_FLAG_BITSTREAM | AV_PIX_FMT_FLAG_FLOAT;
+  const auto is_plain = [](const AVComponentDescriptor& each) {
+    return each.shift == 0 && each.step == (each.depth + 7) / 8;
+  };
+  return (layout.flags & kOddKinds) == 0 &&
+         std::ranges::all_of(std::span(layout.comp, layout.nb_components), is_plain);
 }
 
 /// A picture with a slot for planes of these sizes, each row of which starts on 16 bytes.
@@ -30,7 +34,8 @@ Picture lend_planes(const AVFrame& frame, PixelFormat pixels, PictureMemory& mem
     item.planes.pitch.at(plane) = FFALIGN(row_bytes, 16);
     item.bytes += item.planes.pitch.at(plane) * AV_CEIL_RSHIFT(frame.height, shift);
   }
-  item.slot = memory.lend(item.bytes, false);
+  // libswscale's vector code may write a little past the last row.
+  item.slot = memory.lend(item.bytes + 64, false);
   item.data = item.slot->memory.data();
   return picture;
 }
@@ -73,17 +78,20 @@ Picture convert_yuv(const AVFrame& frame, const AVPixFmtDescriptor& layout, Pict
 
 class SoftwareDecoder final : public Decoder {
  public:
-  SoftwareDecoder() {
+  explicit SoftwareDecoder(bool gives_pictures) : gives_pictures_(gives_pictures) {
     if (!packet_ || !frame_) throw std::bad_alloc();
   }
 
-  std::string name(Codec codec) const override {
-    return codec == Codec::jpeg ? "jpegdec" : concat("avdec_", name_of(codec));
+  std::string name(const Coding& coding) const override {
+    return coding.codec == Codec::jpeg ? "jpegdec" : concat("avdec_", name_of(coding));
   }
 
   void decode(const CodedFrame& frame, PictureTaker& taker) override {
     const AvLog log;
-    if (!context_ || frame.coding.codec != coding_.codec) open(frame.coding.codec);
+    // A new palette alone must not cost it the picture that the next leans on.
+    const bool is_same = frame.coding.codec == coding_.codec &&
+                         (frame.coding.other == coding_.other || !frame.is_keyframe());
+    if (!context_ || !is_same) open(frame.coding, taker);
     coding_ = frame.coding;
     // Unless H.264 says how far it reorders, libavcodec otherwise finds that out by losing a frame.
     if (frame.may_reorder && coding_.codec == Codec::h264) {
@@ -94,6 +102,13 @@ class SoftwareDecoder final : public Decoder {
       throw std::bad_alloc();
     }
     std::ranges::copy(frame.bytes(), packet_->data);
+    if (coding_.other && !coding_.other->palette.empty()) {
+      const std::string& palette = coding_.other->palette;
+      std::uint8_t* to =
+          av_packet_new_side_data(packet_.get(), AV_PKT_DATA_PALETTE, palette.size());
+      if (to) std::ranges::copy(palette, to);
+    }
+    if (frame.is_keyframe()) packet_->flags |= AV_PKT_FLAG_KEY;
     packet_->pts = static_cast<std::int64_t>(frame.number);
     const int status = avcodec_send_packet(context_.get(), packet_.get());
     av_packet_unref(packet_.get());
@@ -117,19 +132,22 @@ class SoftwareDecoder final : public Decoder {
   }
 
  private:
-  void open(Codec codec) {
-    const AVCodec* decoder = find_decoder(codec);
+  void open(const Coding& coding, PictureTaker& taker) {
+    drain(taker);
+    const AVCodecParameters* given = coding.other ? coding.other->parameters.get() : nullptr;
+    const AVCodec* decoder = avcodec_find_decoder(given ? given->codec_id : id_of(coding.codec));
     context_.reset(decoder ? avcodec_alloc_context3(decoder) : nullptr);
-    if (context_) {
+    if (context_ && (!given || avcodec_parameters_to_context(context_.get(), given) >= 0)) {
       context_->thread_count = 1;
-      context_->max_pixels = std::int64_t{kMaxFrameSide + 64} * (kMaxFrameSide + 64);
+      if (!gives_pictures_) context_->skip_idct = AVDISCARD_ALL;
+      context_->max_pixels = kMostDecodedPixels;
       // Or else it crops less than the stream says, to keep its rows aligned.
       context_->flags |= AV_CODEC_FLAG_UNALIGNED | AV_CODEC_FLAG_OUTPUT_CORRUPT;
       if (avcodec_open2(context_.get(), decoder, nullptr) == 0) return;
     }
     context_.reset();
     throw SourceError(SourceState::unsupported,
-                      concat("this build of libavcodec cannot decode ", name_of(codec)));
+                      concat("this build of libavcodec cannot decode this ", name_of(coding)));
   }
 
   void give_pictures(PictureTaker& taker) {
@@ -138,7 +156,8 @@ class SoftwareDecoder final : public Decoder {
       if (frame_->decode_error_flags != 0) taker.note_damage(number);
       // It takes any depth that a damaged JPEG header gives, and scales the levels by that.
       const bool is_sound = coding_.codec != Codec::jpeg || context_->bits_per_raw_sample >= 8;
-      if (is_sound && taker.show(number)) taker.take(copy_out(*frame_, taker.memory()));
+      if (gives_pictures_ && is_sound && taker.show(number))
+        taker.take(copy_out(*frame_, taker.memory()));
       av_frame_unref(frame_.get());
     }
   }
@@ -147,33 +166,45 @@ class SoftwareDecoder final : public Decoder {
     check_size(frame.width, frame.height);
     const auto pixels = static_cast<AVPixelFormat>(frame.format);
     const AVPixFmtDescriptor& layout = *av_pix_fmt_desc_get(pixels);
-    const bool is_yuv = (layout.flags & (AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_PAL)) == 0 &&
-                        (layout.nb_components == 1 || (layout.flags & AV_PIX_FMT_FLAG_PLANAR) != 0);
-    if (!is_yuv) return convert_to_rgb(frame, memory);
+    const bool is_grey = layout.nb_components < 3;
+    // Only in the codecs of cameras does grey have the levels of luma.
+    if ((layout.flags & (AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_PAL)) != 0 ||
+        (is_grey && coding_.other)) {
+      Picture picture = convert(frame, PixelFormat::rgb, memory);
+      picture.format.full_range = true;
+      return picture;
+    }
     Picture picture = pixels == AV_PIX_FMT_YUV420P || pixels == AV_PIX_FMT_YUVJ420P
                           ? copy_i420(frame, memory)
-                          : convert_yuv(frame, layout, memory);
+                      : has_plain_planes(layout) ? convert_yuv(frame, layout, memory)
+                                                 : convert(frame, PixelFormat::i420, memory);
     set_colors(picture.format, coding_, frame.colorspace, frame.color_range == AVCOL_RANGE_JPEG);
     return picture;
   }
 
-  Picture convert_to_rgb(const AVFrame& frame, PictureMemory& memory) {
-    converter_.reset(sws_getCachedContext(
-        converter_.release(), frame.width, frame.height, static_cast<AVPixelFormat>(frame.format),
-        frame.width, frame.height, AV_PIX_FMT_RGB24, SWS_POINT, nullptr, nullptr, nullptr));
+  Picture convert(const AVFrame& frame, PixelFormat pixels, PictureMemory& memory) {
+    converter_.reset(
+        sws_getCachedContext(converter_.release(), frame.width, frame.height,
+                             static_cast<AVPixelFormat>(frame.format), frame.width, frame.height,
+                             pixels == PixelFormat::rgb ? AV_PIX_FMT_RGB24 : AV_PIX_FMT_YUV420P,
+                             SWS_AREA, nullptr, nullptr, nullptr));
     if (!converter_) {
-      throw SourceError(SourceState::unsupported, "cannot convert the decoder's pictures to RGB");
+      throw SourceError(SourceState::unsupported, "cannot convert the decoder's pictures");
     }
-    Picture picture = lend_planes(frame, PixelFormat::rgb, memory);
-    const std::array<std::uint8_t*, 4> to{
-        reinterpret_cast<std::uint8_t*>(picture.item.slot->memory.data())};
-    const std::array<int, 4> pitch{static_cast<int>(picture.item.planes.pitch[0])};
+    Picture picture = lend_planes(frame, pixels, memory);
+    std::array<std::uint8_t*, 4> to{};
+    std::array<int, 4> pitch{};
+    for (std::size_t plane = 0; plane < (pixels == PixelFormat::rgb ? 1U : 3U); ++plane) {
+      to.at(plane) = reinterpret_cast<std::uint8_t*>(picture.item.slot->memory.data()) +
+                     picture.item.planes.offset.at(plane);
+      pitch.at(plane) = static_cast<int>(picture.item.planes.pitch.at(plane));
+    }
     sws_scale(converter_.get(), frame.data, frame.linesize, 0, frame.height, to.data(),
               pitch.data());
-    picture.format.full_range = true;
     return picture;
   }
 
+  const bool gives_pictures_;
   Av<AVCodecContext> context_;
   Av<AVPacket> packet_{av_packet_alloc()};
   Av<AVFrame> frame_{av_frame_alloc()};
@@ -185,7 +216,11 @@ class SoftwareDecoder final : public Decoder {
 }  // namespace
 
 std::unique_ptr<Decoder> make_software_decoder() {
-  return std::make_unique<SoftwareDecoder>();
+  return std::make_unique<SoftwareDecoder>(true);
+}
+
+std::unique_ptr<Decoder> make_damage_finder() {
+  return std::make_unique<SoftwareDecoder>(false);
 }
 
 std::vector<Finding> diagnose_software() {
@@ -198,7 +233,7 @@ std::vector<Finding> diagnose_software() {
                                                                          {Codec::jpeg, "JPEG"}});
   std::vector<Finding> findings;
   for (const auto& [codec, name] : kCommon) {
-    const AVCodec* decoder = find_decoder(codec);
+    const AVCodec* decoder = avcodec_find_decoder(id_of(codec));
     findings.push_back(
         {concat(name, " decoder"), decoder != nullptr,
          decoder ? concat("libavcodec's ", decoder->name) : "install a libavcodec that has it"});

@@ -5,13 +5,19 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/source.hpp"
+#include "plugins/media/packets/libav.hpp"
 
 namespace penstock::media {
 
 std::string_view name_of(Codec codec) {
-  constexpr std::array kNames{"h264",  "h265",  "vp8",   "vp9", "av1",
-                              "mpeg1", "mpeg2", "mpeg4", "jpeg"};
+  constexpr std::array kNames{"h264",  "h265",  "vp8",   "vp9",  "av1",
+                              "mpeg1", "mpeg2", "mpeg4", "jpeg", "other"};
   return kNames.at(static_cast<std::size_t>(codec));
+}
+
+std::string_view name_of(const Coding& coding) {
+  return coding.other ? avcodec_get_name(coding.other->parameters->codec_id)
+                      : name_of(coding.codec);
 }
 
 void check_size(std::int64_t width, std::int64_t height) {

@@ -12,7 +12,20 @@
 
 namespace penstock::media {
 
-enum class Codec : std::uint8_t { h264, h265, vp8, vp9, av1, mpeg1, mpeg2, mpeg4, jpeg };
+enum class Codec : std::uint8_t { h264, h265, vp8, vp9, av1, mpeg1, mpeg2, mpeg4, jpeg, other };
+
+struct OtherCoding;
+
+/// How many pictures a decoder holds at once, with the one that it works on. 0 if that is not
+/// known.
+struct HeldPictures {
+  std::uint32_t in_order = 0;  ///< If each is shown as soon as it is decoded.
+  std::uint32_t in_any_order = 0;
+  /// Differs with their coded size, chroma and depth.
+  std::uint64_t surfaces = 0;
+
+  bool operator==(const HeldPictures&) const = default;
+};
 
 /// What holds for a run of frames.
 struct Coding {
@@ -23,6 +36,8 @@ struct Coding {
   // What the container says of the colours. The stream's own word counts first.
   std::optional<ColorMatrix> matrix;
   bool full_range = false;
+  HeldPictures held;
+  std::shared_ptr<const OtherCoding> other;  ///< For `Codec::other`, which only software decodes.
 
   bool operator==(const Coding&) const = default;
 };
@@ -58,6 +73,7 @@ struct CodedFrame : Traits {
   std::uint64_t number = 0;  ///< Counts the stream's packets.
   std::uint32_t series = 0;  ///< It rises where a frame does not continue those before it.
   std::int64_t duration_ns = 0;
+  std::optional<std::int64_t> start_pts_ns;  ///< Of the stream's first picture, if an edit says.
   /// If not, its `pts` is that of its place in the order of decoding.
   bool is_stamped = true;
   /// The stream has shown its frames in the order of decoding for long enough to count on that.
@@ -79,6 +95,8 @@ struct CodedFrame : Traits {
 
 /// Such as `h264`.
 std::string_view name_of(Codec codec);
+/// The same, and libavcodec's name for any other.
+std::string_view name_of(const Coding& coding);
 
 /// Throws `SourceError` for a picture past the limit.
 void check_size(std::int64_t width, std::int64_t height);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "plugins/media/packets/bits.hpp"
+#include "plugins/media/packets/sequence_header.hpp"
 
 namespace penstock::media {
 namespace {
@@ -55,6 +56,7 @@ bool has_recovery_point(Bits bits) {
 
 void Inspector::describe(const Coding& coding, std::string_view headers) {
   const Coding before = std::exchange(coding_, coding);
+  if (coding.codec == before.codec) coding_.held = before.held;
   // Their keyframes say it, and the container may not.
   if (coding.codec == before.codec && (coding.codec == Codec::vp8 || coding.codec == Codec::vp9)) {
     coding_ = before;
@@ -85,6 +87,7 @@ Traits Inspector::inspect(std::string_view packet, std::optional<std::int64_t> s
     case Codec::vp9:
       return inspect_vp9(packet);
     case Codec::av1:
+    case Codec::other:
       return {.access = flagged ? Access::closed : Access::none};
     case Codec::jpeg:
       return inspect_jpeg(packet);
@@ -107,7 +110,9 @@ void Inspector::find_leading(Traits& traits, std::optional<std::int64_t> stamp_n
     return;
   }
   if (traits.is_shown) {
-    const bool is_later = stamp_ns && key_stamp_ns_ && *stamp_ns > *key_stamp_ns_;
+    // In the older codecs such B-frames always lead, whatever a muxer has made of their stamps.
+    const bool is_later =
+        coding_.codec == Codec::h264 && stamp_ns && key_stamp_ns_ && *stamp_ns > *key_stamp_ns_;
     may_lead_ = may_lead_ && traits.is_bipredicted && !is_later;
   }
   traits.is_leading = may_lead_;
@@ -120,6 +125,7 @@ Traits Inspector::inspect_h264(std::string_view packet) {
     const bool is_reference = bits.number(3) % 4 != 0;
     const std::uint32_t type = bits.number(5);
     if (type == 6) recovers = recovers || has_recovery_point(Bits(units.whole().substr(1)));
+    if (type == 7) coding_.held = held_pictures_in(Codec::h264, units.whole());
     if (type == 7 || type == 8) keep_parameter_set(units.whole());
     has_own_headers_ = has_own_headers_ || type == 7;
     if (type != 1 && type != 2 && type != 5) continue;
@@ -194,6 +200,7 @@ Traits Inspector::inspect_h265(std::string_view packet) {
     const int layer = static_cast<int>(bits.number(3)) - 1;
     has_own_headers_ = has_own_headers_ || type == 33;
     if (type == 33) top_layer_ = static_cast<int>(bits.number(7) % 8);
+    if (type == 33) coding_.held = held_pictures_in(Codec::h265, units.whole());
     if (type >= 32 && type <= 34) keep_parameter_set(units.whole());
     if (type == 39 && has_recovery_point(Bits(
                           units.whole().substr(std::min<std::size_t>(2, units.whole().size())))))

@@ -19,7 +19,8 @@ class Inspector {
   /// that it holds, if any.
   void describe(const Coding& coding, std::string_view headers);
 
-  /// `flagged` is the reader's word on whether it is a keyframe, which only AV1 needs.
+  /// `flagged` is the reader's word on whether it is a keyframe, which only AV1 and other codecs
+  /// need.
   Traits inspect(std::string_view packet, std::optional<std::int64_t> stamp_ns, bool flagged);
 
   // As of the last packet.

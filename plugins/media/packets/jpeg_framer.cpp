@@ -4,8 +4,13 @@
 
 #include <utility>
 
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/source.hpp"
+
 namespace penstock::media {
 namespace {
+
+constexpr std::size_t kMaxBytes = std::size_t{64} << 20;
 
 constexpr std::uint8_t kStart = 0xd8;
 constexpr std::uint8_t kEnd = 0xd9;
@@ -22,6 +27,14 @@ bool may_follow_scan(std::uint8_t marker) {
 }
 
 }  // namespace
+
+void JpegFramer::add(std::string_view bytes) {
+  if (bytes_.size() > kMaxBytes) {
+    throw SourceError(SourceState::failed, concat("data arrives, but ", kMaxBytes >> 20,
+                                                  " MiB of it hold no whole frame"));
+  }
+  bytes_ += bytes;
+}
 
 std::optional<JpegFramer::Jpeg> JpegFramer::next() {
   if (read_ == 0) {

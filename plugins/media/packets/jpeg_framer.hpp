@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "plugins/media/packets/coded_frame.hpp"
+
 namespace penstock::media {
 
 /// Finds the JPEG pictures in bytes that come in pieces of any size. It follows their markers, so a
@@ -13,18 +15,25 @@ namespace penstock::media {
 class JpegFramer {
  public:
   struct Jpeg {
+    Coding coding() const {
+      return {.codec = Codec::jpeg,
+              .width = width,
+              .height = height,
+              .matrix = ColorMatrix::bt601,
+              .full_range = true};
+    }
+
     std::string bytes;
     std::uint32_t width = 0;  ///< 0 if it has no frame header.
     std::uint32_t height = 0;
   };
 
-  void add(std::string_view bytes) { bytes_ += bytes; }
+  /// Throws `SourceError` if too much has come that holds no whole picture.
+  void add(std::string_view bytes);
   /// The next whole picture, or one that the start of another has cut short.
   std::optional<Jpeg> next();
   /// What there is of a picture that has begun, for when no more of it will come.
   std::optional<Jpeg> rest();
-
-  std::size_t held_bytes() const { return bytes_.size(); }
 
  private:
   std::uint32_t number_at(std::size_t at) const;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <string_view>
+#include <utility>
 
 namespace penstock::media {
 namespace {
@@ -23,20 +25,63 @@ constexpr std::array kSignsOfDamage{"concealing ",
                                     "error y=",
                                     "overread "};
 
+bool is_about_metadata(std::string_view message) {
+  return std::ranges::any_of(std::array{"AMF", "etadata", "ID3", "APE "}, [&](const char* sign) {
+    return message.find(sign) != std::string_view::npos;
+  });
+}
+
+/// In the order of `Codec`.
+constexpr std::array kIds{AV_CODEC_ID_H264,       AV_CODEC_ID_HEVC,  AV_CODEC_ID_VP8,
+                          AV_CODEC_ID_VP9,        AV_CODEC_ID_AV1,   AV_CODEC_ID_MPEG1VIDEO,
+                          AV_CODEC_ID_MPEG2VIDEO, AV_CODEC_ID_MPEG4, AV_CODEC_ID_MJPEG};
+
 }  // namespace
 
+Codec codec_of(AVCodecID id) {
+  return static_cast<Codec>(std::ranges::find(kIds, id) - kIds.begin());
+}
+
+AVCodecID id_of(Codec codec) {
+  return kIds.at(static_cast<std::size_t>(codec));
+}
+
+Av<AVCodecParameters> copy_of(const AVCodecParameters& parameters) {
+  Av<AVCodecParameters> copy(avcodec_parameters_alloc());
+  if (!copy || avcodec_parameters_copy(copy.get(), &parameters) < 0) throw std::bad_alloc();
+  return copy;
+}
+
+std::string av_text_of(int status) {
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> text{};
+  return av_make_error_string(text.data(), text.size(), status);
+}
+
 // Each time, since GStreamer's libav plugin sets a callback of its own when it loads.
-AvLog::AvLog() {
+AvLog::AvLog(const void* speaker, std::function<void()> on_break)
+    : outer_(std::exchange(listener, this)), speaker_(speaker), on_break_(std::move(on_break)) {
   av_log_set_callback(hear);
-  listener = this;
 }
 
 AvLog::~AvLog() {
-  listener = nullptr;
+  listener = outer_;
 }
 
-void AvLog::hear(void* /*object*/, int level, const char* format, va_list /*arguments*/) {
-  if (!listener || level > AV_LOG_INFO) return;
+void AvLog::hear(void* object, int level, const char* format, va_list arguments) {
+  if (!listener) return;
+  if (object == listener->speaker_ && std::string_view(format).starts_with("Continuity check")) {
+    if (listener->on_break_) listener->on_break_();
+  }
+  if (level > AV_LOG_INFO) return;
+  if (object && object == listener->speaker_ && level <= AV_LOG_ERROR && listener->error_.empty() &&
+      !is_about_metadata(format)) {
+    std::array<char, 160> text{};
+    std::vsnprintf(text.data(), text.size(), format, arguments);
+    // It may quote the file, whose bytes need be no text.
+    const auto is_shown = [](char letter) { return letter >= ' ' && letter <= '~'; };
+    std::ranges::copy_if(std::string_view(text.data()), std::back_inserter(listener->error_),
+                         is_shown);
+  }
   const auto is_in_it = [text = std::string_view(format)](const char* sign) {
     return text.find(sign) != std::string_view::npos;
   };

@@ -24,7 +24,8 @@ void PictureOrder::expect(std::shared_ptr<const CodedFrame> frame, bool is_wante
     last_whole_keyframe_ = frame->number;
   }
   if (frame->follows_loss && frame->access <= Access::gradual) keyframes_to_whole_ = 2;
-  if (is_wanted && !first_pts_ns_) first_pts_ns_ = frame->packet->pts_ns;
+  if (is_wanted && !first_pts_ns_)
+    first_pts_ns_ = frame->start_pts_ns.value_or(frame->packet->pts_ns);
   const bool is_damaged =
       keyframes_to_whole_ > 0 || frame->is_cut_short || (frame->is_leading && leading_are_damaged_);
   if (frame->is_shown) entries_[frame->number] = {frame, is_wanted, is_damaged};
@@ -141,8 +142,10 @@ std::vector<std::uint64_t> PictureOrder::take_back(std::uint64_t first_kept) {
 void PictureOrder::give_up_before(std::uint64_t number) {
   while (!entries_.empty() && entries_.begin()->first < number) {
     const Entry entry = std::move(entries_.extract(entries_.begin()).mapped());
-    // MPEG-4 has packets that stand for no picture, and only a decoder can tell them.
-    if (!entry.is_wanted || entry.frame->coding.codec == Codec::mpeg4) continue;
+    // These have packets that stand for no picture, and only a decoder can tell them.
+    const Codec codec = entry.frame->coding.codec;
+    const bool may_be_empty = (codec == Codec::mpeg4 || codec == Codec::other) && !entry.is_damaged;
+    if (!entry.is_wanted || may_be_empty) continue;
     lose(entry.frame->packet->pts_ns, entry.frame->duration_ns, {DropReason::error});
   }
 }

@@ -74,7 +74,7 @@ std::list<DecoderPool::Member>::iterator DecoderPool::join(Stream& stream, Codec
   software_ = &engine_for(Kind::software, 0, lock);
   if (gpu && member.wishes.choice != Choice::software) {
     member.gpu_engine = &engine_for(codec == Codec::jpeg ? Kind::nvjpeg : Kind::nvdec, *gpu, lock);
-    if (member.gpu_engine->decoders.make) start_threads(*member.gpu_engine);
+    if (member.gpu_engine->decoders.exist()) start_threads(*member.gpu_engine);
     stream.excuse_delay();  // Its first packet may have waited for the driver to load.
   }
   // Now, while there may still be room for them.
@@ -90,7 +90,7 @@ void DecoderPool::leave(std::list<Member>::iterator member) {
   turn_ended_.wait(lock, [&] { return !member->is_running; });
   dequeue(*member);
   gone.splice(gone.end(), members_, member);
-  if (member->has_session) {
+  if (member->ticket) {
     Engine& engine = *member->engine;
     release_decoder(*member);
     serve_waiting(engine);

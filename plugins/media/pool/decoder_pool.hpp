@@ -67,8 +67,6 @@ class DecoderPool final : public Decoders {
     Queue queue;
     Queue waiting;  ///< For a session.
     bool has_sharers = false;
-    /// Those that share, and hold a session while they wait for a packet; by `cost_of_stopping`.
-    Queue resting;
     std::uint32_t extra_threads = 0;  ///< Those that decode extras now.
     std::condition_variable has_work;
     std::uint32_t idle_threads = 0;
@@ -93,8 +91,10 @@ class DecoderPool final : public Decoders {
     Engine* gpu_engine = nullptr;  ///< The one for its codec, on its pipeline's GPU.
     /// Why that cannot take it, for as long as its `coding` stays.
     std::string refusal;
+    bool needs_whole_session = false;  ///< Likewise.
     Coding coding;
     Placement placement;
+    SessionKind kind;  ///< Of the session that it is placed in.
     bool has_failed = false;
     bool has_decoded = false;
 
@@ -102,8 +102,7 @@ class DecoderPool final : public Decoders {
     std::unique_ptr<Decoder> decoder;
     Engine* engine = nullptr;
     Way way = Way::none;
-    bool has_session = false;
-    bool session_is_new = false;
+    std::optional<SessionStore::Ticket> ticket;
     bool is_in_run = false;
 
     bool is_running = false;
@@ -132,13 +131,12 @@ class DecoderPool final : public Decoders {
   void take_turn(Engine& engine, Member& member, Lock& lock);
   void note_refusal(Engine& engine, Member& member, const DecoderRefusal& refusal);
   void schedule(Member& member);
-  void rest(Member& member);
+  static bool must_move(const Member& member);
   static std::int64_t due_ns_of(const Member& member, std::int64_t from_ns);
   bool find_decoder(Member& member);
   static void enqueue(Member& member, Queue& queue, std::int64_t due_ns);
   static void dequeue(Member& member);
-  void free_session_for(Engine& engine, const Coding& coding);
-  void release_decoder(Member& member);
+  static void release_decoder(Member& member, bool spoils_session = false);
   void serve_waiting(Engine& engine);
   static void meter(Engine& engine, double work);
 

@@ -1,7 +1,7 @@
 #include "plugins/media/pool/placement.hpp"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <tuple>
@@ -12,19 +12,15 @@ namespace {
 /// Queues grow long as a load nears 1, so these leave room.
 constexpr double kHardwareLimit = 0.9;
 constexpr double kSoftwareLimit = 0.8;
-/// Sessions that queue hold nothing for later, which makes more work. So this leaves more room.
-constexpr double kCatchUpLimit = 0.7;
-/// Catching up late is still sooner than whole groups, so once the cores are full it may go to
-/// this.
-constexpr double kLastCatchUpLimit = 0.9;
-/// Where sessions must be shared anyway, software fills only as far as catching up needs it to.
-constexpr std::array kSoftwareSteps{0.5, 0.55, 0.6, 0.65, 0.7, 0.75, kSoftwareLimit};
 /// What is in force has this much more room, or a load near a limit would move it back and forth.
 constexpr double kInertia = 1.08;
 /// What the shares add up to. The rest goes to the frames past them, as time allows.
 constexpr double kOwedLoad = 0.92;
-/// For a source that catches up. It spans two frames at 10 a second.
-constexpr double kLongestWaitS = 0.11;
+/// From so many sources on, they sit together, since the driver makes sessions slowly.
+constexpr std::size_t kCrowd = 32;
+/// A session is tied to one engine of the GPU. With more than one 1080p30 in each, a GPU that is
+/// nearly full has engines that are over full.
+constexpr double kSessionPixelsPerS = 70e6;
 /// A session gets its turn like any other, so those that are shared need as great a part of the
 /// GPU's threads as they have of its load. This is their number if they have all of it.
 constexpr double kSessionsForFullLoad = 64;
@@ -35,21 +31,41 @@ double weight_of(Rank rank) {
   return std::pow(16.0, static_cast<int>(rank));
 }
 
-bool can_catch_up(const Demand& demand) {
-  return demand.frame_s > 0 && demand.group_s > 0 && demand.can_move;
+/// A rate that is measured wavers, so what is in force stays unless it is far off.
+std::uint32_t seats_for(const Demand& demand) {
+  if (demand.rank == Rank::high || demand.frame_s <= 0) return 1;
+  const double fitting = kSessionPixelsPerS * demand.frame_s / std::max(demand.pixels, 1.0);
+  const double most = demand.most_seats;
+  const double now = demand.seats;
+  if (now > 1 && now <= std::min(most, 1.25 * fitting) &&
+      std::min(most, fitting / 1.25) < 2 * now) {
+    return demand.seats;
+  }
+  if (fitting >= most) return demand.most_seats;
+  return std::bit_floor(static_cast<std::uint32_t>(std::max(fitting, 1.0)));
 }
 
-/// The sessions go to the sources that are furthest into their groups, so each has one for the last
-/// `held` of a group. Before that it begins at the keyframe, which counts double, at each visit.
-double repeats_of(const Demand& demand, double held, double wait_s) {
-  const double frames = std::max(demand.group_s / demand.frame_s, 1.0);
-  const double at_once = std::min(1 + std::floor(wait_s / demand.frame_s), frames);
-  const double head = (1 - held) * frames;
-  return std::max((head / at_once * ((head + at_once) / 2 + 1) + frames - head) / (frames + 1),
-                  1.0);
-}
+/// Counts the sessions that a set of sources take.
+class SessionTally {
+ public:
+  void add(const Demand& demand, std::uint32_t seats) {
+    if (count_of(demand, seats)++ % seats == 0) ++sessions_;
+  }
+  void remove(const Demand& demand, std::uint32_t seats) {
+    if (--count_of(demand, seats) % seats == 0) --sessions_;
+  }
+  std::size_t sessions() const { return sessions_; }
 
-/// Places the sources of one GPU, all of which begin with a session of their own.
+ private:
+  std::size_t& count_of(const Demand& demand, std::uint32_t seats) {
+    return counts_[{demand.kind, demand.pictures, seats}];
+  }
+
+  std::map<std::tuple<decltype(Demand::kind), std::uint32_t, std::uint32_t>, std::size_t> counts_;
+  std::size_t sessions_ = 0;
+};
+
+/// Places the sources of one GPU, all of which begin with a session or a seat of their own.
 class GpuPlacer {
  public:
   GpuPlacer(std::span<const Demand> demands, std::span<Placement> placements,
@@ -59,144 +75,93 @@ class GpuPlacer {
         own_(std::move(sources)),
         sessions_(sessions),
         more_sessions_(more_sessions) {
-    for (const std::size_t each : own_) {
-      placements_[each].way = demands_[each].is_occasional ? Way::shared : Way::own;
-      load_ += demands_[each].hardware_load;
-      catches_up_ = catches_up_ || demands_[each].catches_up;
-    }
     const auto is_occasional = [&](std::size_t each) { return demands_[each].is_occasional; };
-    has_occasional_ = std::erase_if(own_, is_occasional) > 0;
-  }
-
-  /// Returns whether that is enough. `used` is the load that software has so far.
-  bool place_without_sharing(double cores, double& used) {
-    if (cores > 0) move_to_software(cores, kSoftwareLimit, used);
-    return !lacks_sessions();
-  }
-
-  void place_with_sharing(double cores, double& used) {
-    for (const double limit : kSoftwareSteps) {
-      if (cores > 0) move_to_software(cores, limit, used);
-      if (!lacks_sessions()) continue;
-      // Those who would lose most by sharing come first.
-      std::ranges::stable_sort(own_, std::greater(), [&](std::size_t each) {
-        const Demand& demand = demands_[each];
-        return std::tuple(!demand.can_move, demand.rank, !can_catch_up(demand),
-                          std::round(demand.group_s / 2 - 0.25), demand.way == Way::own);
-      });
-      if (catch_up(limit < kSoftwareLimit ? kCatchUpLimit : kLastCatchUpLimit)) return;
+    for (const std::size_t each : own_) {
+      placements_[each].way = is_occasional(each) ? Way::shared : Way::own;
+      load_ += demands_[each].hardware_load;
     }
+    has_occasional_ = std::erase_if(own_, is_occasional) > 0;
+
+    const bool is_short = own_.size() > sessions + more_sessions;
+    for (const std::size_t each : own_) {
+      const Demand& demand = demands_[each];
+      const bool is_joining_crowd = own_.size() >= kCrowd && demand.way != Way::own;
+      if (is_short || is_joining_crowd || demand.seats > 1) {
+        placements_[each].seats = seats_for(demand);
+      }
+      tally_.add(demand, placements_[each].seats);
+    }
+  }
+
+  /// `used` is the load that software has so far.
+  void place(double cores, double& used) {
+    if (cores > 0) move_to_software(cores, used);
     if (!lacks_sessions()) return;
+    // Those who would lose most by sharing come first.
+    std::ranges::stable_sort(own_, std::greater(), [&](std::size_t each) {
+      const Demand& demand = demands_[each];
+      return std::tuple(!demand.can_move, demand.rank, std::round(demand.group_s / 2 - 0.25),
+                        demand.way == Way::own);
+    });
     // Under overload, those with sessions of their own and those without would not fare alike.
-    const bool all_share = load_ > 1 && own_.size() > sessions_ + more_sessions_;
-    const std::size_t most_own = sessions_ - least_shared_sessions();
-    share_from(all_share ? least_own(most_own, [](const Demand& each) { return each.can_move; })
-                         : most_own);
+    const bool all_share = load_ > 1 && tally_.sessions() > sessions_ + more_sessions_;
+    // Each session more that is shared takes another's own away.
+    const std::size_t most_shared =
+        std::min<std::size_t>(sessions_, more_sessions_ > 0 ? kMostSharedWhileGrowing : sessions_);
+    double shared_load = 0;
+    while (!own_.empty()) {
+      const Demand& last = demands_[own_.back()];
+      const double wanted = kSessionsForFullLoad * shared_load / std::max(load_, 1.0);
+      const bool must_share = tally_.sessions() >= sessions_;
+      const std::size_t shared = must_share ? 0 : sessions_ - tally_.sessions();
+      const bool has_enough = shared >= most_shared || static_cast<double>(shared) >= wanted;
+      const bool may_share = last.rank != Rank::high && last.can_move;
+      if (!must_share && (!may_share || (has_enough && !all_share))) break;
+      shared_load += last.hardware_load;
+      leave(own_.back(), Way::shared);
+      own_.pop_back();
+    }
   }
 
  private:
-  bool lacks_sessions(std::size_t leaving = 0) const {
-    return own_.size() - leaving + (has_occasional_ ? 1 : 0) > sessions_;
+  bool lacks_sessions() const { return tally_.sessions() + (has_occasional_ ? 1 : 0) > sessions_; }
+
+  void leave(std::size_t source, Way way) {
+    tally_.remove(demands_[source], placements_[source].seats);
+    placements_[source] = {way};
   }
 
-  void move_to_software(double cores, double limit, double& used) {
+  void move_to_software(double cores, double& used) {
     std::ranges::stable_sort(own_, {}, [&](std::size_t each) {
       const Demand& demand = demands_[each];
       return std::tuple(demand.rank == Rank::high, demand.pixels, demand.way != Way::software,
-                        demand.way == Way::own, demand.rank);
+                        demand.way == Way::own, placements_[each].seats, demand.rank);
     });
-    std::size_t moved = 0;
     for (const std::size_t each : own_) {
       const Demand& demand = demands_[each];
       const double inertia = demand.way == Way::software ? kInertia : 1;
       const bool relieves = demand.hardware_load > 0 && load_ * inertia > kHardwareLimit;
       const bool stays = !demand.may_use_software || (!demand.can_move && demand.way == Way::own);
-      if (stays || (!lacks_sessions(moved) && !relieves)) continue;
+      if (stays || (!lacks_sessions() && !relieves)) continue;
       // Under overload software fills as far as the GPU does, so that shares are alike on both.
       const double rest = load_ - demand.hardware_load;
-      const double room = (rest > kSoftwareLimit ? rest : limit) * inertia * cores;
-      const bool must_go = lacks_sessions(moved) && (!demand.can_move || demand.software_load == 0);
+      const double room = std::max(rest, kSoftwareLimit) * inertia * cores;
+      const bool must_go = lacks_sessions() && (!demand.can_move || demand.software_load == 0);
       if (used + demand.software_load > room && !must_go) continue;
-      placements_[each].way = Way::software;
+      leave(each, Way::software);
       used += demand.software_load;
       load_ = rest;
-      ++moved;
     }
     std::erase_if(own_, [&](std::size_t each) { return placements_[each].way == Way::software; });
-  }
-
-  /// Each one more that is shared takes another source's own session away.
-  std::size_t least_shared_sessions() const {
-    double load = 0;
-    for (std::size_t place = sessions_; place < own_.size(); ++place) {
-      load += demands_[own_[place]].hardware_load;
-    }
-    const std::size_t most =
-        std::min<std::size_t>(sessions_, more_sessions_ > 0 ? kMostSharedWhileGrowing : sessions_);
-    std::size_t shared = 1;
-    for (; shared < most &&
-           static_cast<double>(shared) < kSessionsForFullLoad * load / std::max(load_, 1.0);
-         ++shared) {
-      const Demand& next = demands_[own_[sessions_ - shared - 1]];
-      if (next.rank == Rank::high || !next.can_move) break;
-      load += next.hardware_load / 2;
-    }
-    return shared;
-  }
-
-  /// How many are left with their own, if all share who may.
-  std::size_t least_own(std::size_t own, bool (*may_share)(const Demand&)) const {
-    while (own > 0 && demands_[own_[own - 1]].rank != Rank::high &&
-           may_share(demands_[own_[own - 1]]))
-      --own;
-    return own;
-  }
-
-  /// As few as possible share, or else all who can, which spreads the sessions best. Only then do
-  /// frames wait for each other.
-  bool catch_up(double limit) {
-    const std::size_t most = sessions_ - least_shared_sessions();
-    const std::size_t least = least_own(most, can_catch_up);
-    return catch_up_from(most, 0, kCatchUpLimit) || catch_up_from(least, 0, kCatchUpLimit) ||
-           catch_up_from(least, kLongestWaitS, limit);
-  }
-
-  bool catch_up_from(std::size_t first, double wait_s, double limit) {
-    const auto sharing = std::span(own_).subspan(first);
-    const auto count = static_cast<double>(sharing.size());
-    // About an eighth are in use at any time, and hold nothing for later.
-    const std::size_t holding = (sessions_ - first) * 7 / 8;
-    const double held = std::min(static_cast<double>(holding) / count, 1.0);
-    double load = load_;
-    double able = 0;
-    for (const std::size_t each : sharing) {
-      if (!can_catch_up(demands_[each])) continue;
-      load += demands_[each].hardware_load * (repeats_of(demands_[each], held, wait_s) - 1);
-      ++able;
-    }
-    // The others wait for whole groups whatever is done here, so more cores would serve them.
-    if (able <= count / 2 || load > limit * (catches_up_ ? kInertia : 1)) return false;
-    share_from(first);
-    for (const std::size_t each : sharing) {
-      if (!can_catch_up(demands_[each])) continue;
-      placements_[each].wait_s = wait_s;
-      placements_[each].repeats = repeats_of(demands_[each], held, wait_s);
-    }
-    return true;
-  }
-
-  void share_from(std::size_t first) {
-    for (const std::size_t each : std::span(own_).subspan(first))
-      placements_[each].way = Way::shared;
   }
 
   std::span<const Demand> demands_;
   std::span<Placement> placements_;
   std::vector<std::size_t> own_;
+  SessionTally tally_;  ///< Of `own_`.
   std::uint32_t sessions_;
   std::uint32_t more_sessions_;
   bool has_occasional_ = false;
-  bool catches_up_ = false;
   double load_ = 0;
 };
 
@@ -256,14 +221,8 @@ std::vector<Placement> place(std::span<const Demand> demands, const Capacity& ca
   for (auto& [gpu, sources] : by_gpu) {
     const std::uint32_t more =
         capacity.more_sessions.contains(gpu) ? capacity.more_sessions.at(gpu) : 0;
-    const auto placer = [&] {
-      return GpuPlacer(demands, placements, sources, capacity.sessions.at(gpu), more);
-    };
-    if (double used = used_cores; placer().place_without_sharing(capacity.cores, used)) {
-      used_cores = used;
-    } else {
-      placer().place_with_sharing(capacity.cores, used_cores);
-    }
+    GpuPlacer(demands, placements, sources, capacity.sessions.at(gpu), more)
+        .place(capacity.cores, used_cores);
     std::erase_if(sources, [&](std::size_t each) { return placements[each].way == Way::software; });
     set_shares(demands, placements, sources, &Demand::hardware_load, 1);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -13,7 +14,7 @@ namespace penstock::media {
 
 enum class Way : std::uint8_t {
   none,      ///< No decoder can take it.
-  own,       ///< A session for as long as it runs.
+  own,       ///< A session, or a seat in one, for as long as it runs.
   software,  ///< libavcodec.
   shared,    ///< A session for one group at most.
 };
@@ -31,8 +32,12 @@ struct Demand {
   Rank rank = Rank::normal;
   double pixels = 0;
   double group_s = 0;  ///< From one keyframe to the next; 0 if that is not known yet.
-  /// From one frame to the next, if it may lose its session between any two of them. Else 0.
-  double frame_s = 0;
+  double frame_s = 0;  ///< From one frame to the next; likewise.
+
+  // Sources of one kind that hold as many pictures may sit in one session, up to so many.
+  std::uint32_t pictures = 0;
+  std::uint32_t most_seats = 1;
+  std::array<std::uint64_t, 4> kind{};
 
   // What all its frames would take. A file takes only what is left over, and so asks for 0.
   double hardware_load = 0;  ///< Of all that GPU's engines, as a fraction.
@@ -40,7 +45,7 @@ struct Demand {
 
   // At present. Where nothing speaks against it, it stays.
   Way way = Way::none;
-  bool catches_up = false;
+  std::uint32_t seats = 1;
 };
 
 struct Capacity {
@@ -51,18 +56,14 @@ struct Capacity {
 
 struct Placement {
   Way way = Way::none;
-  double share = 1;  ///< The part of its load that is certain to be decoded.
-  /// For a source that shares: how long a frame may wait for those after it. If not set, it waits
-  /// for its whole group. If set, the source *catches up*: it takes a session, decodes its group
-  /// again from the keyframe, and keeps the session until another needs it.
-  std::optional<double> wait_s;
-  double repeats = 1;  ///< How often each frame is then decoded, on average.
+  double share = 1;         ///< The part of its load that is certain to be decoded.
+  std::uint32_t seats = 1;  ///< Of its session. Each is decoded picture by picture.
 
   bool operator==(const Placement&) const = default;
 };
 
-/// For each source, in this order: a session of its own; software, smallest pictures first, while
-/// cores allow; shared sessions, on which it catches up if the GPU has the time for that. Where
+/// For each source, in this order: a session of its own, or among many sources a seat in one;
+/// software, smallest pictures first, while cores allow; whole groups on shared sessions. Where
 /// that leaves more load than capacity, each gets its share.
 std::vector<Placement> place(std::span<const Demand> demands, const Capacity& capacity);
 

@@ -2,6 +2,9 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "pipeline/api/log.hpp"
 #include "plugins/media/pool/decoder_pool.hpp"
 
@@ -33,7 +36,7 @@ void DecoderPool::plan_until_stopped() {
   while (!is_stopping_) {
     needs_plan_ = false;
     plan();
-    std::vector<std::vector<std::unique_ptr<Decoder>>> unused;
+    std::vector<std::vector<std::unique_ptr<Session>>> unused;
     for (auto& [key, engine] : engines_) {
       if (engine.sessions) unused.push_back(engine.sessions->take_unused(steady_ns()));
     }
@@ -49,11 +52,16 @@ void DecoderPool::plan_until_stopped() {
 Demand DecoderPool::demand_of(Member& member) {
   const Coding before = member.coding;
   Demand demand = member.stream.demand(member.coding);
-  if (!is_alike(member.coding, before)) member.refusal.clear();
+  if (std::tie(member.coding.codec, member.coding.width, member.coding.height) !=
+      std::tie(before.codec, before.width, before.height)) {
+    member.refusal.clear();
+    member.needs_whole_session = false;
+  }
+  if (member.needs_whole_session) demand.most_seats = 1;
   demand.rank = member.wishes.rank;
   demand.may_use_software = member.wishes.choice != Choice::hardware;
   const Engine* gpu = member.gpu_engine;
-  if (gpu && gpu->decoders.make && member.refusal.empty()) {
+  if (gpu && gpu->decoders.exist() && member.refusal.empty()) {
     demand.gpu = gpu->gpu;
     demand.hardware_load = gpu->sessions ? demand.hardware_load / gpu->meter.work_per_s()
                                          : demand.software_load / gpu->meter.work_per_s() /
@@ -74,6 +82,7 @@ void DecoderPool::plan() {
   Group others;
   std::map<const Engine*, std::uint32_t> files;
   std::map<const Engine*, std::uint32_t> movers;
+  std::map<const Engine*, std::vector<SessionKind>> kinds;
   for (Member& member : members_) {
     if (member.has_failed) continue;
     const Demand demand = demand_of(member);
@@ -81,7 +90,10 @@ void DecoderPool::plan() {
         demand.gpu && !member.gpu_engine->sessions ? of_nvjpeg[member.gpu_engine] : others;
     group.members.push_back(&member);
     group.demands.push_back(demand);
-    if (!demand.gpu || member.has_session) continue;
+    if (!demand.gpu) continue;
+    std::vector<SessionKind>& wanted = kinds[member.gpu_engine];
+    if (std::ranges::count(wanted, member.kind) == 0) wanted.push_back(member.kind);
+    if (member.ticket) continue;
     if (!member.stream.is_live()) ++files[member.gpu_engine];
     if (member.stream.is_live() && member.has_decoded) ++movers[member.gpu_engine];
   }
@@ -92,10 +104,10 @@ void DecoderPool::plan() {
     engine.has_sharers = false;
     if (engine.kind == Kind::software) capacity.cores = static_cast<double>(engine.threads.size());
     if (!engine.sessions) continue;
-    capacity.sessions[engine.gpu] = engine.sessions->within_reach(
-        files[&engine] + std::min(movers[&engine], kMaxMovers), now_ns);
-    capacity.more_sessions[engine.gpu] =
-        engine.sessions->limit(now_ns) - capacity.sessions[engine.gpu];
+    const std::uint32_t reach = engine.sessions->within_reach(
+        kinds[&engine], files[&engine] + std::min(movers[&engine], kMaxMovers), now_ns);
+    capacity.sessions[engine.gpu] = reach;
+    capacity.more_sessions[engine.gpu] = engine.sessions->limit(now_ns) - reach;
     if (now_ns - engine.recent_ns < kRecentNs) continue;
     engine.meter.add_at_any_rate(std::exchange(engine.recent_work, 0),
                                  now_ns - std::exchange(engine.recent_ns, now_ns));
@@ -114,7 +126,17 @@ void DecoderPool::plan() {
     }
   }
   for (auto& [key, engine] : engines_) {
-    if (engine.sessions) serve_waiting(engine);
+    if (!engine.sessions) continue;
+    serve_waiting(engine);
+    // The plan has them sit close together, which sources that left may have undone.
+    double wanted = 0;
+    for (const auto& [due_ns, member] : engine.waiting) {
+      if (member->way == Way::own) wanted += 1.0 / member->kind.seating.seats;
+    }
+    if (!engine.waiting.empty()) {
+      engine.sessions->make_room(static_cast<std::uint32_t>(std::max(std::ceil(wanted), 1.0)),
+                                 now_ns);
+    }
   }
 }
 
@@ -122,7 +144,7 @@ void DecoderPool::plan() {
 std::string DecoderPool::why_not_gpu(const Member& member) const {
   const Engine* gpu = member.gpu_engine;
   if (!gpu) return member.wishes.choice == Choice::hardware ? "its pipeline runs on the CPU" : "";
-  if (!gpu->decoders.make) return gpu->decoders.why_none;
+  if (!gpu->decoders.exist()) return gpu->decoders.why_none;
   if (!member.refusal.empty()) return member.refusal;
   if (limits_.sessions == 0U && gpu->sessions) return "decoder_sessions is 0";
   return gpu->sessions && gpu->sessions->limit(steady_ns()) == 0 ? gpu->no_room : "";
@@ -137,12 +159,15 @@ bool DecoderPool::waits_for_driver(const Member& member) {
 void DecoderPool::apply(Member& member, const Demand& demand, const Placement& placement) {
   const bool is_new = member.placement.way != placement.way;
   member.placement = placement;
+  member.kind = {member.coding.codec, member.coding.width, member.coding.height,
+                 member.coding.held.surfaces};
+  if (placement.seats > 1) member.kind.seating = {placement.seats, demand.pictures};
   if (placement.way == Way::software) {
     software_->load_ratio += demand.software_load / static_cast<double>(software_->threads.size());
     const std::string reason = is_new ? why_not_gpu(member) : "";
     if (!reason.empty()) member.wishes.on_fallback(reason);
   } else if (placement.way != Way::none) {
-    member.gpu_engine->load_ratio += demand.hardware_load * placement.repeats;
+    member.gpu_engine->load_ratio += demand.hardware_load;
     if (placement.way == Way::shared && !demand.is_occasional)
       member.gpu_engine->has_sharers = true;
     if (placement.share == 1 && waits_for_driver(member)) member.stream.excuse_delay();
@@ -159,7 +184,8 @@ void DecoderPool::apply(Member& member, const Demand& demand, const Placement& p
                                       reason.empty() ? "" : ", and ", "decoder_cores is 0"))));
     return;
   }
-  member.stream.place(placement, member.queue && !member.decoder);
+  member.stream.place(placement, member.queue && !member.decoder,
+                      member.ticket && must_move(member));
   schedule(member);
 }
 

@@ -4,6 +4,9 @@
 #include <array>
 #include <limits>
 
+#include "plugins/media/decoders/gpu_decoders.hpp"
+#include "plugins/media/decoders/trial_streams.hpp"
+
 namespace penstock::media {
 namespace {
 
@@ -25,6 +28,9 @@ constexpr std::int64_t kLongestGroupWaitNs = 4 * kNsPerSecond;
 constexpr std::int64_t kAftermathNs = 5 * kNsPerSecond;
 /// To catch up in, once the driver has stopped holding a decoder up.
 constexpr std::int64_t kExcusedNs = 2 * kNsPerSecond;
+/// A GPU that is nearly full takes long over that, so it goes on while the stream is still behind.
+constexpr std::int64_t kLongestExcusedNs = 30 * kNsPerSecond;
+constexpr std::int64_t kBehindNs = kNsPerSecond / 4;
 
 }  // namespace
 
@@ -32,9 +38,9 @@ Stream::Stream(Ingest& ingest, RateLimit& limit, Options options)
     : ingest_(ingest),
       limit_(limit),
       options_(std::move(options)),
-      memory_(ingest.picture_memory()),
-      needs_pictures_(!ingest.info().stages.empty()),
-      is_lossless_(!options_.is_live || ingest.blocks()),
+      memory_(ingest.media().picture_memory()),
+      needs_pictures_(!ingest.info().stages.get()->empty()),
+      is_lossless_(!options_.is_live || ingest.media().blocks()),
       selector_(limit),
       buffer_([this](const CodedFrame& frame) {
         order_.lose(frame.packet->pts_ns, frame.duration_ns, {DropReason::decoder});
@@ -83,15 +89,16 @@ void Stream::add(CodedFrame frame, std::uint64_t missing, std::int64_t missing_p
   frame.number = packets_++;
   coding_ = frame.coding;
   is_in_order_ = frame.is_in_order;
+  frame_ns_ = frame.duration_ns;
   if (frame.is_keyframe()) can_move_ = frame.is_clean();
   if (missing > 0) order_.lose(missing_pts_ns, frame.duration_ns, {std::nullopt, missing});
 
   Claim claim = selector_.claim(frame, is_lossless_ ? 1 : placement_.share);
   // Skipping would take a file so far ahead of its events that their clips' packets are gone.
-  if (!is_live() && needs_pictures_ && frame.is_shown && ingest_.wants_packets())
+  if (!is_live() && needs_pictures_ && frame.is_shown && ingest_.media().wants_packets())
     claim = Claim::owed;
   if (!needs_pictures_ && claim != Claim::none) {
-    const bool is_snapshot = ingest_.owes_snapshot() && !frame.is_leading &&
+    const bool is_snapshot = ingest_.media().owes_snapshot() && !frame.is_leading &&
                              buffer_.wanted() == 0 && !buffer_.is_in_run() &&
                              placement_.way != Way::none &&
                              limit_.take(frame.packet->pts_ns, frame.duration_ns) > 0;
@@ -128,7 +135,8 @@ void Stream::shed_late() {
 
 void Stream::excuse_delay() {
   const Lock lock(mutex_);
-  excused_until_ns_ = steady_ns() + kExcusedNs;
+  excused_ns_ = steady_ns();
+  excused_until_ns_ = excused_ns_ + kExcusedNs;
 }
 
 void Stream::announce(Lock& lock) {
@@ -185,24 +193,17 @@ Step Stream::plan() {
   const bool is_in_run = buffer_.is_in_run();
   const Way way = is_in_run ? run_way_ : placement_.way;
   const CodedFrame* first = buffer_.first_wanted();
-  // Only a stream that does not reorder can stop in mid-group. It goes ahead with this frame if it
-  // could not wait for the next.
-  const std::int64_t wait_ns = placement_.wait_s ? to_ns(*placement_.wait_s) : kLongestGroupWaitNs;
+  // Only a stream that does not reorder can stop in mid-group.
   const bool is_overdue =
-      first && first->is_in_order && steady_ns() + first->duration_ns - first->read_ns > wait_ns;
+      first && first->is_in_order && steady_ns() - first->read_ns > kLongestGroupWaitNs;
+  const bool must_leave = way != placement_.way || way == Way::shared || must_leave_;
   const bool may_wait = way == Way::shared && options_.is_live && needs_pictures_ && can_move_;
   // Even with no decoder to serve it, the buffer must forget the groups that have passed.
   const Step step = buffer_.plan({.holds_pictures = order_.holds_pictures(),
-                                  .must_leave = way != placement_.way || way == Way::shared,
+                                  .must_leave = must_leave,
                                   .awaits_groups = may_wait && !is_overdue,
                                   .ends_when_idle = !needs_pictures_});
   return way == Way::none ? Step::wait : step;
-}
-
-std::optional<std::uint64_t> Stream::cost_of_stopping() {
-  const Lock lock(mutex_);
-  if (!run_is_in_order_ || !can_move_ || order_.holds_pictures()) return std::nullopt;
-  return run_frames_;
 }
 
 Stream::Turn Stream::turn() {
@@ -226,19 +227,18 @@ bool Stream::work(Decoder& decoder, Way way, std::uint64_t& frames, Work& work) 
       decoder.drain(*this);
       lock.lock();
       order_.end_run();
+      must_leave_ = false;
       buffer_.end_run();
       break;
     }
     const bool begins_run = !buffer_.is_in_run();
     const auto [frame, is_wanted] = buffer_.take();
     run_way_ = way;
-    run_is_in_order_ = frame->is_in_order;
-    run_frames_ = frame->is_keyframe() ? 1 : run_frames_ + 1;
     order_.expect(frame, is_wanted);
     lock.unlock();
     if (begins_run) {
       decoder.abandon();
-      ingest_.set_decoder(decoder.name(frame->coding.codec));
+      ingest_.meter().set_decoder(decoder.name(frame->coding));
     }
     decoder.decode(*frame, *this);
     const Work own = work_of(*frame);
@@ -263,7 +263,7 @@ bool Stream::show(std::uint64_t number) {
 }
 
 void Stream::take(Picture picture) {
-  if (!picture.item.on_device) ingest_.count_copy(picture.item.bytes);
+  if (!picture.item.on_device) ingest_.meter().count_copy(picture.item.bytes);
   Lock lock(mutex_);
   order_.take(std::move(picture));
   announce(lock);
@@ -290,31 +290,49 @@ Demand Stream::demand(Coding& coding) {
   const Lock lock(mutex_);
   coding = coding_;
   const Work work = options_.is_paced && needs_pictures_ ? selector_.demand() : Work{};
+  const CodedFrame* first = buffer_.first_wanted();
+  const bool is_in_order = first ? first->is_in_order : is_in_order_;
+  const std::uint32_t pictures = is_in_order ? coding_.held.in_order : coding_.held.in_any_order;
+  // A file runs as fast as a whole session lets it. One that cannot move could not leave its seat.
+  const bool may_sit =
+      options_.is_live && can_move_ && needs_pictures_ && pictures > 0 &&
+      TrialSize{coding_.width, coding_.height}.pixels() <= kTrialSizes.back().pixels();
   return {.can_move = can_move_,
           .is_occasional = !needs_pictures_,
           .pixels = 1.0 * coding_.width * coding_.height,
           .group_s = to_seconds(selector_.group_ns()),
-          .frame_s = is_in_order_ ? to_seconds(selector_.frame_ns()) : 0,
+          .frame_s = to_seconds(selector_.frame_ns() > 0 ? selector_.frame_ns() : frame_ns_),
+          .pictures = pictures,
+          .most_seats = may_sit ? std::max(kMostSeatedPictures / pictures, 1U) : 1,
+          .kind = {static_cast<std::uint64_t>(coding_.codec), coding_.width, coding_.height,
+                   coding_.held.surfaces},
           .hardware_load = work.hardware,
           .software_load = work.software,
           .way = !can_move_ && buffer_.is_in_run() ? run_way_ : placement_.way,
-          .catches_up = placement_.wait_s.has_value()};
+          .seats = placement_.seats};
 }
 
-void Stream::place(const Placement& placement, bool waits) {
+void Stream::place(const Placement& placement, bool waits, bool must_leave) {
   Lock lock(mutex_);
   const std::int64_t now_ns = steady_ns();
   placement_ = placement;
+  must_leave_ = must_leave;
   if (waits || placement.way == Way::shared) {
     patient_until_ns_ = now_ns + kAftermathNs + selector_.group_ns();
+  }
+  const CodedFrame* first = buffer_.first_wanted();
+  const bool is_behind = first && now_ns - first->due_ns > kBehindNs;
+  if (is_behind && placement.share == 1 && now_ns < excused_until_ns_) {
+    excused_until_ns_ = std::min(now_ns + kExcusedNs, excused_ns_ + kLongestExcusedNs);
   }
   shed_late();
 
   constexpr std::array kByWay{Decoding::none, Decoding::own, Decoding::software, Decoding::shared};
   const Way way = buffer_.is_in_run() ? run_way_ : placement.way;
-  ingest_.set_decoding(!needs_pictures_             ? Decoding::none
-                       : now_ns < thinned_until_ns_ ? Decoding::thinned
-                                                    : kByWay.at(static_cast<std::size_t>(way)));
+  ingest_.meter().set_decoding(!needs_pictures_ ? Decoding::none
+                               : now_ns < thinned_until_ns_
+                                   ? Decoding::thinned
+                                   : kByWay.at(static_cast<std::size_t>(way)));
   announce(lock);
 }
 

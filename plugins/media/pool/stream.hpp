@@ -56,12 +56,10 @@ class Stream final : private PictureTaker {
   enum class Turn : std::uint8_t { none, extra, owed };
   /// Whether a decoder has anything to do for it. Not while `work` runs.
   Turn turn();
-  /// Gives a decoder a few packets, in this way. Adds them to `frames` and `work`, and returns
-  /// whether the run goes on. Throws what the decoder throws; `rewind` or `fail` then follows.
+  /// Gives a decoder a few packets, in this way. Adds them to
+  /// `frames` and `work`, and returns whether the run goes on. Throws what the decoder throws;
+  /// `rewind` or `fail` then follows.
   bool work(Decoder& decoder, Way way, std::uint64_t& frames, Work& work);
-  /// Between turns: how many frames would have to be decoded again if its run ended now. Nothing if
-  /// it cannot end here.
-  std::optional<std::uint64_t> cost_of_stopping();
   /// The run ends, and another decoder begins again at the keyframe.
   void rewind();
   void fail(std::exception_ptr error);
@@ -70,7 +68,8 @@ class Stream final : private PictureTaker {
   /// The parts of it that the stream knows. Its loads are in `Work` a second.
   Demand demand(Coding& coding);
   /// Several times a second. If it `waits` for a session, its frames are not called late so soon.
-  void place(const Placement& placement, bool waits);
+  /// If it `must_leave` its session, its run ends at the next keyframe.
+  void place(const Placement& placement, bool waits, bool must_leave);
   /// Its decoder is held up, but will catch up. So for a while no frame is given up as late.
   void excuse_delay();
 
@@ -116,12 +115,13 @@ class Stream final : private PictureTaker {
   Coding coding_;
   bool can_move_ = true;
   bool is_in_order_ = false;
+  std::int64_t frame_ns_ = 0;
 
   Placement placement_;
   Way run_way_ = Way::none;
-  bool run_is_in_order_ = false;
-  std::uint64_t run_frames_ = 0;  ///< Since its keyframe.
+  bool must_leave_ = false;
   std::int64_t patient_until_ns_ = 0;
+  std::int64_t excused_ns_ = 0;
   std::int64_t excused_until_ns_ = 0;
   std::int64_t thinned_until_ns_ = 0;
 };

@@ -89,8 +89,6 @@ void DecoderPool::take_turn(Engine& engine, Member& member, Lock& lock) {
   } catch (...) {
     failure = std::current_exception();
   }
-  // It may hold a session or none, so it must not pass for an idle one.
-  if (refusal || failure) member.decoder.reset();
   const std::int64_t took_ns = steady_ns() - start_ns;
   lock.lock();
 
@@ -103,25 +101,32 @@ void DecoderPool::take_turn(Engine& engine, Member& member, Lock& lock) {
     engine.meter.add_at_full_rate(work.software, took_ns);
   }
   member.is_in_run = goes_on;
-  if (std::exchange(member.session_is_new, false)) engine.sessions->note_made();
-  if (!member.decoder || (!goes_on && member.way == Way::shared)) release_decoder(member);
+  if (member.ticket) engine.sessions->note_made(*member.ticket);
+  const bool spoils = failure || (refusal && refusal->of != DecoderRefusal::Of::seat);
+  if (failure || refusal || (!goes_on && member.way == Way::shared)) {
+    release_decoder(member, spoils);
+  }
   if (failure) fail(member, failure);
   if (refusal) note_refusal(engine, member, *refusal);
   if (engine.sessions) serve_waiting(engine);
 }
 
 void DecoderPool::note_refusal(Engine& engine, Member& member, const DecoderRefusal& refusal) {
-  if (refusal.is_for_room) {
+  if (refusal.of == DecoderRefusal::Of::room) {
     engine.sessions->note_refusal(steady_ns());
     if (std::exchange(engine.no_room, refusal.what()).empty()) {
       log(LogLevel::warn, "cuda:", engine.gpu, " goes on with ",
           engine.sessions->limit(steady_ns()), " NVDEC sessions, since ", refusal.what());
     }
+  } else if (refusal.of == DecoderRefusal::Of::seat) {
+    log(LogLevel::debug, "source ", member.stream.ingest().info().name,
+        " gets a session to itself, since ", refusal.what());
+    member.needs_whole_session = true;
   } else {
     member.refusal = refusal.what();
   }
   member.stream.rewind();
-  member.stream.place(member.placement = {}, true);
+  member.stream.place(member.placement = {}, true, false);
   ask_for_plan();
 }
 
@@ -135,19 +140,29 @@ void DecoderPool::meter(Engine& engine, double work) {
   if (is_full && since_ns < kNsPerSecond) engine.meter.add_at_full_rate(work, since_ns);
 }
 
+bool DecoderPool::must_move(const Member& member) {
+  // One that sits alone has its session made anew for another size.
+  const bool is_seated = member.ticket && member.ticket->kind().seating.seats > 1;
+  return member.way != member.placement.way || (member.ticket && member.ticket->must_leave()) ||
+         (member.ticket && (is_seated || member.placement.seats > 1) &&
+          member.ticket->kind() != member.kind);
+}
+
 void DecoderPool::schedule(Member& member) {
   if (member.is_running || member.has_failed) return;
-  if (!member.is_in_run && member.engine && member.way != member.placement.way) {
+  if (!member.is_in_run && member.engine && must_move(member)) {
     Engine& left = *member.engine;
     dequeue(member);
     release_decoder(member);
     if (left.sessions) serve_waiting(left);
   }
   const Stream::Turn turn = member.stream.turn();
-  if (turn == Stream::Turn::none) return rest(member);
+  if (turn == Stream::Turn::none) {
+    if (!member.decoder) dequeue(member);
+    return;
+  }
   const bool is_extra = turn == Stream::Turn::extra && member.way != Way::shared;
-  const bool is_queued = member.queue && member.queue != &member.engine->resting;
-  if (is_queued && (member.is_extra == is_extra || !member.decoder)) return;
+  if (member.queue && (member.is_extra == is_extra || !member.decoder)) return;
   dequeue(member);
   member.is_extra = is_extra;
   if (!member.decoder && !find_decoder(member)) {
@@ -162,16 +177,6 @@ std::int64_t DecoderPool::due_ns_of(const Member& member, std::int64_t from_ns) 
          (member.stream.is_live() ? 0 : kFileDelayNs) + (member.is_extra ? kExtraDelayNs : 0);
 }
 
-/// For a stream that has no work for now.
-void DecoderPool::rest(Member& member) {
-  if (!member.decoder) return dequeue(member);
-  if (member.queue || member.way != Way::shared || !member.is_in_run) return;
-  const std::optional<std::uint64_t> frames = member.stream.cost_of_stopping();
-  if (!frames) return;
-  enqueue(member, member.engine->resting, static_cast<std::int64_t>(*frames));
-  serve_waiting(*member.engine);
-}
-
 bool DecoderPool::find_decoder(Member& member) {
   member.way = member.placement.way;
   Engine& engine = member.way == Way::software ? *software_ : *member.gpu_engine;
@@ -180,40 +185,24 @@ bool DecoderPool::find_decoder(Member& member) {
     member.decoder = engine.decoders.make();
     return true;
   }
-  if (!engine.sessions->has_one_for(member.coding)) free_session_for(engine, member.coding);
   // One that keeps its session would take it from all those that share.
   const bool spares_idle = member.way == Way::own && engine.has_sharers;
-  SessionStore::Lent lent = engine.sessions->lend(member.coding, spares_idle);
-  if (!lent.decoder) return false;
-  member.decoder = std::move(lent.decoder);
-  member.session_is_new = lent.is_new;
+  member.ticket = engine.sessions->lend(member.kind, spares_idle);
+  if (!member.ticket) return false;
+  member.decoder = member.ticket->make_decoder();
   member.served_ns = steady_ns();
-  return member.has_session = true;
-}
-
-/// From the resting stream that has least to decode again. One of another size would have to be
-/// made anew, and is the last resort.
-void DecoderPool::free_session_for(Engine& engine, const Coding& coding) {
-  auto chosen = std::ranges::find_if(
-      engine.resting, [&](const auto& each) { return is_alike(each.second->coding, coding); });
-  if (chosen == engine.resting.end()) {
-    if (engine.resting.empty() || engine.sessions->idle() > 0 || engine.sessions->is_making())
-      return;
-    chosen = engine.resting.begin();
-  }
-  Member& member = *chosen->second;
-  dequeue(member);
-  member.stream.rewind();
-  member.is_in_run = false;
-  release_decoder(member);
+  return true;
 }
 
 void DecoderPool::serve_waiting(Engine& engine) {
+  std::vector<SessionKind> lacking;
   for (auto next = engine.waiting.begin(); next != engine.waiting.end();) {
     Member& member = *(next++)->second;
     if (member.way != member.placement.way) continue;  // The planner is about to move it.
+    const bool is_lacking = std::ranges::count(lacking, member.kind) > 0;
+    if (is_lacking && (member.way == Way::own || engine.sessions->idle() == 0)) continue;
     if (!find_decoder(member)) {
-      if (engine.sessions->idle() == 0 && engine.resting.empty()) return;
+      if (!is_lacking) lacking.push_back(member.kind);
       continue;
     }
     dequeue(member);
@@ -221,13 +210,11 @@ void DecoderPool::serve_waiting(Engine& engine) {
   }
 }
 
-void DecoderPool::release_decoder(Member& member) {
-  if (std::exchange(member.has_session, false)) {
-    SessionStore& sessions = *member.engine->sessions;
-    if (std::exchange(member.session_is_new, false)) sessions.note_made();
-    sessions.give_back(std::move(member.decoder), member.coding, steady_ns());
-  }
+void DecoderPool::release_decoder(Member& member, bool spoils_session) {
   member.decoder.reset();
+  if (const auto ticket = std::exchange(member.ticket, std::nullopt)) {
+    member.engine->sessions->give_back(*ticket, spoils_session, steady_ns());
+  }
   member.engine = nullptr;
   member.way = Way::none;
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "pipeline/api/clock.hpp"
@@ -7,6 +8,8 @@
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/source_path.hpp"
 #include "plugins/sinks/annotated_video/video_stream.hpp"
+#include "plugins/sinks/count_loss.hpp"
+#include "plugins/sinks/recording/disk_watch.hpp"
 
 namespace penstock {
 namespace {
@@ -53,7 +56,8 @@ class VideoSink final : public Sink {
   void open(SinkHost& host) override {
     host_ = &host;
     const gst::Output trial(destination_.description);
-    if (!destination_.path.empty()) prepare_fixed_folder(destination_.path);
+    if (!destination_.path.empty()) disk_.emplace(host.name(), fixed_folder_of(destination_.path));
+    host.set_reachable(disk_works());
   }
 
   std::size_t frames_wanted() const override { return kFramesWanted; }
@@ -76,7 +80,8 @@ class VideoSink final : public Sink {
         host_->count_lost(results_.size());
       } else if (is_new) {
         const bool is_shown = show(channel, first);
-        if (!is_shown) host_->count_failed(results_.size());
+        channel.is_file = !first.is_live;
+        if (!is_shown) count_loss(*host_, results_.size(), channel.is_file);
         channel.last_records = is_shown ? results_.size() : 0;
       }
     }
@@ -89,8 +94,9 @@ class VideoSink final : public Sink {
   }
 
   void tick() override {
-    host_->set_reachable(std::ranges::all_of(
-        channels_, [](const auto& entry) { return entry.second.trouble.empty(); }));
+    host_->set_reachable(disk_works() && std::ranges::all_of(channels_, [](const auto& entry) {
+                           return entry.second.trouble.empty();
+                         }));
   }
 
   void close() override {
@@ -108,10 +114,13 @@ class VideoSink final : public Sink {
     std::unique_ptr<VideoStream> stream;
     std::optional<std::uint64_t> last_seq;
     std::size_t last_records = 0;  ///< Of the last picture, if it went in.
+    bool is_file = false;
     std::int64_t retry_ns = 0;
     std::string trouble;  ///< The last that was logged.
     std::size_t shown_in_a_row = 0;
   };
+
+  bool disk_works() { return !disk_ || disk_->works(); }
 
   /// A failure stays with its source: the others' pictures go on, so `write` does not throw.
   bool show(Channel& channel, const Record& record) {
@@ -153,7 +162,7 @@ class VideoSink final : public Sink {
       if (channel.stream) channel.stream->finish();
     } catch (const std::exception& error) {
       note_trouble(channel, error.what());
-      host_->count_failed(channel.last_records);
+      count_loss(*host_, channel.last_records, channel.is_file);
     }
   }
 
@@ -167,6 +176,7 @@ class VideoSink final : public Sink {
   const Destination destination_;
   const bool takes_one_source_;
   SinkHost* host_ = nullptr;
+  std::optional<DiskWatch> disk_;              ///< Only for `path`.
   std::map<std::uint64_t, Channel> channels_;  ///< By `SourceInfo::instance`.
   std::vector<StageResult> results_;
 };
@@ -189,6 +199,7 @@ void add_annotated_video(Registry& registry) {
           },
       .make = [](const Setting& params) { return std::make_unique<VideoSink>(params); },
       .by_default = SinkType::Reads::objects,
+      .announces = Fields::nothing(),
   });
 }
 

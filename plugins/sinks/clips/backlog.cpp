@@ -11,29 +11,62 @@ namespace {
 /// As deep as H.264 and H.265 may reorder.
 constexpr std::size_t kRecentPackets = 16;
 
-std::size_t bytes_of(const Packet& packet) {
-  return packet.bytes.capacity() + sizeof(Packet) + sizeof(Backlog::Entry);
+std::size_t bytes_of(const Backlog::Entry& entry) {
+  return sizeof entry + (entry.packet ? entry.packet->bytes.capacity() + sizeof(Packet)
+                                      : entry.block->bytes.capacity() + sizeof(KeptBlock));
 }
 
 }  // namespace
 
-void Backlog::add(const SourceInfo& source, const std::shared_ptr<const Packet>& packet) {
+void Backlog::add(const SourceInfo& source, const std::shared_ptr<const Packet>& packet,
+                  std::int64_t time_ns) {
   const std::lock_guard lock(mutex_);
-  state_.source = source.handle.lock();
-  state_.arrival_ns = steady_ns();
-  state_.has_ended = false;
+  note_arrival(source);
+  state_.has_samples = false;
+  state_.block_ns = 0;
   const bool begins_run = packet->caps != caps_;
   if (begins_run) {
     if (!packet->is_keyframe) return;
     caps_ = packet->caps;
-    state_.latest_time_ns = packet->time_ns;
     recent_pts_ns_.clear();
   }
-  state_.latest_time_ns = std::max(state_.latest_time_ns, packet->time_ns);
   learn_cadence(*packet);
-  if (packet->is_keyframe) keyframes_.push_back(next_index_);
-  entries_.push_back({packet, next_index_++, state_.arrival_ns, begins_run});
-  state_.bytes += bytes_of(*packet);
+  push({.packet = packet,
+        .pts_ns = packet->pts_ns,
+        .time_ns = time_ns,
+        .is_keyframe = packet->is_keyframe,
+        .begins_run = begins_run});
+}
+
+void Backlog::add(const SourceInfo& source, const SampleBlock& block, std::int64_t time_ns) {
+  auto kept = std::make_shared<const KeptBlock>(source, block);
+  const std::lock_guard lock(mutex_);
+  const bool begins_run = block.restarts || !state_.is_of(source);
+  note_arrival(source);
+  state_.has_samples = true;
+  state_.block_ns =
+      std::max(begins_run ? 0 : state_.block_ns, to_ns(block.length / block.format.rate_hz));
+  push({.block = std::move(kept),
+        .pts_ns = block.pts_ns,
+        .time_ns = time_ns,
+        .is_keyframe = true,
+        .begins_run = begins_run});
+}
+
+void Backlog::note_arrival(const SourceInfo& source) {
+  state_.source = source.handle.lock();
+  state_.arrival_ns = steady_ns();
+  state_.has_ended = false;
+}
+
+void Backlog::push(Entry entry) {
+  entry.index = next_index_++;
+  entry.arrival_ns = state_.arrival_ns;
+  if (entry.begins_run || entry.time_ns > state_.latest_time_ns)
+    state_.latest_time_ns = entry.time_ns;
+  if (entry.is_keyframe) keyframes_.push_back(entry.index);
+  state_.bytes += bytes_of(entry);
+  entries_.push_back(std::move(entry));
   while (state_.bytes > max_bytes_) drop_oldest();
 }
 
@@ -50,7 +83,7 @@ void Backlog::learn_cadence(const Packet& packet) {
 }
 
 void Backlog::drop_oldest() {
-  const Packet& oldest = *entries_.front().packet;
+  const Entry& oldest = entries_.front();
   if (oldest.is_keyframe) keyframes_.pop_front();
   state_.bytes -= bytes_of(oldest);
   entries_.pop_front();
@@ -81,16 +114,16 @@ std::optional<Backlog::Entry> Backlog::keyframe_from(std::uint64_t index) const 
 
 std::optional<Backlog::Entry> Backlog::keyframe_for(std::int64_t time_ns) const {
   const std::lock_guard lock(mutex_);
-  std::optional<Entry> found;
-  if (state_.latest_time_ns < time_ns) return found;
+  if (state_.latest_time_ns < time_ns) return std::nullopt;
+  const Entry* found = nullptr;
   for (const std::uint64_t index : std::views::reverse(keyframes_)) {
-    found = at(index);
-    if (found->packet->time_ns <= time_ns) break;
+    found = &at(index);
+    if (found->time_ns <= time_ns) break;
     // The camera was away at that time.
     const bool has_earlier = index > entries_.front().index;
-    if (found->begins_run && has_earlier && at(index - 1).packet->time_ns < time_ns) break;
+    if (found->begins_run && has_earlier && at(index - 1).time_ns < time_ns) break;
   }
-  return found;
+  return found ? std::optional(*found) : std::nullopt;
 }
 
 void Backlog::forget(std::int64_t time_ns, std::int64_t arrival_ns, std::uint64_t index) {
@@ -98,7 +131,7 @@ void Backlog::forget(std::int64_t time_ns, std::int64_t arrival_ns, std::uint64_
   std::uint64_t first_kept = 0;
   for (const std::uint64_t keyframe : keyframes_) {
     const Entry& entry = at(keyframe);
-    if (entry.packet->time_ns > time_ns || entry.arrival_ns > arrival_ns || keyframe > index) break;
+    if (entry.time_ns > time_ns || entry.arrival_ns > arrival_ns || keyframe > index) break;
     first_kept = keyframe;
   }
   while (!entries_.empty() && entries_.front().index < first_kept) drop_oldest();

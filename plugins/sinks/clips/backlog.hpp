@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "pipeline/api/record.hpp"
+#include "plugins/sinks/clips/kept_block.hpp"
 
 namespace penstock {
 
@@ -18,11 +19,18 @@ struct Cadence {
   std::int64_t step_ns = 40'000'000;  ///< From one frame to the next, lately.
 };
 
-/// A camera's latest packets. Its thread adds them, and the sink's thread does the rest.
+/// A camera's latest packets, or a sensor's latest blocks, each of which is like a keyframe. The
+/// source's thread adds them, and the sink's thread does the rest. Each `time` is by the
+/// `ClipClock`.
 class Backlog {
  public:
   struct Entry {
+    // It has one of these two.
     std::shared_ptr<const Packet> packet;
+    std::shared_ptr<const KeptBlock> block;
+    std::int64_t pts_ns = 0;
+    std::int64_t time_ns = 0;
+    bool is_keyframe = false;
     std::uint64_t index = 0;
     std::int64_t arrival_ns = 0;  ///< By `steady_ns`.
     bool begins_run = false;      ///< It cannot go in one file with the packet before it.
@@ -38,13 +46,17 @@ class Backlog {
     std::int64_t latest_time_ns = 0;       ///< Of this run.
     std::size_t bytes = 0;
     Cadence cadence;
+    bool has_samples = false;
+    std::int64_t block_ns = 0;  ///< Of samples: the longest block of this run.
     bool has_ended = false;
   };
 
   /// Past `max_bytes` the oldest packets go, needed or not.
   explicit Backlog(std::size_t max_bytes) : max_bytes_(max_bytes) {}
 
-  void add(const SourceInfo& source, const std::shared_ptr<const Packet>& packet);
+  void add(const SourceInfo& source, const std::shared_ptr<const Packet>& packet,
+           std::int64_t time_ns);
+  void add(const SourceInfo& source, const SampleBlock& block, std::int64_t time_ns);
   /// Does nothing if another source of that name has taken over.
   void end(const SourceInfo& source);
   State state() const;
@@ -60,6 +72,9 @@ class Backlog {
   void forget(std::int64_t time_ns, std::int64_t arrival_ns, std::uint64_t index);
 
  private:
+  // With the lock held.
+  void note_arrival(const SourceInfo& source);
+  void push(Entry entry);
   void learn_cadence(const Packet& packet);
   void drop_oldest();
   const Entry& at(std::uint64_t index) const { return entries_.at(index - entries_.front().index); }

@@ -2,55 +2,30 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
-#include <optional>
-#include <set>
-#include <string>
-#include <string_view>
 
 #include "plugins/sinks/clips/backlog.hpp"
-#include "plugins/sinks/clips/clip_store.hpp"
-#include "plugins/sinks/recording/output.hpp"
-#include "plugins/sinks/recording/paths.hpp"
 
 namespace penstock {
 
-/// Why a stream with these caps cannot go in a clip, or "".
-std::string why_unfit_for_clips(const std::string& caps);
-
-/// A fragmented MP4 file that packets go in as they are. Failures throw.
+/// The file of one clip. Failures throw. Its destructor hands it to the store, finished or not.
 class ClipFile {
  public:
-  /// `store` must outlive it. `keyframe` is yet to be added.
-  ClipFile(ClipStore& store, std::string_view source, const Packet& keyframe,
-           const Cadence& cadence);
-  ClipFile(const ClipFile&) = delete;
-  ClipFile& operator=(const ClipFile&) = delete;
-  /// Hands the file to the store, finished or not.
-  ~ClipFile();
+  virtual ~ClipFile() = default;
 
-  void add(const std::shared_ptr<const Packet>& packet, const Cadence& cadence);
-  void finish();
+  /// Whether it can hold the next entry of its run.
+  virtual bool takes(const Backlog::Entry& /*next*/) const { return true; }
+  /// Whether that entry is a good place to go on in a new file.
+  virtual bool may_end_before(const Backlog::Entry& next) const = 0;
+  virtual void add(const Backlog::Entry& entry, const Cadence& cadence) = 0;
+  virtual void finish() {}
 
-  const std::filesystem::path& path() const { return file_.path(); }
-  /// Of the frame that is shown last.
-  std::int64_t last_pts_ns() const { return last_pts_ns_; }
-  /// From the first frame to that one.
-  std::int64_t span_ns() const { return last_pts_ns_ - first_pts_ns_; }
-
- private:
-  std::int64_t next_dts_ns(std::int64_t pts_ns, const Cadence& cadence);
-
-  ClipStore& store_;
-  NewFile file_;  ///< Before `output_`, which writes it.
-  gst::Output output_;
-  std::uint64_t reserved_bytes_ = 0;
-  const std::int64_t first_pts_ns_;
-  std::int64_t last_pts_ns_;
-  /// Of the first frame in the file's own time, in which decoding starts at 0.
-  const std::int64_t lead_ns_;
-  std::multiset<std::int64_t> unspent_ns_;  ///< Times of showing that no packet is decoded at yet.
-  std::optional<std::int64_t> dts_ns_;
+  virtual const std::filesystem::path& path() const = 0;
+  /// Of the entry that is shown last.
+  virtual std::int64_t last_pts_ns() const = 0;
+  /// From the first frame to the last, or the length of the samples.
+  virtual std::int64_t span_ns() const = 0;
+  /// The samples per channel that were lost, and have zeros in their place.
+  virtual std::uint64_t missing() const { return 0; }
 };
 
 }  // namespace penstock

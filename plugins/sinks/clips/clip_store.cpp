@@ -10,6 +10,7 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/source_path.hpp"
+#include "plugins/sinks/recording/paths.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 
 namespace penstock {
@@ -17,15 +18,53 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kEnding = ".mp4";
 /// Enough for a header whose mark has the longest of paths.
 constexpr std::size_t kHeaderBytes = 16 << 10;
 /// Looking for each clip again takes time in step with their number.
 constexpr std::int64_t kCheckEveryNs = 60 * kNsPerSecond;
 
+/// 0 if there is no such file.
+std::uint64_t size_of(const fs::path& path) {
+  std::error_code error;
+  const std::uint64_t bytes = fs::file_size(path, error);
+  return error ? 0 : bytes;
+}
+
+std::uint64_t size_with_sidecar(const fs::path& clip) {
+  return size_of(clip) + size_of(ClipStore::sidecar_of(clip));
+}
+
+void remove_sidecar(const fs::path& clip) {
+  std::error_code ignored;
+  if (const fs::path sidecar = ClipStore::sidecar_of(clip); !sidecar.empty())
+    fs::remove(sidecar, ignored);
+}
+
+bool is_plain_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(fs::symlink_status(path, ignored));
+}
+
 }  // namespace
 
+std::string utc_text(std::int64_t time_ns, const char* format, int decimals) {
+  using namespace std::chrono;
+  const auto whole = floor<seconds>(nanoseconds(time_ns));
+  const std::time_t time = whole.count();
+  std::tm utc{};
+  gmtime_r(&time, &utc);
+  const std::string fraction = std::to_string((nanoseconds(time_ns) - whole + 1s).count());
+  return concat(std::put_time(&utc, format), '.', fraction.substr(1, decimals), 'Z');
+}
+
+fs::path ClipStore::sidecar_of(const fs::path& clip) {
+  const bool has_samples = clip.extension() == kWav || clip.extension() == kSigmfData;
+  return has_samples ? fs::path(clip).replace_extension(kSidecar) : fs::path();
+}
+
 void ClipStore::scan() {
+  if (is_scanned_) return;
+  prepare_folder(folder_);
   std::map<std::pair<fs::file_time_type, std::string>, std::uint64_t> found;
   // A camera's folder may be a link to another disk. Deeper links could lead anywhere, or in
   // circles.
@@ -33,26 +72,23 @@ void ClipStore::scan() {
     std::error_code not_a_folder;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(
              camera, fs::directory_options::skip_permission_denied, not_a_folder)) {
-      if (entry.path().extension() != kEnding || !is_ours(entry.path())) continue;
-      found.emplace(std::pair(entry.last_write_time(), entry.path().string()), entry.file_size());
+      if (!is_ours(entry.path())) continue;
+      found.emplace(std::pair(entry.last_write_time(), entry.path().string()),
+                    size_with_sidecar(entry.path()));
     }
   }
   for (const auto& [key, bytes] : found) {
     clips_.push_back({key.second, bytes});
     stored_bytes_ += bytes;
   }
+  is_scanned_ = true;
 }
 
-fs::path ClipStore::path_for(std::string_view source, std::int64_t time_ns) const {
-  using namespace std::chrono;
-  const auto whole = floor<seconds>(nanoseconds(time_ns));
-  const std::time_t time = whole.count();
-  std::tm utc{};
-  gmtime_r(&time, &utc);
+fs::path ClipStore::path_for(std::string_view source, std::int64_t time_ns,
+                             std::string_view ending) {
+  scan();
   // ISO 8601 without the colons, which many shares and memory cards refuse.
-  return folder_ / as_path(source) /
-         concat(std::put_time(&utc, "%Y%m%dT%H%M%S."), std::setfill('0'), std::setw(3),
-                floor<milliseconds>(nanoseconds(time_ns) - whole).count(), 'Z', kEnding);
+  return folder_ / as_path(source) / concat(utc_text(time_ns, "%Y%m%dT%H%M%S", 3), ending);
 }
 
 /// A release that changes the mark changes its version too, and this one leaves those clips alone.
@@ -63,10 +99,10 @@ std::string ClipStore::mark_of(const fs::path& path) const {
 }
 
 bool ClipStore::is_ours(const fs::path& path) const {
-  if (std::error_code ignored; !fs::is_regular_file(fs::symlink_status(path, ignored)))
-    return false;
+  const fs::path marked = path.extension() == kMp4 ? path : sidecar_of(path);
+  if (!is_plain_file(marked) || !is_plain_file(path)) return false;
   std::string header(kHeaderBytes, '\0');
-  std::ifstream(path, std::ios::binary).read(header.data(), std::ssize(header));
+  std::ifstream(marked, std::ios::binary).read(header.data(), std::ssize(header));
   return header.find(mark_of(path)) != std::string::npos;
 }
 
@@ -77,7 +113,7 @@ void ClipStore::reserve(std::uint64_t bytes) {
   for (; is_over() && !clips_.empty(); clips_.pop_front()) {
     const Stored& oldest = clips_.front();
     std::error_code error;
-    if (is_ours(oldest.path)) fs::remove(oldest.path, error);
+    if (is_ours(oldest.path) && fs::remove(oldest.path, error)) remove_sidecar(oldest.path);
     if (error) log(LogLevel::warn, "cannot delete the clip ", oldest.path, ": ", error.message());
     stored_bytes_ -= oldest.bytes;
   }
@@ -97,9 +133,9 @@ void ClipStore::forget_missing() {
 
 void ClipStore::settle(const fs::path& path, std::uint64_t reserved_bytes) {
   reserved_bytes_ -= reserved_bytes;
-  std::error_code error;
-  const std::uint64_t bytes = fs::file_size(path, error);
-  if (error || bytes == 0) return;
+  if (std::error_code ignored; fs::file_size(path, ignored) == 0) remove_sidecar(path);
+  if (size_of(path) == 0) return;
+  const std::uint64_t bytes = size_with_sidecar(path);
   clips_.push_back({path, bytes});
   stored_bytes_ += bytes;
 }

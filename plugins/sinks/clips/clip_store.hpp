@@ -8,19 +8,34 @@
 
 namespace penstock {
 
+/// In UTC, with `format` as for `strftime`, and then so many decimals of the second and a Z.
+std::string utc_text(std::int64_t time_ns, const char* format, int decimals);
+
 /// The folder of clips, kept under a size by deleting the oldest. A file counts as a clip only if
 /// it holds the mark of its own place in the folder, so no other file is ever deleted, nor a clip
-/// that someone has renamed or moved.
+/// that someone has renamed or moved. A clip of samples has its mark in its sidecar, which counts
+/// and goes with it.
 class ClipStore {
  public:
+  static constexpr std::string_view kMp4 = ".mp4";
+  static constexpr std::string_view kWav = ".wav";
+  static constexpr std::string_view kSigmfData = ".sigmf-data";
+  static constexpr std::string_view kSidecar = ".sigmf-meta";
+
+  /// Empty for video, which has none.
+  static std::filesystem::path sidecar_of(const std::filesystem::path& clip);
+
   ClipStore(std::filesystem::path folder, std::uint64_t max_bytes)
       : folder_(std::move(folder)), max_bytes_(max_bytes) {}
 
   const std::filesystem::path& folder() const { return folder_; }
-  /// Takes in the clips of earlier runs.
+  /// Takes in the clips of earlier runs, unless it has done so. It throws while the folder is
+  /// read-only, since the real disk may yet be mounted there.
   void scan();
 
-  std::filesystem::path path_for(std::string_view source, std::int64_t time_ns) const;
+  /// Scans first, so that no clip of this run is counted twice.
+  std::filesystem::path path_for(std::string_view source, std::int64_t time_ns,
+                                 std::string_view ending);
   /// The text that a clip must have in its header.
   std::string mark_of(const std::filesystem::path& path) const;
 
@@ -46,6 +61,7 @@ class ClipStore {
   std::uint64_t stored_bytes_ = 0;
   std::uint64_t reserved_bytes_ = 0;
   std::int64_t next_check_ns_ = 0;
+  bool is_scanned_ = false;
 };
 
 }  // namespace penstock

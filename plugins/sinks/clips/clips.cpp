@@ -1,12 +1,16 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <ranges>
 #include <vector>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/registry.hpp"
+#include "pipeline/api/takes_samples.hpp"
+#include "plugins/sinks/clips/clip_clock.hpp"
 #include "plugins/sinks/clips/recorder.hpp"
+#include "plugins/sinks/recording/output.hpp"
 
 namespace penstock {
 namespace {
@@ -19,37 +23,52 @@ std::uint64_t to_bytes(const Setting& mebibytes) {
   return static_cast<std::uint64_t>(mebibytes.real() * (1 << 20));
 }
 
-class ClipsSink final : public Sink {
+class ClipsSink final : public Sink, public TakesSamples {
  public:
   explicit ClipsSink(const Setting& params)
       : options_{.before_ns = to_ns(params["before_s"].real()),
                  .after_ns = to_ns(params["after_s"].real()),
                  .buffer_bytes = to_bytes(params["buffer_mb"])},
+        saves_samples_(params["save_samples"].boolean()),
         store_(params["dir"].text(), to_bytes(params["max_mb"])) {}
 
   void open(SinkHost& host) override {
     host_ = &host;
     // A missing muxer fails the start rather than the first event.
     const gst::Output trial(gst::fragmenting("mp4mux") + " ! " + gst::kFileSink);
-    prepare_folder(store_.folder());
+    disk_ = std::make_unique<DiskWatch>(host.name(), store_.folder());
+    host.set_reachable(disk_->works());
   }
 
-  void begin() override { store_.scan(); }
-
-  bool wants_packets() const override { return true; }
+  void begin() override {
+    if (disk_->works()) store_.scan();
+  }
 
   void take_packet(const SourceInfo& source, const std::shared_ptr<const Packet>& packet) override {
-    recorder_for(source, *packet)->backlog().add(source, packet);
+    const std::int64_t time_ns = clock_.time_of(source, packet->time_ns, packet->pts_ns);
+    recorder_for(source, time_ns)->backlog().add(source, packet, time_ns);
+  }
+
+  void take_samples(const SourceInfo& source, const SampleBlock& block) override {
+    if (!saves_samples_) return;
+    const std::int64_t time_ns = clock_.time_of(source, block.time_ns, block.pts_ns);
+    recorder_for(source, time_ns)->backlog().add(source, block, time_ns);
   }
 
   std::size_t write(std::span<const Record> records) override {
     for (const Record& record : records) {
-      if (record.stage == kHealthStage && record.data["event"].text() == "clip") continue;
+      const bool is_health = record.stage == kHealthStage;
+      if (is_health && record.data["event"].text() == "clip") continue;
       const SourceInfo& source = *record.source;
       const auto& origin = progress_of(source.handle.lock());
-      if (source.cameras.empty()) recorder_of(source.name, source)->add_event(record, origin);
+      // A health record's `time` may be the clock's, even in a file.
+      const std::int64_t time_ns = clock_.time_of(
+          source, record.time_ns, is_health ? std::nullopt : std::optional(record.pts_ns));
+      if (source.cameras.empty() || has_samples_of(source)) {
+        recorder_of(source.name, source)->add_event(record, time_ns, origin);
+      }
       for (const auto& camera : source.cameras) {
-        recorder_of(camera, source)->add_event(record, origin);
+        recorder_of(camera, source)->add_event(record, time_ns, origin);
       }
     }
     return records.size();
@@ -63,14 +82,16 @@ class ClipsSink final : public Sink {
       if (name == source.name) recorder->backlog().end(source);
       recorder->advance();
     }
+    clock_.forget(source);
     release_ended();
   }
 
   void tick() override {
     // The queue has been emptied since the last tick.
     for (const auto& [instance, progress] : progress_) {
-      progress->settled_ns =
-          std::exchange(progress->queued_ns, progress->source->delivered_time_ns());
+      const SourceHandle& source = *progress->source;
+      progress->settled_ns = std::exchange(
+          progress->queued_ns, clock_.time_of(source.info(), source.delivered_time_ns()));
     }
     bool works = true;
     for (const auto& [name, recorder] : recorders()) {
@@ -80,7 +101,7 @@ class ClipsSink final : public Sink {
       if (stream.source) recorder->trim(progress_of(stream.source)->settled_ns);
       works = works && !recorder->has_failed();
     }
-    host_->set_reachable(works);
+    host_->set_reachable(disk_->works() && works);
   }
 
   void close() override {
@@ -92,10 +113,10 @@ class ClipsSink final : public Sink {
 
   /// Events and packets meet by `time`, so a source that takes a camera's name and goes back in
   /// time, as the next of two files does, must not share that camera's recorder.
-  std::shared_ptr<Recorder> recorder_for(const SourceInfo& source, const Packet& packet) {
+  std::shared_ptr<Recorder> recorder_for(const SourceInfo& source, std::int64_t time_ns) {
     auto recorder = recorder_of(source.name, source);
     const Backlog::State stream = recorder->backlog().state();
-    if (!stream.source || stream.is_of(source) || packet.time_ns > stream.latest_time_ns) {
+    if (!stream.source || stream.is_of(source) || time_ns > stream.latest_time_ns) {
       return recorder;
     }
     const std::lock_guard lock(mutex_);
@@ -113,9 +134,20 @@ class ClipsSink final : public Sink {
     return std::find_if(first, std::prev(end), is_own)->second;
   }
 
+  /// A sensor's blocks come ahead of its records.
+  bool has_samples_of(const SourceInfo& source) {
+    const std::lock_guard lock(mutex_);
+    const auto [first, end] = recorders_.equal_range(source.name);
+    return std::any_of(first, end, [&](const auto& entry) {
+      const Backlog::State stream = entry.second->backlog().state();
+      return stream.has_samples && stream.is_of(source);
+    });
+  }
+
   /// With the lock held.
   std::shared_ptr<Recorder> add_recorder(const std::string& camera) {
-    return recorders_.emplace(camera, std::make_shared<Recorder>(camera, options_, store_, *host_))
+    return recorders_
+        .emplace(camera, std::make_shared<Recorder>(camera, options_, store_, *disk_, *host_))
         ->second;
   }
 
@@ -142,10 +174,13 @@ class ClipsSink final : public Sink {
     std::size_t cameras = 0;
     std::size_t total_bytes = 0;
     for (Recorder* recorder : std::views::values(latest_first)) {
-      total_bytes += recorder->backlog().state().bytes;
-      if (++cameras <= kMaxEndedCameras &&
-          total_bytes <= kBuffersForEndedCameras * options_.buffer_bytes) {
-        continue;
+      // No other source's event can ask for a sensor's samples.
+      if (const Backlog::State stream = recorder->backlog().state(); !stream.has_samples) {
+        total_bytes += stream.bytes;
+        if (++cameras <= kMaxEndedCameras &&
+            total_bytes <= kBuffersForEndedCameras * options_.buffer_bytes) {
+          continue;
+        }
       }
       const std::lock_guard lock(mutex_);
       std::erase_if(recorders_, [&](const auto& entry) { return entry.second.get() == recorder; });
@@ -153,7 +188,10 @@ class ClipsSink final : public Sink {
   }
 
   const ClipOptions options_;
+  const bool saves_samples_;
   ClipStore store_;
+  ClipClock clock_;
+  std::unique_ptr<DiskWatch> disk_;  ///< From `open` on.
   SinkHost* host_ = nullptr;
   std::map<std::uint64_t, std::shared_ptr<Progress>> progress_;  ///< By `SourceInfo::instance`.
   std::mutex mutex_;
@@ -165,13 +203,16 @@ class ClipsSink final : public Sink {
 void add_clips(Registry& registry) {
   registry.add(SinkType{
       .name = "clips",
-      .help = "Saves the camera's own compressed video around each record that it reads.",
+      .help = "Saves a camera's own compressed video, or a sensor's samples, around each record "
+              "that it reads.",
       .params =
           {
-              Param::path("dir", "The folder for the clips, each of which is DIR/SOURCE/TIME.mp4.")
+              Param::path("dir",
+                          "The folder for the clips, each of which is DIR/SOURCE/TIME.mp4, .wav or "
+                          ".sigmf-data.")
                   .required(),
               Param::real("before_s",
-                          "A clip starts at the last keyframe this long before an event.")
+                          "A clip starts at the last keyframe or block this long before an event.")
                   .range(0, 3600)
                   .preset(5.0),
               Param::real("after_s", "It ends this long after its last event.")
@@ -181,14 +222,23 @@ void add_clips(Registry& registry) {
                           "The oldest clips are deleted to keep them all within this many MiB.")
                   .range(0.001, 1e9)
                   .preset(10240.0),
-              Param::real("buffer_mb",
-                          "The most memory for one camera's recent video. It must hold before_s "
-                          "and the time between two keyframes.")
+              Param::real(
+                  "buffer_mb",
+                  "The most memory for one source's recent video or samples. It must hold before_s "
+                  "and the time between two keyframes.")
                   .range(0.01, 65536)
                   .preset(64.0),
+              Param::boolean("save_samples", "Whether a sensor's events save its own samples.")
+                  .preset(true),
           },
       .make = [](const Setting& params) { return std::make_unique<ClipsSink>(params); },
-      .by_default = SinkType::Reads::results,
+      .by_default = SinkType::Reads::events,
+      .announces = Fields::table({{"event", Fields::text({"clip"})},
+                                  {"path", Fields::text()},
+                                  {"duration_s", Fields::number()},
+                                  {"missing", Fields::number()},
+                                  {"event_ids", Fields::list(Fields::text())},
+                                  {"omitted", Fields::number()}}),
   });
 }
 

@@ -4,6 +4,9 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sinks/clips/mp4_file.hpp"
+#include "plugins/sinks/clips/sample_file.hpp"
+#include "plugins/sinks/count_loss.hpp"
 #include "plugins/sinks/record_json.hpp"
 
 namespace penstock {
@@ -13,20 +16,28 @@ namespace {
 constexpr std::int64_t kSlackNs = 10 * kNsPerSecond;
 constexpr std::int64_t kLongestClipNs = 600 * kNsPerSecond;
 constexpr std::int64_t kRetryNs = kNsPerSecond;
-constexpr std::int64_t kLogEveryNs = 60 * kNsPerSecond;
 constexpr std::size_t kMaxWaitingEvents = 1 << 16;
 constexpr std::size_t kMaxListedEvents = 1000;
 
+/// A sensor is also silent while it fills a block.
+std::int64_t slack_ns(const Backlog::State& stream) {
+  return kSlackNs + stream.block_ns;
+}
+
 }  // namespace
 
-Recorder::Recorder(std::string camera, const ClipOptions& options, ClipStore& store, SinkHost& host)
+Recorder::Recorder(std::string camera, const ClipOptions& options, ClipStore& store,
+                   DiskWatch& disk, SinkHost& host)
     : camera_(std::move(camera)),
       options_(options),
       store_(store),
+      disk_(disk),
       host_(host),
       backlog_(options.buffer_bytes) {}
 
-void Recorder::add_event(const Record& record, const std::shared_ptr<const Progress>& origin) {
+void Recorder::add_event(const Record& record, std::int64_t time_ns,
+                         const std::shared_ptr<const Progress>& origin) {
+  has_files_ = has_files_ || !record.is_live;
   if (events_.size() == kMaxWaitingEvents) advance();
   if (events_.size() == kMaxWaitingEvents) {
     host_.count_lost(1);
@@ -35,7 +46,7 @@ void Recorder::add_event(const Record& record, const std::shared_ptr<const Progr
   }
   std::string id;
   append_id(id, record);
-  events_.emplace(record.time_ns, Event{std::move(id), origin, steady_ns()});
+  events_.emplace(time_ns, Event{std::move(id), origin, steady_ns()});
 }
 
 void Recorder::advance() {
@@ -59,7 +70,9 @@ void Recorder::close() {
 
 void Recorder::trim(std::int64_t settled_ns) {
   if (!events_.empty()) settled_ns = std::min(settled_ns, events_.begin()->first);
-  backlog_.forget(settled_ns - options_.before_ns, steady_ns() - options_.before_ns - kSlackNs,
+  // Only a camera is recorded for other sources' events, which may be late.
+  const std::int64_t kept_ns = backlog_.state().has_samples ? 0 : options_.before_ns + kSlackNs;
+  backlog_.forget(settled_ns - options_.before_ns, steady_ns() - kept_ns,
                   clip_ ? clip_->next_index : std::numeric_limits<std::uint64_t>::max());
 }
 
@@ -68,17 +81,19 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
   const auto start = event.resume_index ? backlog_.keyframe_from(*event.resume_index)
                                         : backlog_.keyframe_for(time_ns - options_.before_ns);
   const std::int64_t silent_ns = steady_ns() - std::max(event.arrival_ns, stream.arrival_ns);
-  if (!start && !stream.has_ended && silent_ns < options_.after_ns + kSlackNs) return false;
+  if (!start && !stream.has_ended && silent_ns < options_.after_ns + slack_ns(stream)) return false;
 
   std::string obstacle;
-  if (start && start->packet->time_ns <= time_ns + options_.after_ns) {
-    obstacle = why_unfit_for_clips(*start->packet->caps);
+  if (start && start->time_ns <= time_ns + options_.after_ns) {
+    if (start->packet) obstacle = why_unfit_for_clips(*start->packet->caps);
+  } else if (stream.has_samples) {
+    obstacle = "its samples of that time are no longer in buffer_mb";
   } else if (stream.source || start) {
     obstacle = "it sent no video at that time, or buffer_mb does not reach back to a keyframe";
   } else {
     obstacle =
         "it has sent no compressed video (a raw source needs the video sink, and a sensor needs "
-        "cameras)";
+        "cameras or save_samples)";
   }
   if (!obstacle.empty()) {
     if (!event.resume_index) {
@@ -89,11 +104,15 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
     return true;
   }
 
-  clip_ = Clip{.end_ns = start->packet->time_ns,
-               .earliest_ns = std::min(time_ns, start->packet->time_ns),
+  clip_ = Clip{.end_ns = start->time_ns,
+               .earliest_ns = std::min(time_ns, start->time_ns),
                .latest_ns = time_ns,
                .source = backlog_.state().source};
-  clip_->file = std::make_unique<ClipFile>(store_, camera_, *start->packet, stream.cadence);
+  if (start->packet) {
+    clip_->file = std::make_unique<Mp4File>(store_, camera_, *start->packet, stream.cadence);
+  } else {
+    clip_->file = std::make_unique<SampleFile>(store_, *start->block);
+  }
   append(*start, stream.cadence);
   return true;
 }
@@ -101,9 +120,10 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
 bool Recorder::continue_clip(const Backlog::State& stream) {
   Clip& clip = *clip_;
   const auto next = backlog_.packet_from(clip.next_index);
-  const bool follows = next && next->index == clip.next_index && !next->begins_run;
+  const bool follows =
+      next && next->index == clip.next_index && !next->begins_run && clip.file->takes(*next);
   // A frame that is shown before the last one would leave a hole, needed or not.
-  if (follows && next->packet->pts_ns < clip.file->last_pts_ns()) {
+  if (follows && next->pts_ns < clip.file->last_pts_ns()) {
     append(*next, stream.cadence);
     return true;
   }
@@ -118,7 +138,7 @@ bool Recorder::continue_clip(const Backlog::State& stream) {
   }
   if (belongs && follows) {
     const bool is_full = clip.file->span_ns() >= kLongestClipNs || store_.is_crowded();
-    if (!is_full || !next->packet->is_keyframe) {
+    if (!is_full || !clip.file->may_end_before(*next)) {
       append(*next, stream.cadence);
       return true;
     }
@@ -129,11 +149,11 @@ bool Recorder::continue_clip(const Backlog::State& stream) {
   };
   const bool expects_more = (!next && !stream.has_ended) ||
                             (events_.empty() && std::ranges::any_of(clip.origins, may_add_events));
-  const bool is_idle = steady_ns() - clip.written_ns >= options_.before_ns + kSlackNs;
+  const bool is_idle = steady_ns() - clip.written_ns >= options_.before_ns + slack_ns(stream);
   if (expects_more && !is_idle && !is_closing_) return false;
   if (belongs && next && next->index != clip.next_index) {
     log(LogLevel::warn, "sink ", host_.name(), ": ", next->index - clip.next_index,
-        " frames are missing after ", clip.file->path().string(),
+        next->packet ? " frames" : " blocks", " are missing after ", clip.file->path().string(),
         ", since more than buffer_mb waited to be written");
   }
   end_clip();
@@ -142,10 +162,10 @@ bool Recorder::continue_clip(const Backlog::State& stream) {
 
 void Recorder::append(const Backlog::Entry& entry, const Cadence& cadence) {
   Clip& clip = *clip_;
-  clip.file->add(entry.packet, cadence);
+  clip.file->add(entry, cadence);
   clip.next_index = entry.index + 1;
   clip.written_ns = steady_ns();
-  clip.end_ns = std::max(clip.end_ns, entry.packet->time_ns);
+  clip.end_ns = std::max(clip.end_ns, entry.time_ns);
   clip.latest_ns = std::max(clip.latest_ns, clip.end_ns + options_.before_ns);
 }
 
@@ -164,8 +184,8 @@ void Recorder::end_clip() {
   }
   announce();
   clip_.reset();
-  retry_ns_.reset();
-  logged_ns_.reset();
+  has_failed_ = false;
+  loss_log_.reset();
 }
 
 void Recorder::announce() {
@@ -175,28 +195,29 @@ void Recorder::announce() {
   data.add("event", "clip");
   data.add("path", clip.file->path().string());
   data.add("duration_s", to_seconds(clip.file->span_ns()));
+  if (clip.file->missing() > 0) data.add("missing", clip.file->missing());
   data.open_list("event_ids");
   for (const std::string& id : clip.event_ids) data.push(id);
   data.close();
   if (clip.events > kMaxListedEvents) data.add("omitted", clip.events - kMaxListedEvents);
   data.close();
-  clip.source->announce(*data.begin());
+  host_.announce(clip.source->info(), *data.begin());
 }
 
 /// What has been written stays, and plays like a clip that a crash cut short.
 void Recorder::give_up_clip(const std::string& cause) {
   const auto first = events_.lower_bound(clip_->earliest_ns);
   const auto last = events_.upper_bound(clip_->latest_ns);
-  host_.count_failed(clip_->events + std::distance(first, last));
+  count_loss(host_, clip_->events + std::distance(first, last), has_files_);
   log_loss(cause);
   events_.erase(first, last);
   clip_.reset();
   retry_ns_ = steady_ns() + kRetryNs;
+  has_failed_ = disk_.check();
 }
 
 void Recorder::log_loss(const std::string& cause) {
-  if (logged_ns_ && steady_ns() - *logged_ns_ < kLogEveryNs) return;
-  logged_ns_ = steady_ns();
+  if (!loss_log_.is_due()) return;
   log(LogLevel::error, "sink ", host_.name(), " has no clip of source ", camera_, ": ", cause);
 }
 

@@ -9,9 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/api/log_throttle.hpp"
 #include "pipeline/api/sink.hpp"
 #include "plugins/sinks/clips/backlog.hpp"
 #include "plugins/sinks/clips/clip_file.hpp"
+#include "plugins/sinks/clips/clip_store.hpp"
+#include "plugins/sinks/recording/disk_watch.hpp"
 
 namespace penstock {
 
@@ -30,18 +33,21 @@ struct ClipOptions {
   std::size_t buffer_bytes = 0;
 };
 
-/// Makes one camera's clips, from its packets and the events that name it. The two come in any
-/// order and meet by their `time`. All but `backlog` is for the sink's thread.
+/// Makes one camera's or sensor's clips, from its backlog and the events that name it. The two come
+/// in any order and meet by their `time`, which is always by the `ClipClock`. All but `backlog` is
+/// for the sink's thread.
 ///
 ///     no clip ─an event, and its keyframe─► writing ◄─an event that overlaps─ waiting ─► announced
 ///                                              └──────────every event is covered──┘
 class Recorder {
  public:
-  /// `store` and `host` must outlive it.
-  Recorder(std::string camera, const ClipOptions& options, ClipStore& store, SinkHost& host);
+  /// `store`, `disk` and `host` must outlive it.
+  Recorder(std::string camera, const ClipOptions& options, ClipStore& store, DiskWatch& disk,
+           SinkHost& host);
 
   Backlog& backlog() { return backlog_; }
-  void add_event(const Record& record, const std::shared_ptr<const Progress>& origin);
+  void add_event(const Record& record, std::int64_t time_ns,
+                 const std::shared_ptr<const Progress>& origin);
 
   /// Writes what can be written by now.
   void advance();
@@ -52,8 +58,8 @@ class Recorder {
   void trim(std::int64_t settled_ns);
 
   bool has_work() const { return clip_ || !events_.empty(); }
-  /// Whether its last clip could not be written.
-  bool has_failed() const { return retry_ns_.has_value(); }
+  /// Whether its last clip could not be written, though the sink's folder worked.
+  bool has_failed() const { return has_failed_; }
 
  private:
   struct Event {
@@ -94,12 +100,15 @@ class Recorder {
   const std::string camera_;
   const ClipOptions options_;
   ClipStore& store_;
+  DiskWatch& disk_;
   SinkHost& host_;
   Backlog backlog_;
   Events events_;  ///< By `time`: those that no clip has covered to their end.
   std::optional<Clip> clip_;
-  std::optional<std::int64_t> retry_ns_;
-  std::optional<std::int64_t> logged_ns_;
+  std::int64_t retry_ns_ = 0;
+  bool has_failed_ = false;
+  bool has_files_ = false;  ///< Whether any event was a file's.
+  LogThrottle loss_log_{60 * kNsPerSecond};
   bool is_closing_ = false;
 };
 

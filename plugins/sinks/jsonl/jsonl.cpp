@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <set>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/quota.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/source_path.hpp"
+#include "plugins/sinks/count_loss.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
 #include "plugins/sinks/record_json.hpp"
 #include "plugins/sinks/recording/paths.hpp"
@@ -12,11 +15,12 @@
 namespace penstock {
 namespace {
 
-constexpr std::size_t kMaxOpenFiles = 256;
+/// So many may always be open. Each further one takes a descriptor from the sources' share.
+constexpr std::size_t kOwnFiles = 256;
 /// Enough to make the cost of a system call vanish, and little enough to stay in the cache.
 constexpr std::size_t kWriteBytes = std::size_t{256} << 10;
 
-class JsonlSink final : public Sink {
+class JsonlSink final : public Sink, public FindsWritten {
  public:
   explicit JsonlSink(const Setting& params)
       : path_(params["path"].text()), per_source_(path_.find(kSourceField) != std::string::npos) {
@@ -33,10 +37,17 @@ class JsonlSink final : public Sink {
 
   void open(SinkHost& host) override {
     host_ = &host;
-    if (per_source_) {
-      prepare_fixed_folder(path_);
-    } else {
-      file_of({});
+    try {
+      if (per_source_) {
+        const std::filesystem::path folder = fixed_folder_of(path_);
+        const std::error_code error = make_folder(folder);
+        if (error && !is_disk_trouble(error.value()))
+          throw UnfitPath(cannot_write_in(folder, error));
+      } else {
+        file_of({});
+      }
+    } catch (const SinkWaits&) {
+      return;  // It is met again with the first record, and logged then.
     }
   }
 
@@ -47,42 +58,75 @@ class JsonlSink final : public Sink {
   std::size_t write(std::span<const Record> records) override {
     std::size_t written = 0;
     try {
-      while (written < records.size()) written += write_some(records.subspan(written));
+      // The runtime must know what a pipe has taken before the next write can wait for its reader.
+      do {
+        const std::span<const Record> rest = records.subspan(written);
+        written += per_source_ ? write_own(rest) : write_shared(rest);
+      } while (written < records.size() && !has_met_reader_);
     } catch (const std::exception&) {
       if (written == 0) throw;  // Otherwise the next call meets the same error, and reports it.
     }
     return written;
   }
 
-  void end_source(const SourceInfo& source) override { note_fit(source); }
+  void end_source(const SourceInfo& source) override {
+    note_fit(source);
+    // The reader of a pipe would take its closing for the end.
+    const auto own = files_.find(source.name);
+    if (own != files_.end() && own->second.is_regular()) close_file(own);
+  }
 
-  void close() override { files_.clear(); }
+  std::vector<std::uint64_t> find_written(const SourceInfo& source, std::uint64_t series,
+                                          std::uint64_t from) override {
+    try {
+      return file_of(per_source_ ? source.name : "").find_written(series, from);
+    } catch (const UnfitPath&) {
+      if (!per_source_) throw;
+      return {};  // `write` meets the same error, and leaves out this source alone.
+    }
+  }
+
+  void close() override {
+    files_.clear();
+    quotas_.clear();
+  }
 
  private:
-  struct OpenFile {
-    OpenFile(std::string path, Rotation rotation) : file(std::move(path), rotation) {}
+  using Files = std::map<std::string, LineFile, std::less<>>;
 
-    LineFile file;
-    std::uint64_t last_use = 0;
-  };
-
-  /// Writes the first record, and those after it that go to the same file.
-  std::size_t write_some(std::span<const Record> records) {
-    const SourceInfo* source = records.front().source;
+  /// A pipe takes `PIPE_BUF` bytes whole or not at all. So if the process must end while its reader
+  /// is slow, no line is torn, and the count of those that are lost is exact.
+  std::size_t write_some(LineFile& file, std::span<const Record> records) {
+    has_met_reader_ = file.has_reader();
+    const std::size_t most = has_met_reader_ ? PIPE_BUF : kWriteBytes;
     lines_.clear();
     for (const Record& record : records) {
-      if (lines_.size() >= kWriteBytes || (per_source_ && record.source != source)) break;
+      const std::size_t before = lines_.size();
+      if (per_source_ && record.source != records.front().source) break;
       append_json(lines_, record);
       lines_ += '\n';
+      if (lines_.size() <= most) continue;
+      if (before > 0) lines_.resize(before);
+      break;
     }
-    return per_source_ ? append_own(*source) : file_of({}).append(lines_);
+    return file.append(lines_);
+  }
+
+  std::size_t write_shared(std::span<const Record> records) {
+    try {
+      return write_some(file_of({}), records);
+    } catch (const UnfitPath& error) {
+      // It was fit at the start, so someone has changed it, and can change it back.
+      throw SinkWaits(error.what());
+    }
   }
 
   /// An exception would make the other sources' records wait behind these, and be dropped with
   /// them.
-  std::size_t append_own(const SourceInfo& source) {
+  std::size_t write_own(std::span<const Record> records) {
+    const SourceInfo& source = *records.front().source;
     try {
-      const std::size_t written = file_of(source.name).append(lines_);
+      const std::size_t written = write_some(file_of(source.name), records);
       note_fit(source);
       return written;
     } catch (const UnfitPath& error) {
@@ -90,9 +134,12 @@ class JsonlSink final : public Sink {
         log(LogLevel::error, "sink ", host_->name(), " leaves out source ", source.name, ": ",
             error.what());
       }
-      const auto lost = static_cast<std::size_t>(std::ranges::count(lines_, '\n'));
+      const std::size_t lost =
+          std::ranges::find_if(records,
+                               [&](const Record& record) { return record.source != &source; }) -
+          records.begin();
       host_->set_reachable(false);
-      host_->count_failed(lost);
+      count_loss(*host_, lost, !records.front().is_live);
       return lost;
     }
   }
@@ -104,24 +151,39 @@ class JsonlSink final : public Sink {
   LineFile& file_of(std::string_view source) {
     auto found = files_.find(source);
     if (found == files_.end()) {
-      if (files_.size() == kMaxOpenFiles) {
-        files_.erase(std::ranges::min_element(
-            files_, {}, [](const auto& entry) { return entry.second.last_use; }));
-      }
+      if (files_.size() >= kOwnFiles + quotas_.size()) make_room();
       found = files_.try_emplace(std::string(source), with_source(path_, source), rotation_).first;
+      last_opened_ = source;
     }
-    found->second.last_use = ++uses_;
-    return found->second.file;
+    return found->second;
+  }
+
+  /// Sources come round in turn, so closing the file that has waited longest would close each just
+  /// before its next use. The newest makes way instead, and all the others stay open.
+  void make_room() {
+    if (const QuotaUse use = quota_use(Resource::descriptors); use.used < use.limit / 2) {
+      quotas_.emplace_back(Resource::descriptors, 1);
+      return;
+    }
+    const auto newest = files_.find(last_opened_);
+    files_.erase(newest == files_.end() ? files_.begin() : newest);
+  }
+
+  void close_file(Files::iterator file) {
+    files_.erase(file);
+    if (!quotas_.empty()) quotas_.pop_back();
   }
 
   std::string path_;
   bool per_source_;
   Rotation rotation_;
-  std::map<std::string, OpenFile, std::less<>> files_;  ///< By source, or one under "".
-  std::uint64_t uses_ = 0;
+  Files files_;  ///< By source, or one under "".
+  std::vector<Quota> quotas_;
+  std::string last_opened_;
   SinkHost* host_ = nullptr;
   std::set<std::uint64_t> unfit_;  ///< The `instance` of each source whose path has failed.
   std::string lines_;
+  bool has_met_reader_ = false;  ///< In the last write.
 };
 
 }  // namespace
@@ -145,6 +207,7 @@ void add_jsonl(Registry& registry) {
                   .range(0, 100'000),
           },
       .make = [](const Setting& params) { return std::make_unique<JsonlSink>(params); },
+      .announces = Fields::nothing(),
   });
 }
 

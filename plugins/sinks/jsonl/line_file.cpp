@@ -14,6 +14,7 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
 #include "plugins/sinks/jsonl/contents.hpp"
+#include "plugins/sinks/jsonl/written.hpp"
 
 namespace penstock {
 namespace {
@@ -96,6 +97,20 @@ std::size_t LineFile::append(std::string_view lines) {
     if (done == 0) throw;  // Otherwise the next call meets the same error, and reports it.
   }
   return count_lines(lines.substr(0, done));
+}
+
+std::vector<std::uint64_t> LineFile::find_written(std::uint64_t series, std::uint64_t from) {
+  if (!is_regular() || path_ == kStandardOutput) return {};
+  try {
+    lock();
+    mend_last_line();
+    std::vector<std::uint64_t> numbers = find_written_lines(path_, series, from);
+    unlock();
+    return numbers;
+  } catch (const std::exception&) {
+    unlock();
+    throw;
+  }
 }
 
 std::size_t LineFile::append_some(std::string_view lines) {
@@ -232,6 +247,7 @@ void LineFile::fail(const char* action, int error) {
   constexpr std::array kOfThePath{EACCES, EPERM,        EEXIST, EISDIR, ENOTDIR,
                                   ELOOP,  ENAMETOOLONG, EINVAL, EILSEQ};
   if (std::ranges::count(kOfThePath, error) > 0) throw UnfitPath(message);
+  if (is_disk_trouble(error)) throw SinkWaits(message);
   throw std::runtime_error(message);
 }
 

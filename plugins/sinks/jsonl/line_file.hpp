@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace penstock {
 
@@ -44,8 +45,15 @@ class LineFile {
   void wait_for_reader();
 
   /// Returns how many of `lines` were written, and throws if none was: `SinkClosed` if the reader
-  /// of a pipe has gone.
+  /// of a pipe has gone, and `SinkWaits` if the disk is full.
   std::size_t append(std::string_view lines);
+
+  /// As `Sink::find_written`. Nothing is found in a pipe, a device or standard output.
+  std::vector<std::uint64_t> find_written(std::uint64_t series, std::uint64_t from);
+
+  bool is_regular() const { return S_ISREG(status_.st_mode); }
+  /// Whether a write may wait for a reader.
+  bool has_reader() const { return S_ISFIFO(status_.st_mode) || S_ISSOCK(status_.st_mode); }
 
  private:
   /// `flags` are added to the usual ones.
@@ -65,7 +73,6 @@ class LineFile {
   /// Removes the last `bytes` written, if they are still the end of a file.
   bool take_back(std::size_t bytes) const;
 
-  bool is_regular() const { return S_ISREG(status_.st_mode); }
   [[noreturn]] void fail(const char* action, int error);
 
   const std::string path_;

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "pipeline/api/param.hpp"
-#include "plugins/sources/gstreamer/credentials.hpp"
+#include "plugins/sinks/spool/login.hpp"
 
 namespace penstock::mqtt {
 
-/// The parameters that `Broker` reads.
+/// The parameters that `Broker` reads, but for `timeout_s`.
 std::vector<Param> broker_params();
 
 /// Where the broker is, and how to talk to it.
@@ -17,8 +17,6 @@ struct Broker {
   /// Reads no file. Throws `SettingError`.
   static Broker from(const Setting& params);
 
-  /// Throws if a file that a connection needs cannot be read.
-  void check_files() const;
   /// `HOST:PORT`, for messages.
   std::string address() const;
 
@@ -26,10 +24,7 @@ struct Broker {
   int port = 0;
   bool uses_tls = false;
   bool uses_mqtt5 = true;
-  Credentials credentials;
-  std::string ca_file;
-  std::string cert_file;
-  std::string key_file;
+  spool::Login login;
   std::string client_id;
   double timeout_s = 0;
 };

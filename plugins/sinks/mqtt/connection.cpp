@@ -29,8 +29,8 @@ Connection& self(void* object) {
 
 /// Whether the broker objects to this very message, and not to the moment.
 bool is_final(int reason) {
-  return reason == MQTT_RC_NOT_AUTHORIZED || reason == MQTT_RC_TOPIC_NAME_INVALID ||
-         reason == MQTT_RC_PACKET_TOO_LARGE || reason == MQTT_RC_PAYLOAD_FORMAT_INVALID;
+  return reason == MQTT_RC_TOPIC_NAME_INVALID || reason == MQTT_RC_PACKET_TOO_LARGE ||
+         reason == MQTT_RC_PAYLOAD_FORMAT_INVALID;
 }
 
 /// Brokers give these for a message that they will never take, and for passing trouble too.
@@ -51,7 +51,7 @@ void Connection::prepare_libraries() {
 }
 
 Connection::Connection(const Broker& broker, const Message& will) : uses_mqtt5_(broker.uses_mqtt5) {
-  broker.check_files();
+  broker.login.check_files();
   client_.reset(mosquitto_new(or_null(broker.client_id), true, this));
   if (!client_) check(MOSQ_ERR_ERRNO);
   mosquitto* client = client_.get();
@@ -59,8 +59,8 @@ Connection::Connection(const Broker& broker, const Message& will) : uses_mqtt5_(
   check(mosquitto_int_option(client, MOSQ_OPT_PROTOCOL_VERSION,
                              uses_mqtt5_ ? MQTT_PROTOCOL_V5 : MQTT_PROTOCOL_V311));
   check(mosquitto_int_option(client, MOSQ_OPT_TCP_NODELAY, 1));
-  check(mosquitto_username_pw_set(client, or_null(broker.credentials.username()),
-                                  or_null(broker.credentials.password())));
+  check(mosquitto_username_pw_set(client, or_null(broker.login.credentials.username()),
+                                  or_null(broker.login.credentials.password())));
   if (!will.topic.empty()) {
     check(mosquitto_will_set(client, will.topic.c_str(), static_cast<int>(will.payload.size()),
                              will.payload.data(), kQos, true));
@@ -85,6 +85,7 @@ void Connection::listen() {
     if (reason < MQTT_RC_UNSPECIFIED) return;  // One of the library's own results.
     self(object).failure_ = concat("it hung up: ", mosquitto_reason_string(reason));
     self(object).blames_message_ = is_final(reason);
+    self(object).is_topic_denied_ = reason == MQTT_RC_NOT_AUTHORIZED;
   });
   mosquitto_log_callback_set(client, [](mosquitto*, void* object, int level, const char* text) {
     if (level == MOSQ_LOG_ERR) self(object).library_errors_ += concat(' ', text);
@@ -94,12 +95,12 @@ void Connection::listen() {
 void Connection::set_up_tls(const Broker& broker) {
   // Without this OpenSSL would ask the terminal.
   const auto no_passphrase = [](char*, int, int, void*) { return 0; };
-  const bool trusts_system = broker.ca_file.empty();
+  const bool trusts_system = broker.login.ca_file.empty();
   check(mosquitto_int_option(client_.get(), MOSQ_OPT_TLS_USE_OS_CERTS, trusts_system));
   // It takes a client's certificate only together with a file or a folder of authorities.
-  check(mosquitto_tls_set(client_.get(), or_null(broker.ca_file),
-                          trusts_system ? "/etc/ssl/certs" : nullptr, or_null(broker.cert_file),
-                          or_null(broker.key_file), no_passphrase));
+  check(mosquitto_tls_set(
+      client_.get(), or_null(broker.login.ca_file), trusts_system ? "/etc/ssl/certs" : nullptr,
+      or_null(broker.login.cert_file), or_null(broker.login.key_file), no_passphrase));
 }
 
 void Connection::exchange(int bell, std::chrono::milliseconds limit) {
@@ -168,11 +169,13 @@ void Connection::on_answer(int packet_id, int reason) {
   });
   if (flight == flights_.end()) return;
   const bool is_status = flight->answer.number == 0;
-  if (is_final(reason) || (is_status && is_vague(reason))) {
+  // A permission can be mended, so a record waits for it. A status would only hold the records up.
+  if (is_final(reason) || (is_status && (is_vague(reason) || reason == MQTT_RC_NOT_AUTHORIZED))) {
     flight->answer.refusal = concat("the broker says: ", mosquitto_reason_string(reason));
   } else if (reason >= MQTT_RC_UNSPECIFIED) {
     failure_ = concat("it takes no record for now: ", mosquitto_reason_string(reason));
     blames_message_ = is_vague(reason);
+    is_topic_denied_ = is_topic_denied_ || reason == MQTT_RC_NOT_AUTHORIZED;
     return;
   }
   flight->is_answered = true;

@@ -10,11 +10,13 @@
 #include <string>
 
 #include "plugins/sinks/mqtt/broker.hpp"
-#include "plugins/sinks/mqtt/message.hpp"
+#include "plugins/sinks/spool/message.hpp"
 
 struct mosquitto;
 
 namespace penstock::mqtt {
+
+using spool::Message;
 
 /// An end of a connection that a message may have caused. Silence, or a broker's word that it is
 /// busy or closing, is none.
@@ -53,8 +55,11 @@ class Connection {
   void send(const Message& message, bool retain);
   /// In the order of sending.
   std::optional<Answer> take_answer();
+  /// Whether it has failed since the broker does not allow a record's topic.
+  bool is_topic_denied() const { return is_topic_denied_; }
   std::size_t unanswered() const { return flights_.size(); }
-  /// The number of the last one sent, of which there must be one unanswered.
+  /// These two give a number, and there must be one unanswered.
+  std::int64_t first_unanswered() const { return flights_.front().answer.number; }
   std::int64_t last_sent() const { return flights_.back().answer.number; }
   std::size_t unanswered_bytes() const { return flying_bytes_; }
 
@@ -85,6 +90,7 @@ class Connection {
   /// From the callbacks, which must not throw, and know more than the library's results say.
   std::string failure_;
   bool blames_message_ = false;
+  bool is_topic_denied_ = false;
   std::string library_errors_;
   std::deque<Flight> flights_;
   std::size_t flying_bytes_ = 0;

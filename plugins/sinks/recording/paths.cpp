@@ -13,23 +13,35 @@ namespace penstock {
 
 namespace fs = std::filesystem;
 
-void prepare_folder(const fs::path& folder) {
+std::error_code make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
-  if (error) {
-    throw std::runtime_error(concat("cannot write in ", folder.string(), ": ", error.message()));
-  }
+  return error;
 }
 
-void prepare_fixed_folder(std::string_view pattern) {
-  prepare_folder(fs::path(pattern.substr(0, pattern.find(kSourceField))).parent_path());
+std::string cannot_write_in(const fs::path& folder, std::error_code error) {
+  return concat("cannot write in ", folder.string(), ": ", error.message());
 }
 
-NewFile::NewFile(const fs::path& wanted) : path_(wanted) {
+void prepare_folder(const fs::path& folder) {
+  if (const auto error = make_folder(folder))
+    throw std::runtime_error(cannot_write_in(folder, error));
+}
+
+fs::path fixed_folder_of(std::string_view pattern) {
+  return fs::path(pattern.substr(0, pattern.find(kSourceField))).parent_path();
+}
+
+NewFile::NewFile(const fs::path& wanted, std::string_view companion) : path_(wanted) {
   if (std::error_code ignored; fs::is_other(wanted, ignored)) return;
   prepare_folder(fs::absolute(wanted).parent_path());
-  for (int number = 2;; ++number) {
+  for (int number = 1;; ++number) {
+    if (number > 1) {
+      path_.replace_filename(
+          concat(wanted.stem().string(), '-', number, wanted.extension().string()));
+    }
+    if (!companion.empty() && fs::exists(fs::path(path_).replace_extension(companion))) continue;
     const int descriptor = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor >= 0) {
       ::close(descriptor);
@@ -39,8 +51,6 @@ NewFile::NewFile(const fs::path& wanted) : path_(wanted) {
       throw std::runtime_error(
           concat("cannot make ", path_.string(), ": ", std::generic_category().message(error)));
     }
-    path_.replace_filename(
-        concat(wanted.stem().string(), '-', number, wanted.extension().string()));
   }
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "pipeline/api/registry.hpp"
+#include "plugins/sources/audio/audio_file.hpp"
 #include "plugins/sources/audio/block_sink.hpp"
 
 namespace penstock {
@@ -24,6 +25,9 @@ class AudioSource final : public Source {
  private:
   /// True at the end of a file.
   bool play(Ingest& ingest, const std::stop_token& stop) {
+    if (const auto file = FileBytes::open(input_, kAudio.name, ingest, stop); input_.may_be_file) {
+      return pass_over_sound(*file, ingest, timeline_, stop);
+    }
     gst::Playback playback(input_, kAudio, ingest);
     gst::BlockSink sink(playback, ingest, timeline_);
     try {
@@ -59,6 +63,7 @@ void add_audio(Registry& registry) {
       .params = audio_params(),
       .gives = Kind::samples,
       .make = [](const Setting& params) { return std::make_unique<AudioSource>(params); },
+      .ends_by_itself = gst::launch_ends_by_itself,
   });
 }
 

@@ -13,7 +13,8 @@ std::vector<Param> credential_params() {
   return {
       Param::text("username", "The user to log in as, for RTSP and HTTP."),
       Param::text("password", "That user's password, as it is: nothing needs escaping.").secret(),
-      Param::path("password_file", "A file whose first line is the password."),
+      Param::path("password_file", "A file whose first line is the password.")
+          .as(ParamRole::credential),
   };
 }
 

@@ -6,11 +6,13 @@
 #include <memory>
 #include <string>
 
-#include "plugins/sources/gstreamer/sequence_header.hpp"
+#include "plugins/media/packets/sequence_header.hpp"
 #include "plugins/sources/gstreamer/stamps.hpp"
 
 namespace penstock::gst {
 namespace {
+
+using media::Codec;
 
 /// Parameter sets come before the picture.
 constexpr std::size_t kSearchedBytes = 4096;

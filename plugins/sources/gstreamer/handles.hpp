@@ -12,6 +12,7 @@ struct Release {
   void operator()(GstCaps* caps) const { gst_caps_unref(caps); }
   void operator()(GstMessage* message) const { gst_message_unref(message); }
   void operator()(GstParseContext* context) const { gst_parse_context_free(context); }
+  void operator()(GstSample* sample) const { gst_sample_unref(sample); }
   void operator()(GError* error) const { g_error_free(error); }
   void operator()(gchar* text) const { g_free(text); }
   void operator()(gchar** texts) const { g_strfreev(texts); }

@@ -3,9 +3,17 @@
 #include <chrono>
 #include <utility>
 
+#include "plugins/sources/gstreamer/installation.hpp"
+
 namespace penstock::gst {
 
-void Inbox::take_over(GstElement* pipeline) {
+Handle<GstElement> Inbox::make_pipeline() {
+  start();
+  // A new pipeline's own bus has two descriptors that no quota counts, so only one exists at a
+  // time.
+  static std::mutex making;
+  const std::scoped_lock one_at_a_time(making);
+  Handle<GstElement> pipeline = adopt(gst_pipeline_new(nullptr));
   const Handle<GstBus> bus =
       adopt(static_cast<GstBus*>(g_object_new(GST_TYPE_BUS, "enable-async", FALSE, nullptr)));
   const auto take = [](GstBus*, GstMessage* message, gpointer data) {
@@ -20,7 +28,8 @@ void Inbox::take_over(GstElement* pipeline) {
     return GST_BUS_DROP;
   };
   gst_bus_set_sync_handler(bus.get(), take, this, nullptr);
-  gst_element_set_bus(pipeline, bus.get());
+  gst_element_set_bus(pipeline.get(), bus.get());
+  return pipeline;
 }
 
 void Inbox::wake() {

@@ -13,8 +13,8 @@ namespace penstock::gst {
 /// Unlike a bus's own queue, it needs no file descriptors.
 class Inbox {
  public:
-  /// From now on the pipeline's messages come here. This outlives the pipeline's threads.
-  void take_over(GstElement* pipeline);
+  /// Starts GStreamer, and makes a pipeline whose messages come here. This outlives its threads.
+  Handle<GstElement> make_pipeline();
 
   /// Any thread.
   void wake();

@@ -69,15 +69,20 @@ std::vector<Param> input_params() {
       Param::location("uri",
                       "A path, a pattern of paths, - for standard input, or any URI that GStreamer "
                       "reads, such as rtsp://HOST/PATH.")
+          .as(ParamRole::input)
           .secret(),
-      Param::text("launch", "Instead of uri: a gst-launch description with no sink.").secret(),
+      Param::text("launch", "Instead of uri: a gst-launch description with no sink.")
+          .as(ParamRole::description)
+          .secret(),
       Param::boolean("live",
                      "Whether the input is a camera or a stream, which is opened again when it "
-                     "ends or fails. If not set, the input decides."),
+                     "ends or fails. If not set, the input decides.")
+          .as(ParamRole::live),
   };
   std::ranges::move(credential_params(), std::back_inserter(params));
-  params.push_back(Param::path(
-      "ca_file", "The authorities to trust for TLS, as PEM. By default, the system's."));
+  params.push_back(
+      Param::path("ca_file", "The authorities to trust for TLS, as PEM. By default, the system's.")
+          .as(ParamRole::authorities));
   params.push_back(
       Param::boolean("verify_tls", "If false, any certificate will do, and so will an impostor's.")
           .preset(true));
@@ -89,6 +94,13 @@ std::vector<Param> input_params() {
           .range(0, 60'000)
           .preset(200));
   return params;
+}
+
+bool launch_ends_by_itself(const Setting& params) {
+  const std::string launch = text_or_empty(params["launch"]);
+  const auto has = [&](const char* part) { return launch.find(part) != std::string::npos; };
+  const bool is_counted = has("num-buffers=") && !has("num-buffers=-1");
+  return !has("is-live=true") && (is_counted || has("filesrc"));
 }
 
 Input::Input(const Setting& params)
@@ -129,20 +141,26 @@ Input::Input(const Setting& params)
       path = converted(g_filename_from_uri(uri.c_str(), nullptr, nullptr));
     }
   }
+  const bool is_playlist = ending() == "m3u8" || ending() == "mpd";
+  may_be_file = live != true && (!path.empty() || uri == "fd://0" ||
+                                 (starts_in_any_case(uri, "http") && !is_playlist));
 }
 
 bool Input::is_remote() const {
   return !uri.empty() && path.empty() && !starts_in_any_case(uri, "fd:");
 }
 
+std::string Input::ending() const {
+  const std::string_view name = std::string_view(uri).substr(0, uri.find('?'));
+  const std::size_t dot = name.find_last_of("./");
+  if (dot == std::string_view::npos || name[dot] == '/') return "";
+  return Handle<gchar>(g_ascii_strdown(&name[dot] + 1, std::ssize(name) - 1 - gssize(dot))).get();
+}
+
 bool Input::may_be_http_camera() const {
-  constexpr std::array kFileEndings{".mp4", ".m4v", ".mov", ".mkv",  ".webm", ".avi",
-                                    ".3gp", ".y4m", ".wav", ".flac", ".m4a"};
-  const Handle<gchar> name(g_ascii_strdown(uri.substr(0, uri.find('?')).c_str(), -1));
-  return starts_in_any_case(uri, "http") &&
-         std::ranges::none_of(kFileEndings, [&](const char* end) {
-           return std::string_view(name.get()).ends_with(end);
-         });
+  constexpr std::array kFileEndings{"mp4", "m4v", "mov", "mkv",  "webm", "avi",
+                                    "3gp", "y4m", "wav", "flac", "m4a"};
+  return starts_in_any_case(uri, "http") && std::ranges::count(kFileEndings, ending()) == 0;
 }
 
 bool is_live_scheme(std::string_view uri) {

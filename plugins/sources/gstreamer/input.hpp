@@ -39,6 +39,9 @@ const Protocol* protocol_of(std::string_view uri);
 /// `uri`, `launch`, `live`, the credentials, and what concerns TLS and RTSP.
 std::vector<Param> input_params();
 
+/// For `SourceType::ends_by_itself`. It goes by the text of `launch`, since no element may be made.
+bool launch_ends_by_itself(const Setting& params);
+
 /// What a source reads and how it connects. Making one does not start GStreamer.
 struct Input {
   /// From `input_params` and `timeline_params`. Throws `SettingError`.
@@ -46,6 +49,8 @@ struct Input {
 
   /// Whether `uri` leads beyond files and pipes.
   bool is_remote() const;
+  /// Of the name in `uri`, in lower case and without its dot. It may be empty.
+  std::string ending() const;
   /// Whether `uri` is HTTP's, and not named like a media file. Only an answer would tell for sure.
   bool may_be_http_camera() const;
 
@@ -63,7 +68,10 @@ struct Input {
   std::int64_t latency_ms;
   double stall_timeout_s;
   bool loop;  ///< Never for standard input, which cannot be read again.
-  /// All that one playback leaves for the next.
+
+  // All that one pass leaves for the next.
+  bool may_be_file = false;  ///< Until its first bytes show that it is not.
+  bool was_down = false;     ///< Its server has failed before it sent anything.
   std::shared_ptr<std::atomic<bool>> had_live_playlist = std::make_shared<std::atomic<bool>>(false);
 };
 

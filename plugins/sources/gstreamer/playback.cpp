@@ -1,6 +1,9 @@
 #include "plugins/sources/gstreamer/playback.hpp"
 
+#include <gst/app/gstappsrc.h>
+
 #include <algorithm>
+#include <array>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -35,13 +38,7 @@ Playback::Playback(const Input& input, const Media& media, Ingest& ingest)
     : input_(input), media_(media), ingest_(ingest) {
   if (input.live.value_or(false) || is_live_scheme(input.uri)) set_live();
   if (!input.path.empty()) check_input_file(input.path);
-  start();
-  // A new pipeline's own bus has two descriptors that no quota counts, so only one exists at a
-  // time.
-  static std::mutex making;
-  const std::scoped_lock lock(making);
-  pipeline_ = adopt(gst_pipeline_new(nullptr));
-  inbox_.take_over(pipeline_.get());
+  pipeline_ = inbox_.make_pipeline();
 }
 
 GstElement* Playback::add(const char* factory) {
@@ -102,7 +99,9 @@ bool Playback::run(Route route, const std::stop_token& stop) {
     server_.emplace(input_, secrets_);
     on_signal<GstBin*, GstElement*>(*this, pipeline_.get(), "deep-element-added",
                                     [this](GstBin*, GstElement* added) { set_up_element(added); });
-    if (input_.launch.empty()) {
+    if (read_) {
+      add_reader();
+    } else if (input_.launch.empty()) {
       add_uri();
     } else {
       add_launch();
@@ -147,6 +146,21 @@ void Playback::add_uri() {
   if (!input_.path.empty()) pipe_ = open_if_pipe(input_.path);
   if (pipe_) uri = concat("fd://", fileno(pipe_.get()));
   g_object_set(add_decoder("uridecodebin"), "uri", uri.c_str(), nullptr);
+}
+
+void Playback::add_reader() {
+  GstElement* source = add("appsrc");
+  set_up_source(source);
+  gst_element_link(source, add_decoder("decodebin"));
+  on_signal<guint>(*this, source, "need-data", [this, source](guint /*bytes*/) {
+    std::array<std::byte, 16 << 10> piece{};
+    const std::size_t count = read_(piece);
+    if (count == 0) {
+      gst_app_src_end_of_stream(GST_APP_SRC(source));
+    } else {
+      gst_app_src_push_buffer(GST_APP_SRC(source), gst_buffer_new_memdup(piece.data(), count));
+    }
+  });
 }
 
 void Playback::add_launch() {
@@ -233,8 +247,6 @@ bool Playback::play() {
     if (!message) continue;
     const std::optional<SourceError> error = errors.read(message.get());
     if (!error && GST_MESSAGE_TYPE(message.get()) != GST_MESSAGE_EOS) continue;
-    if (!input_.path.empty()) check_not_truncated(input_.path);
-    if (!input_.path.empty() && !progress_.has_consumed()) explain_if_wav(input_.path);
     // A camera may close before its first keyframe, which a decoder takes for an error.
     if (error && !(live_ && decoder_saw_end_)) throw SourceError(*error);
     if (!progress_.has_consumed() && !live_) throw errors.nothing_found();

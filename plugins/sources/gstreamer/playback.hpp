@@ -6,6 +6,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -56,6 +57,10 @@ class Playback {
   /// The same for what the owner has made of a buffer, from within its own probe.
   void hand_on(std::optional<std::int64_t> stamp_ns, const std::function<bool()>& callback);
 
+  /// Before `run`, in place of a connection of its own. `read` waits, and gives 0 at the end or at
+  /// `ending`.
+  void read_from(std::function<std::size_t(std::span<std::byte>)> read) { read_ = std::move(read); }
+
   /// Each `callback`, in turn, gets each decoder of the media before that sees any data.
   void on_decoder(ElementCallback callback) { on_decoder_.push_back(std::move(callback)); }
 
@@ -88,6 +93,7 @@ class Playback {
 
  private:
   void add_uri();
+  void add_reader();
   void add_launch();
   GstElement* add_decoder(const char* factory);
   /// Has a kind of `decodebin` give only the media, and stop at what the owner decodes.
@@ -113,6 +119,7 @@ class Playback {
   OpenFile pipe_;
   std::vector<ElementCallback> on_decoder_;
   Route route_;
+  std::function<std::size_t(std::span<std::byte>)> read_;
   std::mutex first_mutex_;
   GstElement* first_ = nullptr;  ///< What `route_` gave.
   std::function<void()> on_tick_;

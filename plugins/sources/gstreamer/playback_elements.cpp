@@ -32,13 +32,6 @@ bool is_live_source(GstElement* source) {
   return schemes && *schemes && is_live_scheme(*schemes);
 }
 
-GstPadProbeReturn refuse_pull_mode(GstPadProbeInfo* info) {
-  GstQuery* query = gst_pad_probe_info_get_query(info);
-  if (GST_QUERY_TYPE(query) != GST_QUERY_SCHEDULING) return GST_PAD_PROBE_OK;
-  gst_query_add_scheduling_mode(query, GST_PAD_MODE_PUSH);
-  return GST_PAD_PROBE_HANDLED;
-}
-
 }  // namespace
 
 void Playback::set_up_source(GstElement* source) {
@@ -109,10 +102,6 @@ void Playback::set_up_element(GstElement* element) {
   }
   // Or else the first frames wait for `latency_ms`, and then overflow the ring together.
   if (factory == "rtpjitterbuffer") set_default(element, "faststart-min-packets", "1");
-  if (factory == "wavparse") {
-    // When it may seek, it finds no audio in a file whose data has an odd number of bytes.
-    probe(pad_of(element, "sink").get(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM, refuse_pull_mode);
-  }
   if (factory == "h264parse" || factory == "h265parse") set_up_video_parser(*this, element);
   if (is_a(element, media_.decoders) && !GST_IS_BIN(element)) set_up_decoder(element);
   limit_buffering(*this, element);
@@ -120,7 +109,7 @@ void Playback::set_up_element(GstElement* element) {
 }
 
 void Playback::set_up_decoder(GstElement* decoder) {
-  ingest_.set_decoder(std::string(factory_of(decoder)));
+  ingest_.meter().set_decoder(std::string(factory_of(decoder)));
   if (is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE)) progress_.excuse_opening();
   probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo*) {
     progress_.note_packet();
@@ -142,7 +131,7 @@ void Playback::set_up_decoder(GstElement* decoder) {
     // and GStreamer copies that, which the allocator counts, or it copies into the slot itself.
     probe(pad_of(decoder, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, [this](GstPadProbeInfo* info) {
       GstBuffer* buffer = gst_pad_probe_info_get_buffer(info);
-      if (is_original_slot(buffer)) ingest_.count_copy(gst_buffer_get_size(buffer));
+      if (is_original_slot(buffer)) ingest_.meter().count_copy(gst_buffer_get_size(buffer));
       return GST_PAD_PROBE_OK;
     });
   }

@@ -76,7 +76,7 @@ GstMemory* copy(GstMemory* memory, gssize offset, gssize size) noexcept {
   if (gst_memory_is_type(result, kMemoryType)) {  // If not, the playback has failed.
     std::memcpy(part_of(result, 0, -1).data(), from.data(), from.size());
     own(result).is_copy = true;
-    own(memory->allocator).ingest->count_copy(from.size());
+    own(memory->allocator).ingest->meter().count_copy(from.size());
   }
   return result;
 }

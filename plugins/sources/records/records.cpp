@@ -83,6 +83,7 @@ std::vector<Param> records_params() {
       Param::location("uri",
                       "The path of a JSON Lines file or pipe, a pattern of paths, or - for "
                       "standard input.")
+          .as(ParamRole::input)
           .required(),
       Param::text("from_source", "Whose records to replay, if the file has several sources."),
       Param::text("from_stage", "Replays only this stage's. Needed if several have `objects`."),

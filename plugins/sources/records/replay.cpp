@@ -94,7 +94,10 @@ bool Replay::picks(Value record) {
   const std::string_view stage = record["stage"].text();
   const Value data = data_of(record);
   if (stage == kHealthStage) {
-    if (source == source_ && data["state"] && data["state"].text() != name_of(SourceState::up)) {
+    // After `stopped`, a file either goes on unbroken, or begins again and so steps back in time.
+    const std::string_view state = data["state"].text();
+    if (source == source_ && data["state"] && state != name_of(SourceState::up) &&
+        state != name_of(SourceState::stopped)) {
       flush();
       was_interrupted_ = true;
     }

@@ -45,6 +45,7 @@ std::vector<Param> samples_params() {
       Param::location("uri",
                       "udp://HOST:PORT to listen on, the path of a file or pipe, a pattern of "
                       "paths, or - for standard input.")
+          .as(ParamRole::input)
           .required(),
       Param::choice("format", "Of one value. Those that start with c are complex: I, then Q.",
                     format_names())

@@ -50,10 +50,10 @@ void Sequencer::take(const Packet& packet, std::int64_t now_ns) {
     dismiss_suspects();
     return admit(packet, now_ns);
   }
-  const std::optional<Mishap> mishap = as_straggler(packet, now_ns);
-  if (!mishap || joins_suspects(packet)) return suspect(packet, now_ns);
+  const std::optional<PacketFault> fault = as_straggler(packet, now_ns);
+  if (!fault || joins_suspects(packet)) return suspect(packet, now_ns);
   ++stragglers_;
-  output_.count(*mishap);
+  output_.count(*fault);
 }
 
 bool Sequencer::is_believable(std::int64_t leap, std::int64_t now_ns) const {
@@ -70,7 +70,8 @@ bool Sequencer::is_believable(std::int64_t leap, std::int64_t now_ns) const {
          kMaxLeap * packet_steps + lost_steps + 2 * silent_steps;
 }
 
-std::optional<Mishap> Sequencer::as_straggler(const Packet& packet, std::int64_t now_ns) const {
+std::optional<PacketFault> Sequencer::as_straggler(const Packet& packet,
+                                                   std::int64_t now_ns) const {
   const double packet_s = samples_in(static_cast<double>(steps(payload_bytes_))) / rules_.rate_hz;
   if (stragglers_ >= kWindow || to_seconds(now_ns - admitted_ns_) > kPauseS + packet_s) return {};
   if (distance(next_, packet.counter) < -std::ssize(traces_) * steps(payload_bytes_)) return {};
@@ -80,11 +81,11 @@ std::optional<Mishap> Sequencer::as_straggler(const Packet& packet, std::int64_t
   for (const Trace& trace : traces_) {
     if (counter - trace.counter >= static_cast<std::uint64_t>(trace.steps)) continue;
     if (counter != trace.counter || fingerprint(packet.payload) != trace.fingerprint) return {};
-    return Mishap::duplicate;
+    return PacketFault::duplicate;
   }
   const auto before_first = static_cast<std::int64_t>(first_ - counter);
   if (before_first > std::int64_t{kWindow} * steps(payload_bytes_)) return {};
-  return Mishap::late;
+  return PacketFault::late;
 }
 
 void Sequencer::admit(const Packet& packet, std::int64_t now_ns) {
@@ -94,9 +95,9 @@ void Sequencer::admit(const Packet& packet, std::int64_t now_ns) {
   const std::int64_t leap = distance(next_, packet.counter);
   const auto later = std::ranges::lower_bound(held_, leap, {}, leap_of);
   if (later != held_.end() && leap_of(*later) == leap) {
-    return output_.count(Mishap::duplicate);
+    return output_.count(PacketFault::duplicate);
   }
-  if (later != held_.end()) output_.count(Mishap::reordered);
+  if (later != held_.end()) output_.count(PacketFault::reordered);
   if (leap == 0) {
     deliver(packet);
     return release_held();
@@ -123,7 +124,7 @@ void Sequencer::release_held() {
     if (distance(next_, kept->counter) == 0) {
       deliver(kept->packet());
     } else {
-      output_.count(Mishap::stray);  // It overlaps the one before.
+      output_.count(PacketFault::stray);  // It overlaps the one before.
     }
   }
   held_.erase(held_.begin(), kept);
@@ -149,7 +150,7 @@ bool Sequencer::joins_suspects(const Packet& packet) const {
 void Sequencer::suspect(const Packet& packet, std::int64_t now_ns) {
   if (started_ && !joins_suspects(packet)) dismiss_suspects();
   const auto is_same = [&](const Kept& kept) { return is_near(kept, packet, 0); };
-  if (std::ranges::any_of(suspects_, is_same)) return output_.count(Mishap::duplicate);
+  if (std::ranges::any_of(suspects_, is_same)) return output_.count(PacketFault::duplicate);
   suspects_.push_back({packet.counter, {packet.payload.begin(), packet.payload.end()}, now_ns});
   if (suspects_.size() == kProof) begin_stream();
 }
@@ -158,11 +159,11 @@ void Sequencer::dismiss_suspects() {
   for (const Kept& kept : suspects_) {
     const Packet packet = kept.packet();
     if (!has_size(packet, payload_bytes_)) {
-      output_.count(Mishap::wrong_size);
+      output_.count(PacketFault::wrong_size);
     } else if (distance(next_, kept.counter) < 0) {
-      output_.count(as_straggler(packet, admitted_ns_).value_or(Mishap::stray));
+      output_.count(as_straggler(packet, admitted_ns_).value_or(PacketFault::stray));
     } else {
-      output_.count(Mishap::stray);
+      output_.count(PacketFault::stray);
     }
   }
   suspects_.clear();
@@ -171,7 +172,7 @@ void Sequencer::dismiss_suspects() {
 void Sequencer::begin_stream() {
   while (!held_.empty()) skip_to_held();
   if (std::exchange(started_, true)) {
-    output_.count(Mishap::sender_restart);
+    output_.count(PacketFault::sender_restart);
     output_.restart();
   }
   // The very first packets need not agree, so the stream is that of the most.

@@ -45,7 +45,7 @@ class Sequencer {
     virtual void deliver(std::span<const std::byte> payload) = 0;
     virtual void skip(std::uint64_t samples) = 0;
     virtual void restart() = 0;
-    virtual void count(Mishap mishap) = 0;
+    virtual void count(PacketFault fault) = 0;
   };
 
   Sequencer(const Rules& rules, Output& output) : rules_(rules), output_(output) {}
@@ -91,7 +91,7 @@ class Sequencer {
 
   bool is_believable(std::int64_t leap, std::int64_t now_ns) const;
   /// What a packet behind the stream is, unless it is of another stream.
-  std::optional<Mishap> as_straggler(const Packet& packet, std::int64_t now_ns) const;
+  std::optional<PacketFault> as_straggler(const Packet& packet, std::int64_t now_ns) const;
   /// Whether the two may be of one stream, and at most so many packets apart.
   bool is_near(const Kept& kept, const Packet& packet, std::uint64_t packets) const;
   bool joins_suspects(const Packet& packet) const;

@@ -83,7 +83,8 @@ class Listener final : private Sequencer::Output {
   void take_batch(std::size_t count, std::int64_t now_ns) {
     std::size_t index = 0;
     for (; index < count && is_as_guessed(index); ++index) take(index, now_ns);
-    for (std::size_t rest = index; rest < count; ++rest) ingest_.count_copy(socket_.fetch(rest));
+    for (std::size_t rest = index; rest < count; ++rest)
+      ingest_.meter().count_copy(socket_.fetch(rest));
     for (; index < count; ++index) take(index, now_ns);
   }
 
@@ -114,7 +115,7 @@ class Listener final : private Sequencer::Output {
   }
 
   void refuse(std::size_t payload_bytes) {
-    count(Mishap::wrong_size);
+    count(PacketFault::wrong_size);
     if (std::exchange(has_refused_, true)) return;
     log(LogLevel::warn, "source \"", ingest_.info().name, "\": skipped a datagram with ",
         payload_bytes, " bytes behind its header, since a sample has ", sample_bytes_,
@@ -126,7 +127,7 @@ class Listener final : private Sequencer::Output {
     const auto dropped = static_cast<std::int32_t>(total - drops_);
     if (dropped <= 0) return;
     drops_ = total;
-    ingest_.count_mishap(Mishap::socket_overflow, dropped);
+    ingest_.meter().count_fault(PacketFault::socket_overflow, dropped);
     if (sequencer_) return sequencer_->expect_loss(dropped);
     skip(dropped * (payload_bytes_ / sample_bytes_));
   }
@@ -176,10 +177,10 @@ class Listener final : private Sequencer::Output {
   }
   void skip(std::uint64_t samples) override { blocks_.skip(samples); }
   void restart() override { blocks_.restart(); }
-  void count(Mishap mishap) override {
-    ingest_.count_mishap(mishap, 1);
-    is_in_vain_ |= mishap < Mishap::reordered;
-    if (mishap != Mishap::stray || std::exchange(has_strayed_, true)) return;
+  void count(PacketFault fault) override {
+    ingest_.meter().count_fault(fault, 1);
+    is_in_vain_ |= fault < PacketFault::reordered;
+    if (fault != PacketFault::stray || std::exchange(has_strayed_, true)) return;
     log(LogLevel::warn, "source \"", ingest_.info().name,
         "\": skipped a datagram whose counter fits nowhere; if there are more, check the "
         "counter's offset and format, and that one sender has the port");

@@ -1,5 +1,7 @@
 #include "plugins/sources/video/packet_formats.hpp"
 
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
 #include "plugins/sources/video/frame_format.hpp"
 
 namespace penstock::gst {
@@ -66,3 +68,23 @@ std::string caps_for_recording(const GstCaps* caps, std::uint32_t width, std::ui
 }
 
 }  // namespace penstock::gst
+
+namespace penstock {
+
+std::string caps_for_recording(const media::Coding& coding, std::int64_t frame_ns) {
+  using media::Codec;
+  const Codec codec = coding.codec;
+  const std::string type =
+      codec == Codec::jpeg ? "image/jpeg" : concat("video/x-", name_of(coding));
+  const char* form = codec == Codec::h264 || codec == Codec::h265
+                         ? ",stream-format=byte-stream,alignment=au"
+                     : codec == Codec::av1 ? ",stream-format=obu-stream,alignment=tu"
+                                           : "";
+  int frames = 0;
+  int seconds = 1;
+  if (frame_ns > 0) gst_util_double_to_fraction(1 / to_seconds(frame_ns), &frames, &seconds);
+  return concat(type, form, ",width=", coding.width, ",height=", coding.height,
+                ",framerate=", frames, '/', seconds);
+}
+
+}  // namespace penstock

@@ -7,7 +7,7 @@
 
 #include "plugins/media/packets/coded_frame.hpp"
 
-// From GStreamer's descriptions of compressed video to ours.
+// Between GStreamer's descriptions of compressed video and ours.
 
 namespace penstock::gst {
 
@@ -35,3 +35,10 @@ std::string headers_of(const GstCaps* caps, media::Codec codec);
 std::string caps_for_recording(const GstCaps* caps, std::uint32_t width, std::uint32_t height);
 
 }  // namespace penstock::gst
+
+namespace penstock {
+
+/// For `Packet`, where GStreamer has not read the stream. `frame_ns` is 0 if it is not known.
+std::string caps_for_recording(const media::Coding& coding, std::int64_t frame_ns);
+
+}  // namespace penstock

@@ -38,13 +38,14 @@ std::optional<PacketPlacer::Placed> PacketPlacer::place(ReadPacket read, bool is
 
   frame.is_live = is_live;
   frame.follows_loss = read.follows_loss;
-  has_lost_ = has_lost_ || read.follows_loss;
+  has_lost_ = has_lost_ || read.follows_loss || read.may_follow_loss;
   auto packet = std::make_shared<Packet>();
   set_times(read, frame, *packet);
   if (frame.is_shown) {
     shown_stamp_ns_ = given_ns;
     follow_order(frame, packet->pts_ns);
     if (read.stamp_ns) find_missing(placed, packet->pts_ns);
+    frame.follows_loss = frame.follows_loss || (!is_live && placed.missing > 0);
   }
   frame.may_reorder = may_reorder_ || !is_live;
   frame.is_in_order = is_live && keyframes_ > 1 && !may_reorder_;
@@ -63,23 +64,34 @@ std::optional<PacketPlacer::Placed> PacketPlacer::place(ReadPacket read, bool is
 void PacketPlacer::set_times(const ReadPacket& read, media::CodedFrame& frame, Packet& packet) {
   frame.is_stamped = read.stamp_ns.has_value();
   if (frame.is_live) timeline_.set_live();
-  // One with no picture stands beside the last that had one.
+  // The first frame of an edit may not be the first that is decoded.
+  if (read.is_trimmed && read.edit_start_ns && !latest_pts_ns_ && !last_stamp_ns_) {
+    take_place(timeline_.place(read.edit_start_ns, read.duration_ns), read.edit_start_ns);
+    start_pts_ns_ = last_.pts_ns;
+  }
+  frame.start_pts_ns = start_pts_ns_;
+  // With a variable rate, a frame may be shown long before the one that was decoded ahead of it.
+  const std::optional<std::int64_t> decoded_ns = read.decode_stamp_ns;
+  const std::optional<std::int64_t> decoded_before_ns =
+      std::exchange(last_decode_stamp_ns_, decoded_ns);
+  const bool follows = !frame.is_live && decoded_ns && decoded_ns >= decoded_before_ns &&
+                       read.stamp_ns >= decoded_ns;
+  // One with no picture stands beside the last that had one, unless it is one that we hide.
+  std::int64_t aside_ns = 0;
   if (frame.is_shown) {
     const auto stamp_ns = read.stamp_ns || has_stamps_ ? read.stamp_ns : read.decode_stamp_ns;
     has_stamps_ = has_stamps_ || frame.is_stamped;
-    last_ = timeline_.place_coded(stamp_ns, read.duration_ns, frame.is_keyframe());
-    if (last_.restarts) {
-      ++series_;
-      caps_ = std::make_shared<const std::string>(*caps_);
-      recent_pts_ns_.clear();
-      unordered_pts_ns_.clear();
-      ordered_pts_ns_.reset();
-    }
-  } else if (!latest_pts_ns_) {
+    take_place(timeline_.place_coded(stamp_ns, read.duration_ns, frame.is_keyframe(), follows),
+               stamp_ns);
+  } else if ((read.is_trimmed || frame.is_leading) && read.stamp_ns && last_stamp_ns_) {
+    aside_ns = *read.stamp_ns - *last_stamp_ns_;
+  } else if (frame.is_leading && latest_pts_ns_) {
+    aside_ns = -last_.duration_ns;
+  } else if (!latest_pts_ns_ && !last_stamp_ns_) {
     last_ = timeline_.next_place();
   }
-  packet.pts_ns = last_.pts_ns;
-  packet.time_ns = frame.is_live ? wall_ns() : last_.time_ns;
+  packet.pts_ns = last_.pts_ns + aside_ns;
+  packet.time_ns = frame.is_live ? wall_ns() : last_.time_ns + aside_ns;
   if (read.stamp_ns && read.decode_stamp_ns) {
     packet.dts_ns = packet.pts_ns - (*read.stamp_ns - *read.decode_stamp_ns);
   }
@@ -93,6 +105,18 @@ void PacketPlacer::set_times(const ReadPacket& read, media::CodedFrame& frame, P
   frame.read_ns = steady_ns();
   due_ns_ = std::clamp(due_ns_ + step_ns / 10 * 9, frame.read_ns, frame.read_ns + kLongestBurstNs);
   frame.due_ns = due_ns_;
+}
+
+void PacketPlacer::take_place(const Timeline::Place& place, std::optional<std::int64_t> stamp_ns) {
+  last_ = place;
+  last_stamp_ns_ = stamp_ns;
+  if (!place.restarts) return;
+  ++series_;
+  caps_ = std::make_shared<const std::string>(*caps_);
+  recent_pts_ns_.clear();
+  unordered_pts_ns_.clear();
+  ordered_pts_ns_.reset();
+  has_lost_ = false;
 }
 
 void PacketPlacer::follow_order(media::CodedFrame& frame, std::int64_t pts_ns) {
@@ -116,7 +140,7 @@ void PacketPlacer::find_missing(Placed& placed, std::int64_t pts_ns) {
   std::optional<std::int64_t> step_ns;
   if (last_ns) step_ns = next_ns - *last_ns;
   const bool broke = std::exchange(has_lost_, false);
-  if (broke) suspect_frames_ = reorder_depth_ + 1;
+  if (broke) suspect_frames_ = (placed.frame.is_live ? 1 : 4) * reorder_depth_ + 1;
   placed.missing = loss_finder_.next(step_ns, {.broke = suspect_frames_ > 0}).missing;
   if (suspect_frames_ > 0) --suspect_frames_;
   placed.missing_pts_ns = next_ns - step_ns.value_or(0) / std::int64_t(placed.missing + 1);

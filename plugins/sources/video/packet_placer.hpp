@@ -22,7 +22,9 @@ struct ReadPacket {
   std::int64_t duration_ns = 0;  ///< 0 if unknown.
   bool is_flagged_keyframe = false;
   bool follows_loss = false;
-  bool is_trimmed = false;  ///< The container says that it is decoded, and not shown.
+  bool may_follow_loss = false;  ///< It does if the stamps have a hole here.
+  bool is_trimmed = false;       ///< The container says that it is decoded, and not shown.
+  std::optional<std::int64_t> edit_start_ns;  ///< The stamp of the first that it then shows.
   Orientation orientation = Orientation::upright;
 };
 
@@ -46,6 +48,7 @@ class PacketPlacer {
 
  private:
   void set_times(const ReadPacket& read, media::CodedFrame& frame, Packet& packet);
+  void take_place(const Timeline::Place& place, std::optional<std::int64_t> stamp_ns);
   void follow_order(media::CodedFrame& frame, std::int64_t pts_ns);
   void find_missing(Placed& placed, std::int64_t pts_ns);
 
@@ -58,7 +61,10 @@ class PacketPlacer {
   std::uint32_t series_ = 0;
   bool has_stamps_ = false;
   std::optional<std::int64_t> shown_stamp_ns_;  ///< Of the last packet with a picture.
+  std::optional<std::int64_t> last_decode_stamp_ns_;
+  std::optional<std::int64_t> start_pts_ns_;
   Timeline::Place last_;
+  std::optional<std::int64_t> last_stamp_ns_;  ///< That has given `last_`.
   std::optional<std::int64_t> latest_pts_ns_;
   std::int64_t due_ns_ = 0;
 

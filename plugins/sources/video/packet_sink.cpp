@@ -6,13 +6,6 @@
 namespace penstock::gst {
 namespace {
 
-/// So many at once, and then the pipeline's messages get a look.
-constexpr int kOutcomesAtOnce = 8;
-/// A camera that is stopped has this long for the frames that have come. Its ring closes soon
-/// after.
-constexpr std::int64_t kLastFramesNs = 300'000'000;
-constexpr std::size_t kMaxJpegBytes = std::size_t{64} << 20;
-
 /// Whether a decoder would clip the frame away, as after an MP4's edit list.
 bool is_outside(const GstBuffer* buffer, const GstSegment& segment) {
   if (segment.format != GST_FORMAT_TIME || !GST_BUFFER_PTS_IS_VALID(buffer)) return false;
@@ -26,13 +19,12 @@ bool is_outside(const GstBuffer* buffer, const GstSegment& segment) {
 PacketSink::PacketSink(Playback& playback, Ingest& ingest, VideoState& state,
                        media::DecoderPool& pool, std::stop_token stop)
     : playback_(playback),
-      ingest_(ingest),
       state_(state),
-      pool_(pool),
-      stop_(std::move(stop)),
-      placer_(state.timeline),
-      feeder_(ingest, state) {
-  playback.tick([this] { deliver(); });
+      feed_(ingest, state, pool, playback.inbox(), std::move(stop)) {
+  playback.tick([this] {
+    if (!feed_.deliver()) return playback_.end();
+    playback_.note_barren(feed_.feeder().barren_s());
+  });
 }
 
 GstElement* PacketSink::build(const PacketFormat& format) {
@@ -81,8 +73,8 @@ void PacketSink::on_event(GstEvent* event) {
   if (codec_ == media::Codec::jpeg) return;
   const media::Coding coding = coding_of(caps_.get(), codec_);
   media::check_size(coding.width, coding.height);
-  placer_.describe(coding, headers_of(caps_.get(), codec_),
-                   caps_for_recording(caps_.get(), coding.width, coding.height));
+  feed_.placer().describe(coding, headers_of(caps_.get(), codec_),
+                          caps_for_recording(caps_.get(), coding.width, coding.height));
 }
 
 void PacketSink::on_buffer(GstBuffer* buffer) {
@@ -121,10 +113,6 @@ void PacketSink::frame_jpegs(ReadPacket piece) {
     if (next_jpeg_.duration_ns > 0 && is_framed) jpegs_ = {};
     next_jpeg_.stamp_ns = next_jpeg_.decode_stamp_ns = std::nullopt;
   }
-  if (jpegs_.held_bytes() > kMaxJpegBytes) {
-    throw SourceError(SourceState::failed, concat("data arrives, but ", kMaxJpegBytes >> 20,
-                                                  " MiB of it hold no whole frame"));
-  }
 }
 
 void PacketSink::add_jpeg(const media::JpegFramer::Jpeg& jpeg) {
@@ -132,12 +120,9 @@ void PacketSink::add_jpeg(const media::JpegFramer::Jpeg& jpeg) {
                       (jpeg.width > 0 && std::pair(jpeg.width, jpeg.height) !=
                                              std::pair(jpeg_coding_.width, jpeg_coding_.height));
   if (is_new) {
-    jpeg_coding_ = {.codec = media::Codec::jpeg,
-                    .width = jpeg.width,
-                    .height = jpeg.height,
-                    .matrix = ColorMatrix::bt601,
-                    .full_range = true};
-    placer_.describe(jpeg_coding_, "", caps_for_recording(caps_.get(), jpeg.width, jpeg.height));
+    jpeg_coding_ = jpeg.coding();
+    feed_.placer().describe(jpeg_coding_, "",
+                            caps_for_recording(caps_.get(), jpeg.width, jpeg.height));
   }
   ReadPacket packet = next_jpeg_;
   const auto bytes = std::as_bytes(std::span(jpeg.bytes));
@@ -150,80 +135,9 @@ void PacketSink::add(ReadPacket packet) {
   has_packets_ = true;
   const std::optional<std::int64_t> stamp_ns = packet.stamp_ns;
   std::optional<PacketPlacer::Placed> placed =
-      placer_.place(std::move(packet), playback_.is_live());
+      feed_.placer().place(std::move(packet), playback_.is_live());
   if (!placed) return;
-  playback_.hand_on(stamp_ns, [&] {
-    if (stream_ && !stream_->wait_for_room(playback_.ending())) return false;
-    if (ingest_.wants_packets()) ingest_.tap(placed->frame.packet);
-    if (!stream_) {
-      join_pool(std::move(*placed));
-      return true;
-    }
-    stream_->add(std::move(placed->frame), placed->missing, placed->missing_pts_ns);
-    membership_->wake();
-    return true;
-  });
-}
-
-void PacketSink::join_pool(PacketPlacer::Placed first) {
-  const bool is_live = playback_.is_live();
-  stream_.emplace(ingest_, state_.rate_limit,
-                  media::Stream::Options{.is_live = is_live,
-                                         .is_paced = is_live || state_.timeline.is_realtime(),
-                                         .on_outcome = [this] { playback_.inbox().wake(); }});
-  stream_->add(std::move(first.frame), 0, 0);
-  const auto warn = [this](const std::string& why) {
-    state_.warn_of_software(ingest_.info(), why);
-  };
-  membership_.emplace(pool_, *stream_, codec_,
-                      media::DecoderPool::Wishes{state_.choice, state_.rank, warn});
-  has_joined_ = true;
-  playback_.inbox().wake();
-}
-
-void PacketSink::deliver() {
-  if (!has_joined_ || is_refused_) return;
-  is_refused_ = true;  // Unless this gets to its end.
-  for (int count = 1;; ++count) {
-    media::Stream::Next next = stream_->next();
-    if (next.has_made_room) membership_->wake();
-    if (!next.outcome) break;
-    if (!feeder_.feed(std::move(*next.outcome), stream_->is_live(), stop_)) return playback_.end();
-    if (count < kOutcomesAtOnce) continue;
-    playback_.inbox().wake();
-    break;
-  }
-  is_refused_ = false;
-  playback_.note_barren(feeder_.barren_s());
-}
-
-bool PacketSink::finish() {
-  if (has_joined_) {
-    stream_->finish();
-    membership_->wake();
-    std::optional<std::int64_t> deadline_ns;
-    try {
-      for (deliver(); !is_refused_ && !stream_->is_over(); deliver()) {
-        if (stop_.stop_requested() && !deadline_ns) {
-          deadline_ns = steady_ns() + (stream_->is_live() ? kLastFramesNs : 0);
-        }
-        if (deadline_ns && steady_ns() >= *deadline_ns) break;
-        playback_.inbox().wait(kLastFramesNs / 6);
-      }
-    } catch (const SourceError&) {
-      discard(DropReason::error);
-      throw;
-    }
-    discard(stop_.stop_requested() ? DropReason::shutdown : DropReason::error);
-  }
-  return !is_refused_ && !stop_.stop_requested();
-}
-
-/// What a camera has sent is accounted for, whatever becomes of it. The rest of a file is unread.
-void PacketSink::discard(DropReason reason) {
-  membership_.reset();
-  const std::uint64_t frames = stream_->discard();
-  if (frames > 0 && stream_->is_live()) ingest_.drop(reason, frames);
+  playback_.hand_on(stamp_ns, [&] { return feed_.add(std::move(*placed), playback_.ending()); });
 }
 
 }  // namespace penstock::gst

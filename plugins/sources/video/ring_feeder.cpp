@@ -4,7 +4,8 @@ namespace penstock {
 
 bool RingFeeder::feed(media::Outcome outcome, bool is_live, const std::stop_token& stop) {
   if (const auto* loss = std::get_if<media::Loss>(&outcome)) {
-    loss->reason ? ingest_.drop(*loss->reason, loss->frames) : ingest_.skip(loss->frames);
+    loss->reason ? ingest_.media().drop(*loss->reason, loss->frames) : ingest_.skip(loss->frames);
+    lost_frames_ += loss->frames;
     if (loss->reason != DropReason::error) return true;
     if (!barren_since_ns_) barren_since_ns_ = steady_ns();
     barren_s_ = to_seconds(steady_ns() - *barren_since_ns_);
@@ -12,6 +13,7 @@ bool RingFeeder::feed(media::Outcome outcome, bool is_live, const std::stop_toke
   }
   auto& picture = std::get<media::Picture>(outcome);
   has_fed_ = true;
+  has_fed_damage_ = has_fed_damage_ || picture.item.damaged;
   barren_since_ns_.reset();
   barren_s_ = 0;
   // A snapshot's picture may come after the blank items of a later series.

@@ -20,6 +20,8 @@ class RingFeeder {
   bool feed(media::Outcome outcome, bool is_live, const std::stop_token& stop);
 
   bool has_fed() const { return has_fed_; }
+  bool has_fed_damage() const { return has_fed_damage_; }
+  std::uint64_t lost_frames() const { return lost_frames_; }
   /// For how long every packet has failed to decode, if the last one did.
   double barren_s() const { return barren_s_; }
 
@@ -29,6 +31,8 @@ class RingFeeder {
   RingPacer pacer_;
   std::uint32_t series_ = 0;
   bool has_fed_ = false;
+  bool has_fed_damage_ = false;
+  std::uint64_t lost_frames_ = 0;
   std::optional<std::int64_t> barren_since_ns_;
   double barren_s_ = 0;
 };

@@ -19,7 +19,7 @@ class RingPacer {
     constexpr std::int64_t kMaxSavedNs = kNsPerSecond / 2;
     saved_ns_ = std::min(saved_ns_ + duration_ns / 2, kMaxSavedNs);
     const std::int64_t from_ns = std::max(steady_ns(), due_ns);
-    ingest.wait_for_room(from_ns + saved_ns_);
+    ingest.media().wait_for_room(from_ns + saved_ns_);
     saved_ns_ -= std::clamp<std::int64_t>(steady_ns() - from_ns, 0, saved_ns_);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plugins/sources/gstreamer/installation.hpp"
+#include "plugins/sources/video/file/file_pass.hpp"
 #include "plugins/sources/video/packet_sink.hpp"
 #include "plugins/sources/video/raw/frame_sink.hpp"
 
@@ -48,11 +49,28 @@ class VideoSource final : public Source {
  private:
   /// True at the end of a file.
   bool play(Ingest& ingest, const std::stop_token& stop) {
+    std::stop_source ending;
+    const std::stop_callback pass_on(stop, [&ending] { ending.request_stop(); });
+    const auto file = FileBytes::open(input_, kVideo.name, ingest, ending.get_token());
+    if (!input_.may_be_file) return play_with_gstreamer(ingest, stop, file.get(), ending);
+    check_choice(ingest);
+    state_.timeline.open();
+    return pass_over(*file, ingest, state_, *pool_, stop, ending);
+  }
+
+  void check_choice(const Ingest& ingest) const {
+    if (state_.choice != media::Choice::hardware || ingest.gpu()) return;
+    throw SourceError(SourceState::unsupported,
+                      R"(decode is "hardware", but its pipeline runs on the CPU)");
+  }
+
+  /// It goes on with the reply that is `open`, if there is one. `ending` stops that.
+  bool play_with_gstreamer(Ingest& ingest, const std::stop_token& stop, FileBytes* open,
+                           std::stop_source& ending) {
     gst::Playback playback(input_, kVideo, ingest);
-    if (state_.choice == media::Choice::hardware && !ingest.gpu()) {
-      throw SourceError(SourceState::unsupported,
-                        R"(decode is "hardware", but its pipeline runs on the CPU)");
-    }
+    const std::stop_callback close(playback.ending(), [&ending] { ending.request_stop(); });
+    if (open) playback.read_from(std::bind_front(&FileBytes::read, open));
+    check_choice(ingest);
     gst::FrameSink frames(playback, ingest, state_);
     gst::PacketSink packets(playback, ingest, state_, *pool_, stop);
     const auto route = [&](const GstCaps* caps) {
@@ -80,7 +98,7 @@ class VideoSource final : public Source {
 };
 
 Finding diagnose_gpu(const char* subject, const media::GpuDecoders& decoders) {
-  return {subject, decoders.make != nullptr, decoders.make ? "on cuda:0" : decoders.why_none};
+  return {subject, decoders.exist(), decoders.exist() ? "on cuda:0" : decoders.why_none};
 }
 
 std::vector<Finding> diagnose() {
@@ -125,7 +143,8 @@ SourceType video_type(std::shared_ptr<media::DecoderPool> pool) {
       .gives = Kind::video,
       .make = [pool = std::move(pool)](
                   const Setting& params) { return std::make_unique<VideoSource>(params, pool); },
-      .diagnose = diagnose};
+      .diagnose = diagnose,
+      .ends_by_itself = gst::launch_ends_by_itself};
 }
 
 void add_video(Registry& registry) {

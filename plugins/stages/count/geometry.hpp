@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "pipeline/api/setting.hpp"
+#include "pipeline/api/outline.hpp"
 
 namespace penstock {
 
@@ -22,8 +22,8 @@ struct Spot {
   double y = 0;
 };
 
-inline Spot spot_of(const Setting& pair) {
-  return {pair.list()[0].real(), pair.list()[1].real()};
+inline Spot spot_of(const Figures::Point& point) {
+  return {point[0], point[1]};
 }
 
 struct Stretch {
@@ -46,6 +46,10 @@ struct Stretch {
     const Spot rest = away - Spot{along.x * share, along.y * share};
     return rest.dot(rest);
   }
+
+  /// From fractions of a picture of this size to its pixels.
+  Stretch in(Spot size) const { return {from.in(size), to.in(size)}; }
+  bool operator==(const Stretch&) const = default;
 
   Spot from;
   Spot to;

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <charconv>
 
+#include "kernels/detect/details.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "plugins/models/tensors.hpp"
 #include "plugins/stages/detect/formats.hpp"
-#include "plugins/stages/infer/tensors.hpp"
+#include "plugins/stages/detect/outlines.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/views.hpp"
 
 namespace penstock {
@@ -35,12 +38,20 @@ class Detect final : public DeviceStage {
     flags_of(params["classes"]);
   }
 
-  Shape output() const override { return {.kind = Kind::objects}; }
+  /// Where the model gives a class as a number, it may give one that has no name.
+  Shape output() const override {
+    const kernels::Head& head = decoding_.head;
+    return {.kind = Kind::objects,
+            .labels = head.label.count > 0 && !decoding_.is_named ? Labels() : decoding_.labels,
+            .parts = {.keypoints = head.keypoints.count > 0,
+                      .polygon = head.angle.count > 0 || head.mask_weights.count > 0}};
+  }
 
   Needs needs() const override {
     return {.entry_bytes = sizeof(kernels::DetectEntry),
             .scratch_bytes = decoding_.head.candidates * sizeof(kernels::Detection),
-            .result_bytes = sizeof(DetectResult)};
+            .result_bytes = sizeof(DetectResult) + kernels::Details(decoding_.head).bytes(),
+            .listed_objects = kernels::kMaxDetections};
   }
 
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
@@ -48,7 +59,8 @@ class Detect final : public DeviceStage {
     local->geometry = context.input;
     kernels::DetectSource& source = local->source = source_of(context.input);
     source.min_score = static_cast<float>(context.params["min_score"].real());
-    source.iou = static_cast<float>(context.params["iou"].real());
+    const Setting& iou = context.params["iou"];
+    source.iou = iou.is_set() ? static_cast<float>(iou.real()) : decoding_.iou;
     if (const auto flags = flags_of(context.params["classes"]); !flags.empty()) {
       source.wanted = context.upload<std::uint8_t>(flags);
       source.flags = static_cast<int>(flags.size());
@@ -70,24 +82,20 @@ class Detect final : public DeviceStage {
   }
 
   void report(const Result& result, Emitter& emit) const override {
-    const Geometry& geometry = static_cast<const Local&>(*result.local).geometry;
+    const auto& local = static_cast<const Local&>(*result.local);
     const auto& found = *reinterpret_cast<const DetectResult*>(result.data);
-    const Labels& labels = decoding_.labels;
     DataWriter& data = emit.record();
-    data.add("width", geometry.source_width);
-    data.add("height", geometry.source_height);
+    data.add("width", local.geometry.source_width);
+    data.add("height", local.geometry.source_height);
     data.open_list("objects");
-    for (const auto& [box, score, label] : std::span(found.objects).first(found.count)) {
-      data.open_table();
-      data.open_list("box");
-      for (const float edge : {box.x1, box.y1, box.x2, box.y2}) data.push(edge);
-      data.close();
-      if (label < std::ssize(labels)) {
-        data.add("label", labels[label]);
-      } else {
-        data.add("label", std::to_string(label));
-      }
-      data.add("score", score);
+    for (int index = 0; index < found.count; ++index) {
+      const kernels::Detection& each = found.objects[index];
+      Object object = object_of(each);
+      std::string number;
+      if (object.label.empty() && each.label >= std::ssize(decoding_.labels))
+        object.label = number = std::to_string(each.label);
+      open_object(object, data);
+      write_outline(decoding_.head, local.source, found, index, data);
       data.close();
     }
     data.close();
@@ -98,11 +106,27 @@ class Detect final : public DeviceStage {
     return reinterpret_cast<const DetectResult*>(result)->count > 0;
   }
 
+  void list_objects(const std::byte* result, const SourceLocal* /*local*/,
+                    std::vector<Object>& objects) const noexcept override {
+    const auto& found = *reinterpret_cast<const DetectResult*>(result);
+    for (const auto& each : std::span(found.objects).first(found.count))
+      objects.push_back(object_of(each));
+  }
+
  private:
   struct Local : SourceLocal {
     Geometry geometry;
     kernels::DetectSource source;
   };
+
+  /// Its label is empty if its class has no name, and a number past those of `numbers_`.
+  Object object_of(const kernels::Detection& detection) const {
+    const auto& [box, score, label, candidate] = detection;
+    const Labels& names = label < std::ssize(decoding_.labels) ? decoding_.labels : numbers_;
+    return {.box = {box.x1, box.y1, box.x2, box.y2},
+            .label = label < std::ssize(names) ? std::string_view(names[label]) : "",
+            .score = score};
+  }
 
   /// By label, whether `classes` has it. Empty if it has none, which stands for all.
   std::vector<std::uint8_t> flags_of(const Setting& classes) const {
@@ -138,6 +162,8 @@ class Detect final : public DeviceStage {
   }
 
   HeadReading decoding_;
+  /// Made beforehand, since the dispatcher must not allocate.
+  Labels numbers_ = numbered_labels(decoding_.head.label.count > 0 ? 4096 : 0);
 };
 
 std::vector<Param> detect_params() {
@@ -153,9 +179,9 @@ std::vector<Param> detect_params() {
           .per_source(),
       Param::real("iou",
                   "Of two boxes of one class whose intersection over union is above this, only the "
-                  "better is kept. 1 keeps all.")
+                  "better is kept. 1 keeps all. By default 0.45, or 1 if the model's family gives "
+                  "each object once.")
           .range(0, 1)
-          .preset(0.45)
           .per_source(),
       activation_param("What makes scores of the model's numbers. By default, the format's."),
   };
@@ -171,6 +197,7 @@ void add_detect(Registry& registry) {
                 .takes = {Kind::tensors},
                 .gives = Kind::objects,
                 .data = "`width`, `height`, `objects`; with more than 300 objects, `omitted`",
+                .fields = detect_fields,
                 .make = [](const Setting& params, std::span<const Shape> inputs) {
                   return std::make_unique<Detect>(params, inputs.front());
                 }});

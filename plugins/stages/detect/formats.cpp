@@ -3,175 +3,139 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "pipeline/api/log.hpp"
-#include "plugins/stages/infer/tensors.hpp"
+#include "plugins/models/families/export.hpp"
+#include "plugins/models/families/family.hpp"
+#include "plugins/models/tensors.hpp"
 
 namespace penstock {
 namespace {
 
 using kernels::Activation;
-using kernels::Columns;
 using kernels::Head;
-
-/// An output with a row for each candidate.
-struct Matrix {
-  /// The columns from `first` on; by default, all of them.
-  Columns slice(int first, int count = 0) const {
-    return {.first = offset + first * column_step,
-            .candidate_step = row_step,
-            .step = column_step,
-            .count = count > 0 ? count : columns - first};
-  }
-  Matrix transposed() const { return {offset, columns, rows, column_step, row_step}; }
-
-  /// No detector has this many classes for so few candidates: the matrix lies the other way.
-  bool seems_transposed() const {
-    return (rows < 100 && columns >= 100) || (columns > 1000 && columns > 8 * rows);
-  }
-
-  int offset = 0;
-  int rows = 0;
-  int columns = 0;
-  int row_step = 0;
-  int column_step = 1;
-  bool is_named_box = false;
-};
-
-using Matrices = std::vector<Matrix>;
-
-Matrices matrices_of(const Shape& input) {
-  Matrices matrices;
-  for (const Tensor& tensor : input.tensors) {
-    if (tensor.dims.size() != 2) continue;
-    const auto columns = static_cast<int>(tensor.dims[1]);
-    matrices.push_back({.offset = static_cast<int>(tensor.offset_bytes / sizeof(float)),
-                        .rows = static_cast<int>(tensor.dims[0]),
-                        .columns = columns,
-                        .row_step = columns,
-                        .is_named_box = tensor.name.find("box") != std::string::npos});
-  }
-  return matrices;
-}
-
-/// A box's centre and size, and then scores from the column `first_score` on.
-std::optional<Head> joined(const Matrix& matrix, int first_score) {
-  if (matrix.columns <= first_score || matrix.seems_transposed()) return std::nullopt;
-  return Head{.candidates = matrix.rows,
-              .box = matrix.slice(0, 4),
-              .centred = true,
-              .scores = matrix.slice(first_score)};
-}
-
-/// Boxes in one output and scores in another. If both have four columns and neither's name tells,
-/// the scores are the first, as they are in most exports.
-std::optional<Head> separate(const Matrices& matrices) {
-  const Matrix* boxes = nullptr;
-  for (const Matrix& matrix : matrices) {
-    if (matrix.columns == 4 && !(boxes && boxes->is_named_box)) boxes = &matrix;
-  }
-  for (const Matrix& scores : matrices) {
-    if (!boxes || &scores == boxes || scores.rows != boxes->rows) continue;
-    return Head{.candidates = scores.rows, .box = boxes->slice(0), .scores = scores.slice(0)};
-  }
-  return std::nullopt;
-}
-
-std::optional<Head> yolov8(const Matrices& matrices) {
-  return joined(matrices.front().transposed(), 4);
-}
-
-std::optional<Head> yolov5(const Matrices& matrices) {
-  std::optional<Head> head = joined(matrices.front(), 5);
-  if (head) head->objectness = matrices.front().slice(4, 1);
-  return head;
-}
-
-std::optional<Head> boxes(const Matrices& matrices) {
-  const Matrix& matrix = matrices.front();
-  if (matrix.columns != 6) return std::nullopt;
-  return Head{.candidates = matrix.rows,
-              .box = matrix.slice(0, 4),
-              .scores = matrix.slice(4, 1),
-              .label = matrix.slice(5, 1)};
-}
-
-std::optional<Head> ssd(const Matrices& matrices) {
-  std::optional<Head> head = separate(matrices);
-  if (head && head->scores.count > 1) head->first_class = 1;
-  return head;
-}
-
-std::optional<Head> detr(const Matrices& matrices) {
-  std::optional<Head> head = separate(matrices);
-  if (!head) return joined(matrices.front(), 4);
-  head->centred = true;
-  head->activation = Activation::automatic;
-  return head;
-}
 
 struct HeadFormat {
   const char* name;
   const char* outputs;
-  bool in_fractions;
-  std::optional<Head> (*read)(const Matrices&);
+  heads::Reader read;
 };
 
 constexpr std::array<HeadFormat, 5> kFormats{{
-    {"yolov8", "[B, 4 + classes, N]", false, yolov8},
-    {"yolov5", "[B, N, 5 + classes]", false, yolov5},
-    {"boxes", "[B, N, 6]", false, boxes},
-    {"ssd", "[B, N, classes] and [B, N, 4]", true, ssd},
-    {"detr", "[B, N, classes] and [B, N, 4], or [B, N, 4 + classes]", true, detr},
+    {"yolov8", "[B, 4 + classes, N]", heads::yolov8},
+    {"yolov5", "[B, N, 5 + classes] with boxes in pixels", heads::yolov5},
+    {"boxes", "[B, N, 6]", heads::boxes},
+    {"ssd", "[B, N, classes] and [B, N, 4]", heads::ssd},
+    {"detr", "[B, N, classes] and [B, N, 4], or [B, N, 4 + classes]", heads::detr},
 }};
 
-Head head_of(const HeadFormat& format, const Shape& input) {
-  const Matrices matrices = matrices_of(input);
-  const auto read = [&](const HeadFormat& as) {
-    return matrices.empty() ? std::nullopt : as.read(matrices);
-  };
-  if (const std::optional<Head> head = read(format)) return *head;
-  std::string others;
-  for (const HeadFormat& other : kFormats) {
-    if (read(other)) others += concat(others.empty() ? "; try \"" : " or \"", other.name, '"');
+/// Outputs of one shape mean different things in different families, so no refusal names another.
+constexpr const char* kAskForFamily =
+    R"(; set "family" on its infer stage, or the "format" that its makers describe)";
+
+HeadForm form_by_format(const std::string& name, const Shape& input) {
+  const HeadFormat& format =
+      name.empty() ? kFormats.front() : *std::ranges::find(kFormats, name, &HeadFormat::name);
+  std::optional<HeadForm> form = format.read(input, {});
+  // Few candidates with very many classes are far more likely to be the other way round.
+  const bool is_doubtful = form && name.empty() && form->head.scores.count >= 96 &&
+                           form->head.scores.count > form->head.candidates;
+  if (!form || is_doubtful) {
+    throw SettingError("format", concat(name.empty() ? "is not set, so the model must give "
+                                                     : concat('"', name, "\" reads "),
+                                        format.outputs, ", but ", name.empty() ? "it" : "the model",
+                                        " gives ", describe(input), kAskForFamily));
   }
-  throw SettingError("format", concat('"', format.name, "\" reads ", format.outputs,
-                                      ", but the model gives ", describe(input), others));
+  form->is_distinct = false;
+  return *form;
+}
+
+HeadForm form_by_family(const Export& known, const std::string& format, const Shape& input) {
+  if (known.task == Export::Task::other) {
+    throw SettingError("inputs", "the model's file says that it is no detector");
+  }
+  const std::string_view family = known.family->name;
+  for (const heads::Reader read : known.family->forms) {
+    const std::optional<HeadForm> form = read(input, known);
+    if (!form) continue;
+    if (format.empty() || format == form->format) return *form;
+    throw SettingError("format", concat('"', format, "\" would misread this model of the family \"",
+                                        family, "\"; leave it out"));
+  }
+  // A family's head may have been rearranged, or its form may be one that a shape does not tell.
+  // Its pictures would not suit a model of quite another kind, though.
+  const bool is_other_kind = family.starts_with("yolo") && (format == "detr" || format == "ssd");
+  if (!format.empty() && !is_other_kind && known.task == Export::Task::boxes) {
+    return form_by_format(format, input);
+  }
+  throw SettingError("inputs", concat("the model gives ", describe(input),
+                                      ", which cannot be read for certain as the family \"", family,
+                                      "\"; check \"family\" on its infer stage"));
+}
+
+/// For outputs that a family may have in two meanings.
+void check_unambiguous(const Export& known, const Head& head, std::size_t labels,
+                       Activation chosen) {
+  const bool may_end_in_nothing =
+      head.activation == Activation::automatic && chosen == Activation::automatic;
+  if (may_end_in_nothing && head.scores.count > 1 && std::cmp_equal(labels, head.scores.count)) {
+    throw SettingError(
+        "labels",
+        R"(also names the last score, which in DETR is "no object"; leave that out, or if it is a class, set activation = "sigmoid")");
+  }
+  constexpr int kOfAPersonsPose = 1 + 17 * 3;
+  if (known.family->name == "yolov8" && labels == 0 && head.scores.count == kOfAPersonsPose) {
+    throw SettingError(
+        "labels",
+        "must be set, since these may also be the keypoints of a file that has lost its metadata");
+  }
 }
 
 /// Sets the activation, and which scores are of classes.
-void choose_scores(Head& head, Activation chosen, std::size_t labels) {
-  // Only DETR's logits come without one. The first DETR takes a softmax over one more than it has
-  // classes, the last for "no object". Its successors take a sigmoid of each class.
+void choose_scores(HeadForm& form, Activation chosen, std::size_t labels, bool are_given) {
+  Head& head = form.head;
+  // The first DETR takes a softmax over one more than it has classes, the last for "no object". Its
+  // successors take a sigmoid of each class.
   const bool is_detr = head.activation == Activation::automatic;
+  const auto named = static_cast<int>(labels);
   if (chosen != Activation::automatic) {
     head.activation = chosen;
   } else if (is_detr) {
-    const bool all_are_classes =
-        head.scores.count == 1 || head.scores.count == std::int64_t(labels);
+    const bool all_are_classes = head.scores.count == 1 || head.scores.count == named;
     head.activation = all_are_classes ? Activation::sigmoid : Activation::softmax;
   }
   const bool ends_in_nothing = is_detr && head.activation == Activation::softmax;
   head.classes = head.scores.count - head.first_class - (ends_in_nothing ? 1 : 0);
+  // A list that lacks more than one name is probably of other classes, unless it is the file's own.
+  if (form.has_spare_scores && named > 0 && (!are_given || named == head.classes - 1)) {
+    head.classes = std::min(head.classes, named);
+  }
 }
 
 }  // namespace
 
 Param format_param() {
   std::vector<std::string> names;
+  names.reserve(kFormats.size());
   for (const HeadFormat& format : kFormats) names.emplace_back(format.name);
-  return Param::choice("format", "How the model's outputs hold boxes and scores.", names)
-      .preset("yolov8");
+  return Param::choice("format",
+                       "How the model's outputs hold boxes and scores. By default as its family "
+                       "has them, or with no family, `yolov8`.",
+                       names);
 }
 
 HeadReading plan_decoding(const Setting& params, const Shape& input) {
   if (input.width == 0) {
     throw SettingError("inputs", "detect needs a model that reads pictures, not samples");
   }
-  const HeadFormat& format =
-      *std::ranges::find(kFormats, params["format"].text(), &HeadFormat::name);
-  Head head = head_of(format, input);
-  if (format.in_fractions) {
+  const std::string format = text_or_empty(params["format"]);
+  const auto* known = std::any_cast<Export>(&input.meaning);
+  HeadForm form = known ? form_by_family(*known, format, input) : form_by_format(format, input);
+  Head& head = form.head;
+  head.width = static_cast<int>(input.width);
+  head.height = static_cast<int>(input.height);
+  if (form.in_fractions) {
     head.unit_x = static_cast<float>(input.width);
     head.unit_y = static_cast<float>(input.height);
   }
@@ -179,25 +143,24 @@ HeadReading plan_decoding(const Setting& params, const Shape& input) {
   Labels labels = given_labels(params);
   const bool are_given = !labels.empty();
   if (!are_given) labels = input.labels;
-  const bool is_named = !labels.empty();
-  // A YOLO that also gives masks or keypoints has those after the classes that it names.
-  if (const auto named = static_cast<int>(input.labels.size());
-      named > 0 && params["format"].text().starts_with("yolo")) {
-    head.scores.count = std::min(head.scores.count, named);
-  }
-  choose_scores(head, activation_of(params), labels.size());
-  if (head.label.count > 0) return {head, labels, is_named};
+  if (known) check_unambiguous(*known, head, labels.size(), activation_of(params));
+  choose_scores(form, activation_of(params), labels.size(), are_given);
+  HeadReading reading{.head = head, .labels = labels, .is_named = !labels.empty()};
+  if (form.is_distinct) reading.iou = 1;
+  if (head.label.count > 0) return reading;
 
-  if (!is_named) labels = numbered_labels(head.scores.count);
+  if (!reading.is_named) labels = numbered_labels(head.scores.count);
   if (std::ssize(labels) == head.scores.count) {  // With any name for the background.
     labels.erase(labels.begin(), labels.begin() + head.first_class);
     labels.resize(head.classes);
   }
-  if (std::ssize(labels) == head.classes) return {head, labels, is_named};
+  reading.labels = labels;
+  if (std::ssize(labels) == head.classes) return reading;
   throw SettingError(
       "labels", concat(are_given ? "has " : "is not set, and the model has ", labels.size(),
-                       " names, but ", describe(input), " as format \"", format.name, "\" has ",
-                       head.classes, head.classes == 1 ? " class" : " classes"));
+                       " names, but ", describe(input), " as ", known ? "family" : "format", " \"",
+                       known ? known->family->name : form.format, "\" has ", head.classes,
+                       head.classes == 1 ? " class" : " classes"));
 }
 
 }  // namespace penstock

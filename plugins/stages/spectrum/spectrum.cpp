@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "pipeline/api/registry.hpp"
+#include "plugins/stages/fields.hpp"
 #include "plugins/stages/sample_input.hpp"
 #include "plugins/stages/spectrum/band_table.hpp"
 #include "plugins/stages/spectrum/params.hpp"
@@ -173,6 +174,7 @@ void add_spectrum(Registry& registry) {
       .gives = Kind::values,
       .data = "`bin_hz`, `segments`, `channels`: `peaks` (`hz`, `amplitude`), `bands`, "
               "`non_finite`, `psd`; for a stream shorter than a segment, `padding`",
+      .fields = spectrum_fields,
       .make = [](const Setting& params, std::span<const Shape> inputs) {
         return std::make_unique<Spectrum>(params, inputs.front());
       }});

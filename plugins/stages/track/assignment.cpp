@@ -5,13 +5,13 @@
 
 namespace penstock {
 
-void Assignment::reset(std::size_t columns) {
+void AssignmentSolver::reset(std::size_t columns) {
   offers_.clear();
   rows_.clear();
   columns_.assign(columns, {});
 }
 
-void Assignment::add_row(std::span<const Offer> offers) {
+void AssignmentSolver::add_row(std::span<const Offer> offers) {
   rows_.push_back({.first = offers_.size(), .count = offers.size() + 1});
   offers_.insert(offers_.end(), offers.begin(), offers.end());
   offers_.push_back({.column = static_cast<int>(columns_.size())});
@@ -30,7 +30,7 @@ void Assignment::add_row(std::span<const Offer> offers) {
 }
 
 /// Dijkstra's search from the newest row.
-int Assignment::find_free_column() {
+int AssignmentSolver::find_free_column() {
   frontier_.clear();
   settled_.clear();
   reach_from(static_cast<int>(rows_.size()) - 1, 0);
@@ -46,7 +46,7 @@ int Assignment::find_free_column() {
   }
 }
 
-void Assignment::reach_from(int row, double distance) {
+void AssignmentSolver::reach_from(int row, double distance) {
   const int newest = static_cast<int>(rows_.size()) - 1;
   for (const Offer& offer : std::span(offers_).subspan(rows_[row].first, rows_[row].count)) {
     Column& column = columns_[offer.column];

@@ -10,7 +10,7 @@ namespace penstock {
 /// Pairs rows with columns, each once at most, for the greatest total worth. It adds a row at a
 /// time by the shortest augmenting path, over the offered pairs only, so rows that do not compete
 /// cost nothing extra. It keeps its memory from one problem to the next.
-class Assignment {
+class AssignmentSolver {
  public:
   static constexpr int kNone = -1;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "plugins/stages/track/objects.hpp"
@@ -28,20 +29,36 @@ class BoxFilter {
   double spread_y() const { return std::sqrt(y_.variance + square(kCentreError * height_)); }
 
   void predict(double seconds) {
-    const double wander = square(kSpeedWander) * width_ * height_;
+    // What is fast also gains and loses more speed.
+    const double wander = square(kSpeedWander) * width_ * height_ +
+                          square(kSpeedShare) * (square(x_.speed) + square(y_.speed));
     x_.predict(seconds, wander);
     y_.predict(seconds, wander);
     side_variance_ += square(kSideWander) * seconds;
   }
 
-  void correct(const ObjectBox& seen) {
+  /// `doubt` is 1 for a good detection, and more for one whose edges are less sure.
+  void correct(const ObjectBox& seen, double doubt) {
     // A side that jumps has been cut off or uncovered, which moves the centre but not the object.
-    x_.correct(seen.x, square(kCentreError * width_) + square((seen.width - width_) / 2));
-    y_.correct(seen.y, square(kCentreError * height_) + square((seen.height - height_) / 2));
-    const double gain = side_variance_ / (side_variance_ + square(kSideError));
+    x_.correct(seen.x, square(doubt * kCentreError * width_) + square((seen.width - width_) / 2));
+    y_.correct(seen.y,
+               square(doubt * kCentreError * height_) + square((seen.height - height_) / 2));
+    const double gain = side_variance_ / (side_variance_ + square(doubt * kSideError));
     width_ += gain * (seen.width - width_);
     height_ += gain * (seen.height - height_);
     side_variance_ *= 1 - gain;
+  }
+
+  /// In place of the first `correct`, for a box that has gone farther than a first speed allows.
+  void leap_to(const ObjectBox& seen, double seconds) {
+    x_.leap_to(seen.x, seconds, square(2 * kCentreError * width_));
+    y_.leap_to(seen.y, seconds, square(2 * kCentreError * height_));
+  }
+
+  /// The picture has moved, and the object with it.
+  void shift(double across, double down) {
+    x_.at += across;
+    y_.at += down;
   }
 
   void halt() { x_.speed = y_.speed = 0; }
@@ -52,6 +69,7 @@ class BoxFilter {
   static constexpr double kSideError = 0.1;
   static constexpr double kFirstSpeed = 4;     ///< In sizes a second: 40 km/h for that car.
   static constexpr double kSpeedWander = 0.5;  ///< In sizes a second, after one second.
+  static constexpr double kSpeedShare = 0.2;   ///< The same, as a share of the speed.
   static constexpr double kSideWander = 0.3;   ///< In sides, after one second.
 
   static constexpr double square(double value) { return value * value; }
@@ -65,13 +83,26 @@ class BoxFilter {
     }
 
     void correct(double seen, double error_variance) {
-      const double total = variance + error_variance;
       const double surprise = seen - at;
+      // Past two standard deviations, the object has stopped or turned, and the past counts less.
+      const double excess = std::max(square(surprise / 2) / (variance + error_variance), 1.0);
+      variance *= excess;
+      covariance *= excess;
+      speed_variance *= excess;
+      const double total = variance + error_variance;
       at += surprise * variance / total;
       speed += surprise * covariance / total;
       speed_variance -= covariance * covariance / total;
       covariance *= error_variance / total;
       variance *= error_variance / total;
+    }
+
+    void leap_to(double seen, double seconds, double error_variance) {
+      *this = {.at = seen,
+               .speed = (seen - at) / seconds,
+               .variance = error_variance,
+               .covariance = error_variance / seconds,
+               .speed_variance = 2 * error_variance / square(seconds)};
     }
 
     double at = 0;

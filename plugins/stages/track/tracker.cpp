@@ -8,142 +8,162 @@
 namespace penstock {
 namespace {
 
-// Overlaps are intersection over union. The first is SORT's, and the second ByteTrack's.
-constexpr double kStrongOverlap = 0.3;
-constexpr double kWeakOverlap = 0.5;
-/// Under another label, only much the same box is the same object: a car that is now a truck.
-constexpr double kRelabelledOverlap = 0.6;
+using Round = Matcher::Round;
 
-/// How many standard deviations from its prediction a box is still near.
-constexpr double kNearSpreads = 3.5;
-/// The overlap that near boxes must have when laid on each other.
-constexpr double kNearLikeness = 0.4;
-
-/// Where a detection and its track's estimate overlap by less, the estimate is usually the better.
-constexpr double kAgreeingOverlap = 0.9;
-
-/// The best that a track keeps. It bounds the assignment's work when all boxes overlap.
-constexpr std::size_t kMaxOffers = 16;
 /// So many items in a row without a hit end an unconfirmed track.
 constexpr std::int64_t kUnconfirmedMisses = 2;
+/// An object stands once it has stayed within this share of its size for this long.
+constexpr double kRestSizes = 0.2;
+constexpr std::int64_t kRestNs = 3 * kNsPerSecond / 2;
+/// The longer it has stood, the likelier it is still there. It is awaited so many times as long.
+constexpr std::int64_t kRestFactor = 5;
+/// A score that falls below the track's best means that the object is partly hidden, and its box
+/// less sure. A tenth less doubles the filter's error. StrongSORT has the idea, with absolute
+/// scores.
+constexpr double kDoubtPerScore = 10;
+/// The time constant of a track's appearance.
+constexpr double kLookMemoryS = 1;
 
-double overlap(const ObjectBox& a, const ObjectBox& b) {
-  const auto shared = [](double apart, double one, double other) {
-    return std::clamp((one + other) / 2 - std::abs(apart), 0.0, std::min(one, other));
-  };
-  const double both = shared(a.x - b.x, a.width, b.width) * shared(a.y - b.y, a.height, b.height);
-  return both / (a.area() + b.area() - both);
-}
-
-/// From 0 to 1. It finds what is too small or too fast for its boxes to overlap.
-double nearness(const BoxFilter& filter, const ObjectBox& seen) {
-  const ObjectBox expected = filter.box();
-  const double across = (seen.x - expected.x) / filter.spread_x() / kNearSpreads;
-  const double down = (seen.y - expected.y) / filter.spread_y() / kNearSpreads;
-  const double likeness = overlap({seen.x, seen.y, expected.width, expected.height}, seen);
-  return likeness < kNearLikeness ? 0 : likeness * std::max(1 - std::hypot(across, down), 0.0);
+void learn_appearance(std::vector<float>& look, std::span<const float> seen, double seconds) {
+  if (seen.empty()) return;
+  if (look.size() != seen.size()) return look.assign(seen.begin(), seen.end());
+  const auto share = static_cast<float>(std::min(seconds / kLookMemoryS, 0.25));
+  for (std::size_t i = 0; i < look.size(); ++i) look[i] += share * (seen[i] - look[i]);
+  scale_to_unit(look);
 }
 
 }  // namespace
 
 void Tracker::reset() {
   tracks_.clear();
+  free_notes_.clear();
+  flights_ = {};
   is_first_item_ = true;
 }
 
-void Tracker::update(std::span<Detection> detections, std::int64_t pts_ns, bool is_still) {
+void Tracker::take_over(Tracker& old) {
+  const Limits own = limits_;
+  *this = std::move(old);
+  limits_ = own;
+}
+
+bool Tracker::is_lost(const TrackState& track) const {
+  const std::int64_t unseen_ns = now_ns_ - track.seen_ns;
+  if (track.number == 0)
+    return unseen_ns > limits_.max_age_ns || track.misses >= kUnconfirmedMisses;
+  const std::int64_t stood_ns = track.is_standing ? track.seen_ns - track.resting_ns : 0;
+  const std::int64_t still_ns =
+      kRestFactor * std::min(stood_ns, limits_.max_still_ns / kRestFactor);
+  return unseen_ns > std::max(limits_.max_age_ns, still_ns);
+}
+
+void Tracker::update(std::span<Detection> detections, std::int64_t pts_ns, bool is_stale) {
   const double seconds = to_seconds(pts_ns - std::exchange(now_ns_, pts_ns));
-  std::erase_if(tracks_, [&](const Track& track) {
-    return now_ns_ - track.seen_ns > max_age_ns_ ||
-           (track.number == 0 && track.misses >= kUnconfirmedMisses);
+  std::erase_if(tracks_, [this](const TrackState& track) {
+    if (is_lost(track)) free_notes_.push_back(track.notes);
+    return is_lost(track);
   });
-  for (Track& track : tracks_) {
-    if (is_still) track.filter.halt();
+  for (TrackState& track : tracks_) {
+    if (is_stale || (track.is_standing && track.misses > 0)) track.filter.halt();
     track.filter.predict(seconds);
+    track.is_new = track.is_newly_confirmed = false;
     ++track.misses;
   }
 
-  match(detections, {.min_overlap = kStrongOverlap});
-  match(detections, {.takes_strong = false, .min_overlap = kWeakOverlap});
-  match(detections, {.min_overlap = kStrongOverlap, .is_last = true});
-
-  for (Detection& detection : detections) {
-    if (detection.is_taken || !detection.is_strong || tracks_.size() == kMaxTracks) continue;
-    hit(tracks_.emplace_back(Track{BoxFilter(detection.box)}), detection);
+  thread_local Matcher matcher;
+  matcher.begin(detections);
+  const auto [across, down] = matcher.find_shift(tracks_);
+  for (TrackState& track : tracks_) {
+    if (!track.is_standing || track.misses == 1) track.filter.shift(across, down);
   }
+  for (const Round round : {Round::strong, Round::weak, Round::near, Round::leap}) {
+    if (round == Round::leap && (is_stale || seconds <= 0)) break;
+    for (const auto [place, index] : matcher.match(tracks_, round)) {
+      follow(tracks_[place], detections[index], round);
+      hit(place, detections[index], is_stale);
+    }
+  }
+  for (Detection& detection : detections) {
+    if (!detection.is_taken && detection.is_strong && tracks_.size() < kMaxTracks)
+      start(detection, is_stale);
+  }
+  if (!is_stale) find_flights(detections);
   is_first_item_ = false;
 }
 
-void Tracker::match(std::span<Detection> detections, const Round& round) {
-  columns_.clear();
-  double widest = 0;
-  for (int index = 0; index < std::ssize(detections); ++index) {
-    const Detection& detection = detections[index];
-    if (detection.is_taken || detection.is_strong != round.takes_strong) continue;
-    columns_.push_back(index);
-    widest = std::max(widest, detection.box.width);
-  }
-  std::ranges::sort(columns_, {},
-                    [&](int index) { return std::pair(detections[index].box.x, index); });
+void Tracker::follow(TrackState& track, const Detection& detection, Round round) const {
+  const double unseen_s = to_seconds(now_ns_ - track.seen_ns);
+  learn_appearance(track.appearance, detection.embedding, unseen_s);
+  if (round == Round::leap) return track.filter.leap_to(detection.box, unseen_s);
+  track.filter.correct(detection.box,
+                       1 + kDoubtPerScore * std::max(track.best_score - detection.score, 0.0F));
+}
 
-  rows_.clear();
-  assignment_.reset(detections.size());
-  for (Track& track : tracks_) {
-    if (track.misses == 0 || (track.number == 0 && !round.is_last)) continue;
-    find_offers(track, detections, round, widest);
-    rows_.push_back(&track);
-    assignment_.add_row(offers_);
+void Tracker::start(Detection& detection, bool is_stale) {
+  TrackState& track = tracks_.emplace_back(detection.box);
+  track.resting_ns = now_ns_;
+  track.appearance = detection.embedding;
+  track.notes = tracks_.size() - 1;
+  if (!free_notes_.empty()) {
+    track.notes = free_notes_.back();
+    free_notes_.pop_back();
   }
-  for (int index = 0; index < std::ssize(detections); ++index) {
-    const int row = assignment_.row_of(index);
-    if (row == Assignment::kNone) continue;
-    rows_[row]->filter.correct(detections[index].box);
-    hit(*rows_[row], detections[index]);
+  hit(static_cast<int>(tracks_.size()) - 1, detection, is_stale);
+}
+
+void Tracker::confirm_if_due(TrackState& track) {
+  // What is in view from the start has had no earlier items to prove itself in.
+  if (track.number == 0 && (track.hits >= limits_.min_hits || is_first_item_)) {
+    track.number = ++last_number_;
+    track.is_newly_confirmed = true;
   }
 }
 
-void Tracker::find_offers(const Track& track, std::span<const Detection> detections,
-                          const Round& round, double widest) {
-  const ObjectBox expected = track.filter.box();
-  // A track that has been missed is so unsure of its place that it would take a newcomer's.
-  const bool may_be_near = round.is_last && track.misses == 1;
-  const double reach = std::max((expected.width + widest) / 2,
-                                may_be_near ? kNearSpreads * track.filter.spread_x() : 0);
-  const auto x_of = [&](int index) { return detections[index].box.x; };
-
-  offers_.clear();
-  for (auto column = std::ranges::lower_bound(columns_, expected.x - reach, {}, x_of);
-       column != columns_.end() && x_of(*column) <= expected.x + reach; ++column) {
-    const Detection& detection = detections[*column];
-    const double shared = overlap(expected, detection.box);
-    double worth = 0;
-    if (detection.label != track.label) {
-      if (shared >= kRelabelledOverlap) worth = shared / 2;
-    } else {
-      if (shared >= round.min_overlap) worth = shared;
-      if (may_be_near) worth += nearness(track.filter, detection.box);
+/// An unconfirmed track may have been given a neighbour's box. A flight overrules that.
+void Tracker::find_flights(std::span<const Detection> detections) {
+  constexpr std::int64_t kFlightHits = 3;
+  flights_.begin_item(now_ns_);
+  for (const Detection& detection : detections) {
+    if (detection.place == Detection::kNoPlace) continue;
+    TrackState& track = tracks_[detection.place];
+    if (track.number != 0) continue;
+    if (track.hits < kFlightHits) {
+      if (const auto flight = flights_.take_flight_to(detection.box)) {
+        track.first = flight->first;
+        track.filter = BoxFilter(flight->second);
+        track.filter.leap_to(detection.box, flight->step_s);
+        track.hits = kFlightHits;
+        confirm_if_due(track);
+        continue;
+      }
     }
-    if (worth > 0) offers_.push_back({*column, worth});
+    flights_.keep(detection.box);
   }
-  if (offers_.size() <= kMaxOffers) return;
-  std::ranges::nth_element(offers_, offers_.begin() + kMaxOffers, std::greater(),
-                           &Assignment::Offer::worth);
-  offers_.resize(kMaxOffers);
 }
 
-void Tracker::hit(Track& track, Detection& detection) {
-  track.label = detection.label;
+void Tracker::hit(int place, Detection& detection, bool is_stale) {
+  TrackState& track = tracks_[place];
+  track.last = detection.box;
+  track.best_score = std::max(track.best_score, detection.score);
+  track.labels |= detection.labels;
   track.seen_ns = now_ns_;
   track.misses = 0;
-  ++track.hits;
-  // What is in view from the start has had no earlier items to prove itself in.
-  if (track.number == 0 && (track.hits >= min_hits_ || is_first_item_)) {
-    track.number = ++last_number_;
+  if (!is_stale || track.hits == 0) ++track.hits;
+
+  const ObjectBox box = track.filter.box();
+  // One that steps out of the picture shrinks, and its centre hardly moves.
+  const bool is_leaving =
+      detection.is_at_edge && detection.box.area() < (1 - kRestSizes) * track.resting.area();
+  if (is_leaving ||
+      std::hypot(box.x - track.resting.x, box.y - track.resting.y) > kRestSizes * box.size()) {
+    track.resting = box;
+    track.resting_ns = now_ns_;
   }
-  const ObjectBox estimate = track.filter.box();
-  if (overlap(detection.box, estimate) < kAgreeingOverlap) detection.estimate = estimate;
+  track.is_standing = now_ns_ - track.resting_ns >= kRestNs;
+
+  confirm_if_due(track);
   detection.is_taken = true;
-  detection.track = track.number;
+  detection.place = place;
 }
 
 }  // namespace penstock

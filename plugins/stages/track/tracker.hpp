@@ -1,72 +1,55 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
-#include "plugins/stages/track/assignment.hpp"
-#include "plugins/stages/track/box_filter.hpp"
+#include "plugins/stages/track/flight_finder.hpp"
+#include "plugins/stages/track/matcher.hpp"
 
 namespace penstock {
 
-/// Follows one source's objects from item to item.
+/// Follows one source's objects from item to item: when a track begins, is confirmed and is lost.
 class Tracker {
  public:
-  struct Detection {
-    ObjectBox box;
-    std::size_t label = 0;  ///< Its hash.
-    bool is_strong = true;  ///< A weak one may continue a track, but starts none.
-
-    // Set by `update`.
-    bool is_taken = false;
-    std::optional<ObjectBox> estimate;  ///< The track's own box, if `box` strays from that.
-    std::int64_t track = 0;  ///< From 1, and never used again. 0 unless its track is confirmed.
+  struct Limits {
+    std::int64_t min_hits = 1;
+    std::int64_t max_age_ns = 0;
+    std::int64_t max_still_ns = 0;  ///< The same for what stood still when it was last seen.
   };
 
-  Tracker(std::int64_t min_hits, std::int64_t max_age_ns)
-      : min_hits_(min_hits), max_age_ns_(max_age_ns) {}
+  explicit Tracker(const Limits& limits) : limits_(limits) {}
 
-  /// `pts_ns` never goes back. `is_still` says that nothing has moved since the last item.
-  void update(std::span<Detection> detections, std::int64_t pts_ns, bool is_still);
+  /// Some time before `update`.
+  void fetch() const { fetch_ahead(tracks_); }
+  /// `pts_ns` never goes back. `is_stale` says that nobody has looked: the detections are those of
+  /// the last item, since nothing has moved.
+  void update(std::span<Detection> detections, std::int64_t pts_ns, bool is_stale);
   /// The next item does not continue the last.
   void reset();
+  /// Goes on with the tracks of `old`, under its own limits.
+  void take_over(Tracker& old);
+
+  std::span<const TrackState> tracks() const { return tracks_; }
+  /// Its owner may keep notes on each track, at `TrackState::notes` in a list of this length. One
+  /// that `is_new` has a place that another may have had.
+  std::size_t notes_needed() const { return tracks_.size() + free_notes_.size(); }
 
  private:
-  struct Track {
-    BoxFilter filter;
-    std::size_t label = 0;
-    std::int64_t seen_ns = 0;
-    std::int64_t number = 0;  ///< 0 until it is confirmed.
-    std::int64_t hits = 0;
-    std::int64_t misses = 0;  ///< Items since its last hit, the current one included.
-  };
+  bool is_lost(const TrackState& track) const;
+  void follow(TrackState& track, const Detection& detection, Matcher::Round round) const;
+  void start(Detection& detection, bool is_stale);
+  void find_flights(std::span<const Detection> detections);
+  void confirm_if_due(TrackState& track);
+  void hit(int place, Detection& detection, bool is_stale);
 
-  /// Who may be paired in one round of matching.
-  struct Round {
-    bool takes_strong = true;
-    double min_overlap = 0;
-    bool is_last = false;  ///< Open to unconfirmed tracks, and to pairs that are merely near.
-  };
-
-  void match(std::span<Detection> detections, const Round& round);
-  void find_offers(const Track& track, std::span<const Detection> detections, const Round& round,
-                   double widest);
-  void hit(Track& track, Detection& detection);
-
-  std::int64_t min_hits_;
-  std::int64_t max_age_ns_;
-
-  std::vector<Track> tracks_;
+  Limits limits_;
+  std::vector<TrackState> tracks_;
+  FlightFinder flights_;
+  std::vector<std::size_t> free_notes_;
   std::int64_t last_number_ = 0;
   std::int64_t now_ns_ = 0;
   bool is_first_item_ = true;
-
-  // Of one round, and kept for their memory.
-  Assignment assignment_;
-  std::vector<Track*> rows_;
-  std::vector<int> columns_;  ///< Indexes of detections, from left to right.
-  std::vector<Assignment::Offer> offers_;
 };
 
 }  // namespace penstock

@@ -12,7 +12,8 @@ export class Refusal extends Error {
   }
 }
 
-// The token lasts as long as the tab. It goes in a header, never in a URL or a cookie.
+// The token lasts as long as the tab, and goes in a header. Each status report renews a cookie with
+// which `<img>` and `<video>` can read from `v1/`.
 const TOKEN_KEY = "penstock-token";
 
 export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
@@ -23,6 +24,15 @@ export function setToken(token) {
   sessionStorage.setItem(TOKEN_KEY, String.fromCharCode(...new TextEncoder().encode(token)));
 }
 
+/** Takes the token of a link, and leaves none in the address bar. False if there is none. */
+export function takeLinkToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return false;
+  setToken(token);
+  history.replaceState(null, "", location.pathname + location.search);
+  return true;
+}
+
 /** @param {number} ms */
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -30,9 +40,9 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const causeOf = (error) =>
   error instanceof Refusal ? error.message : "the service does not answer";
 
-function deadline() {
+function deadline(ms = 15_000) {
   const controller = new AbortController();
-  setTimeout(() => controller.abort(), 15_000);
+  setTimeout(() => controller.abort(), ms);
   return controller.signal;
 }
 
@@ -40,16 +50,34 @@ function deadline() {
  * @param {string} path
  * @param {AbortSignal} signal
  */
-async function get(path, signal = deadline()) {
-  const headers = new Headers();
+async function get(path, signal = deadline(), headers = new Headers()) {
   if (hasToken()) headers.set("Authorization", `Bearer ${sessionStorage.getItem(TOKEN_KEY)}`);
   const response = await fetch(path, { headers, signal });
   if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());
   return response;
 }
 
+/** @param {string} path */
+export const getJson = async (path) => (await get(path)).json();
+
+/**
+ * @param {string} path
+ * @param {number} most
+ */
+export async function getBytes(path, most) {
+  const range = new Headers({ Range: `bytes=0-${most - 1}` });
+  return (await get(path, deadline(120_000), range)).arrayBuffer();
+}
+
+/**
+ * @param {StoredEvent} event
+ * @param {"picture.jpg" | "clip"} part
+ */
+export const eventPath = ({ record, sink }, part) =>
+  `v1/events/${encodeURIComponent(record.id)}/${part}?${new URLSearchParams({ sink })}`;
+
 /** @returns {Promise<Status>} */
-export const getStatus = async () => (await get("v1/status")).json();
+export const getStatus = () => getJson("v1/status");
 
 /**
  * @param {string} source

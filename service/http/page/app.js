@@ -1,8 +1,9 @@
 // Asks for the status once a second while the tab is in sight, and hands it to the panels.
 
-import { causeOf, getStatus, hasToken, Refusal, setToken, sleep } from "./api.js";
+import { causeOf, getStatus, hasToken, Refusal, setToken, sleep, takeLinkToken } from "./api.js";
 import { showDecoders } from "./decoders.js";
 import { byId, duration, figure, html, setText, size, sum } from "./dom.js";
+import { showEvents } from "./events.js";
 import { showPipelines } from "./pipelines.js";
 import { watchSources } from "./records.js";
 import { isDown, showSources } from "./sources.js";
@@ -107,6 +108,7 @@ function show(status) {
   showTotals(status, readings);
   showDecoders(status, then);
   showSources(readings);
+  showEvents(status.histories);
   showPipelines(status.pipelines, then.pipelines);
   showSinks(status.sinks);
 }
@@ -123,6 +125,7 @@ async function askForToken() {
   setText(byId("login-note", HTMLElement), note);
   showTrouble("");
   watchSources([]);
+  showEvents([]);
   byId("editor", HTMLDialogElement).close();
   main.hidden = true;
   login.hidden = false;
@@ -157,4 +160,7 @@ async function run() {
 }
 
 login.addEventListener("submit", (event) => event.preventDefault());
+// A link that is pasted into this tab loads nothing by itself.
+addEventListener("hashchange", () => takeLinkToken() && location.reload());
+takeLinkToken();
 run();

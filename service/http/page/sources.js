@@ -25,7 +25,7 @@ let all = [];
 let page = 0;
 
 /** @param {Source} source */
-export const isDown = (source) => !["up", "connecting", "ended"].includes(source.state);
+export const isDown = (source) => !["up", "connecting", "ended", "stopped"].includes(source.state);
 
 /** @param {Reading} reading */
 function toneOf({ source, dropRate }) {

@@ -70,6 +70,7 @@ interface Status {
   pipelines: Pipeline[];
   sources: Source[];
   sinks: { name: string; up: boolean; records: number; dropped: number }[];
+  histories: string[];
 }
 
 interface Spectrum {
@@ -82,11 +83,38 @@ interface Spectrum {
 }
 
 interface StageRecord {
+  id: string;
   time: string;
   source: string;
   stage: string;
   data: Record<string, unknown>;
 }
+
+type Media = { picture: boolean; clips: { source: string; name: string }[] };
+type EventPage = { events: StageRecord[]; next: string | null; media: Media[] };
+type StoredEvent = Media & { record: StageRecord; sink: string };
+
+interface Count {
+  time: string;
+  source?: string;
+  line?: string;
+  zone?: string;
+  label?: string;
+  count: number;
+}
+
+interface Sigmf {
+  global: {
+    "core:datatype": string;
+    "core:sample_rate": number;
+    "core:num_channels"?: number;
+    "penstock:channel_names"?: string[];
+  };
+  captures: { "core:header_bytes"?: number }[];
+}
+
+/** One channel of a clip. Only IQ has `im`. */
+type Signal = { re: Float64Array; im: Float64Array | undefined };
 
 /** A source with its pipeline, and its rates over the last seconds. A rate may be NaN. */
 interface Reading {

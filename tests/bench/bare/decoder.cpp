@@ -11,12 +11,16 @@ namespace penstock::bench {
 namespace {
 
 constexpr double kWarmUpS = 0.3;
-constexpr double kMeasuredS = 2;
 
-using MakeDecoder = std::function<std::unique_ptr<BareDecoder>()>;
+}  // namespace
 
-/// Each decoder has a thread, and goes round the clip as fast as it can.
-double frames_per_s(const Clip& clip, int decoders, const MakeDecoder& make) {
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+double pictures_per_s(const std::vector<std::string>& frames, const BareTrial& trial,
+                      const MakeDecoder& make) {
   std::atomic<int> started = 0;
   std::atomic<std::int64_t> pictures = 0;
   std::atomic<bool> is_over = false;
@@ -24,8 +28,8 @@ double frames_per_s(const Clip& clip, int decoders, const MakeDecoder& make) {
     try {
       const std::unique_ptr<BareDecoder> decoder = make();
       for (std::size_t frame = 0; !is_over; ++frame) {
-        pictures += decoder->decode(clip.frames[frame % clip.frames.size()]);
-        if (frame == 1) ++started;
+        pictures += decoder->decode(frames[frame % frames.size()]);
+        if (frame == trial.batch) ++started;
       }
     } catch (...) {
       is_over = true;
@@ -33,13 +37,14 @@ double frames_per_s(const Clip& clip, int decoders, const MakeDecoder& make) {
     }
   };
   std::vector<std::future<void>> players;
-  while (std::ssize(players) < decoders) players.push_back(std::async(std::launch::async, play));
-  while (started < decoders && !is_over) sleep_s(0.01);
+  while (std::ssize(players) < trial.decoders)
+    players.push_back(std::async(std::launch::async, play));
+  while (started < trial.decoders && !is_over) sleep_s(0.01);
 
   sleep_s(kWarmUpS);
   const std::int64_t before = pictures;
   const std::int64_t start_ns = steady_ns();
-  sleep_s(kMeasuredS);
+  sleep_s(trial.seconds);
   const double rate = static_cast<double>(pictures - before) / to_seconds(steady_ns() - start_ns);
   is_over = true;
   for (std::future<void>& player : players) player.get();
@@ -47,18 +52,13 @@ double frames_per_s(const Clip& clip, int decoders, const MakeDecoder& make) {
   return rate;
 }
 
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-}  // namespace
-
 double bare_frames_per_s(const Context& context, const Clip& clip) {
   const std::optional<int> gpu = context.device->cuda_index();
-  if (!gpu) return frames_per_s(clip, usable_cores(), make_bare_libavcodec);
+  if (!gpu)
+    return pictures_per_s(clip.frames, {usable_cores()},
+                          [] { return make_bare_libavcodec("h264"); });
   const MakeDecoder make = [&] { return make_bare_nvdec(*gpu); };
-  return std::max(frames_per_s(clip, 14, make), frames_per_s(clip, 28, make));
+  return std::max(pictures_per_s(clip.frames, {14}, make), pictures_per_s(clip.frames, {28}, make));
 }
 
 }  // namespace penstock::bench

@@ -20,9 +20,10 @@ using Owned = std::unique_ptr<T, Release<T, release>>;
 
 class BareLibavcodec final : public BareDecoder {
  public:
-  BareLibavcodec() {
+  explicit BareLibavcodec(const char* codec)
+      : codec_(avcodec_alloc_context3(avcodec_find_decoder_by_name(codec))) {
     if (!codec_ || !packet_ || !picture_ || avcodec_open2(codec_.get(), nullptr, nullptr) < 0)
-      throw std::runtime_error("libavcodec cannot decode H.264");
+      throw std::runtime_error(std::string("libavcodec cannot decode ") + codec);
   }
 
   int decode(const std::string& frame) override {
@@ -38,16 +39,15 @@ class BareLibavcodec final : public BareDecoder {
   }
 
  private:
-  Owned<AVCodecContext, avcodec_free_context> codec_{
-      avcodec_alloc_context3(avcodec_find_decoder(AV_CODEC_ID_H264))};
+  Owned<AVCodecContext, avcodec_free_context> codec_;
   Owned<AVPacket, av_packet_free> packet_{av_packet_alloc()};
   Owned<AVFrame, av_frame_free> picture_{av_frame_alloc()};
 };
 
 }  // namespace
 
-std::unique_ptr<BareDecoder> make_bare_libavcodec() {
-  return std::make_unique<BareLibavcodec>();
+std::unique_ptr<BareDecoder> make_bare_libavcodec(const char* codec) {
+  return std::make_unique<BareLibavcodec>(codec);
 }
 
 }  // namespace penstock::bench

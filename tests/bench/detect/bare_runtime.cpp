@@ -5,7 +5,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/device/doorbell.hpp"
-#include "plugins/stages/infer/bound_model.hpp"
+#include "plugins/models/runtime/bound_model.hpp"
 #include "tests/bench/harness/inputs.hpp"
 
 namespace penstock::bench {
@@ -15,12 +15,11 @@ class BareRuntime::Session {
   Session(const Context& context, const FittedModel& fitted, std::size_t rows)
       : device_(*context.device),
         stream_(device_.make_stream(Priority::normal, unused_)),
-        buffers_(fitted, rows,
+        buffers_(fitted, rows, true,
                  [&](std::size_t bytes) {
                    return memory_.emplace_back(allocate(context, MemoryKind::device, bytes)).data();
                  }),
         model_(fitted, rows, buffers_, target()) {
-    ort::kAddRunConfigEntry(without_waiting_.get(), "disable_synchronize_execution_providers", "1");
     // Such bytes make numbers between 0 and 1, as f16 and as f32.
     std::vector<std::byte> picture(fitted.feed().row_bytes());
     std::minstd_rand random(rows);
@@ -35,8 +34,8 @@ class BareRuntime::Session {
   std::size_t run_until(std::int64_t end_ns) {
     device_.enter();
     std::size_t rows = 0;
-    for (; steady_ns() < end_ns; rows += model_.rows()) model_.run(without_waiting_.get());
-    model_.run();
+    for (; steady_ns() < end_ns; rows += model_.rows()) model_.run({&buffers_.input, 1}, false);
+    model_.run({&buffers_.input, 1});
     stream_->synchronize();
     return rows + model_.rows();
   }
@@ -45,7 +44,7 @@ class BareRuntime::Session {
   std::optional<GpuTarget> target() const {
     const std::optional<int> index = device_.cuda_index();
     if (!index) return std::nullopt;
-    return GpuTarget{best_gpu_provider(), *index, stream_->native()};
+    return GpuTarget{GpuProvider::cuda, *index, stream_->native()};
   }
 
   Doorbell unused_;
@@ -54,7 +53,6 @@ class BareRuntime::Session {
   std::vector<Block> memory_;
   ModelBuffers buffers_;
   BoundModel model_;
-  ort::Owned<ort::RunOptions> without_waiting_ = ort::make<ort::RunOptions>(ort::kCreateRunOptions);
 };
 
 BareRuntime::BareRuntime(const Context& context, const FittedModel& model, std::size_t sessions,

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "plugins/stages/infer/fitted_model.hpp"
+#include "plugins/models/fitted_model.hpp"
 #include "tests/bench/harness/trials.hpp"
 
 namespace penstock::bench {
 
-/// ONNX Runtime alone, with the settings that `infer` gives it: sessions on a thread and a stream
-/// each, which run a ready batch again and again. They copy nothing, and wait only at the end.
+/// ONNX Runtime alone, with its CUDA provider in NCHW and no search for algorithms: sessions on a
+/// thread and a stream each, which run a ready batch again and again. They copy nothing, and wait
+/// only at the end.
 class BareRuntime {
  public:
   BareRuntime(const Context& context, const FittedModel& model, std::size_t sessions,

@@ -1,6 +1,7 @@
 // Video through a detector and the tracker, against the model alone.
 
 #include <algorithm>
+#include <filesystem>
 #include <future>
 
 #include "pipeline/api/clock.hpp"
@@ -8,6 +9,8 @@
 #include "tests/bench/benchmarks.hpp"
 #include "tests/bench/detect/bare_runtime.hpp"
 #include "tests/bench/detect/detector.hpp"
+#include "tests/bench/detect/detector_io.hpp"
+#include "tests/bench/detect/profile.hpp"
 #include "tests/bench/harness/scene.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -21,6 +24,7 @@ struct Subject {
   std::string path;
   bool has_known_answers = false;
   Shape picture;
+  std::string state_dir;
 };
 
 /// A model of the user's takes the size and the type that it declares.
@@ -30,7 +34,12 @@ Subject choose_model(const Context& context, const ScratchFolder& folder) {
   if (subject.has_known_answers) {
     subject.path = folder.write("detector.onnx", make_detector(on_gpu ? 640 : 320, on_gpu));
   }
-  const Model::Port input = Model(subject.path, 1).input();
+  subject.state_dir = folder.path("state");
+  if (!context.model_copy.empty()) {
+    std::filesystem::copy_file(subject.path, context.model_copy,
+                               std::filesystem::copy_options::overwrite_existing);
+  }
+  const Model::Port input = Model(OnnxFile(subject.path).bytes(), 1).inputs().front();
   const auto side = [&](std::size_t axis) {
     const bool is_fixed = axis < input.dims.size() && input.dims[axis] > 0;
     return is_fixed ? static_cast<std::uint32_t>(input.dims[axis]) : 640;
@@ -42,16 +51,6 @@ Subject choose_model(const Context& context, const ScratchFolder& folder) {
   return subject;
 }
 
-bool has_known_objects(Value objects, Point block) {
-  const auto is_on_block = [&](Value object) {
-    const auto edge = [&](std::size_t k) { return object["box"].at(k).number(); };
-    return object["label"].text() == "0" && edge(0) < block.x && block.x < edge(2) &&
-           edge(1) < block.y && block.y < edge(3);
-  };
-  return std::distance(objects.begin(), objects.end()) == 1 + kFixedObjects &&
-         std::any_of(objects.begin(), objects.end(), is_on_block);
-}
-
 /// The frame of the scene that an input is. Sources from `movers` on repeat the first.
 std::size_t frame_of(std::size_t input, std::size_t movers) {
   return input / kSceneFrames < movers ? input % kSceneFrames : 0;
@@ -59,7 +58,7 @@ std::size_t frame_of(std::size_t input, std::size_t movers) {
 
 Inputs make_frames(const Context& context, std::size_t sources, std::size_t movers) {
   const Inputs scene = make_scene(context, MemoryKind::pinned, 1);
-  return {context, MemoryKind::pinned, sources * kSceneFrames, kSceneBytes,
+  return {context, MemoryKind::device, sources * kSceneFrames, kSceneBytes,
           [&](std::size_t input, std::span<std::byte> memory) {
             std::copy_n(scene.at(frame_of(input, movers)), kSceneBytes, memory.begin());
           }};
@@ -68,9 +67,12 @@ Inputs make_frames(const Context& context, std::size_t sources, std::size_t move
 /// `preprocess`, `infer`, `detect` and `track`, behind `motion` unless every source moves.
 class Detection {
  public:
-  Detection(const Context& context, const Subject& subject, std::size_t sources, std::size_t movers)
-      : frames_(make_frames(context, sources, movers)),
-        solo_(context, spec(context, subject, movers < sources, movers)) {}
+  /// The frames outlive it.
+  Detection(const Context& context, const Subject& subject, const Inputs& frames,
+            std::size_t movers)
+      : frames_(frames),
+        solo_(context, spec(context, subject, movers < frames.count() / kSceneFrames, movers),
+              {.state_dir = subject.state_dir}) {}
 
   Load& load() { return solo_.load; }
   /// Between runs: the share of the frames that the model has seen.
@@ -79,11 +81,7 @@ class Detection {
  private:
   LoadSpec spec(const Context& context, const Subject& subject, bool is_gated, std::size_t movers) {
     LoadSpec spec = is_gated ? motion_load(frames_) : scene_load(frames_);
-    Setting::Table picture{{"width", std::int64_t{subject.picture.width}},
-                           {"height", std::int64_t{subject.picture.height}},
-                           {"fit", "letterbox"},
-                           {"dtype", subject.picture.dtype == Dtype::f16 ? "f16" : "f32"},
-                           {"scale", 1.0 / 255}};
+    Setting::Table picture = detector_picture(subject.picture);
     if (is_gated) picture.insert(picture.end(), {{"when", "motion"}, {"at_least_every_s", 2}});
     spec.stages.insert(spec.stages.end(),
                        {{"preprocess", picture, is_gated ? "picture" : "", {"source"}},
@@ -108,7 +106,7 @@ class Detection {
 
   double fresh_ = 0;
   double stale_ = 0;
-  Inputs frames_;
+  const Inputs& frames_;
   Solo solo_;
 };
 
@@ -153,16 +151,29 @@ Figures detect(const Context& context) {
   const ScratchFolder folder;
   const Subject subject = choose_model(context, folder);
 
-  const std::int64_t start_ns = steady_ns();
-  Detection busy(context, subject, sources, sources);
-  Figures figures{{"set_up_s", to_seconds(steady_ns() - start_ns)}};
-  Detection still(context, subject, sources, sources / kSourcesPerMover);
+  const Inputs moving = make_frames(context, sources, sources);
+  const Inputs mostly_still = make_frames(context, sources, sources / kSourcesPerMover);
+
+  Figures figures;
+  std::optional<Detection> busy;
+  const double before_mib = used_gpu_mib(context);
+  // Nothing of the first is left in the process but its libraries, and its plans are on the disk.
+  for (const char* name : {"set_up_s", "cached_set_up_s"}) {
+    busy.reset();
+    const std::int64_t start_ns = steady_ns();
+    busy.emplace(context, subject, moving, sources);
+    figures[name] = to_seconds(steady_ns() - start_ns);
+  }
+  figures["model_mib"] = used_gpu_mib(context) - before_mib;
+  busy->load().run(seconds, on_gpu ? 200 : 5);
+  figures["one_frame_ms"] = quantile(busy->load().latencies_us(), 0.5) / 1000;
+  Detection still(context, subject, mostly_still, sources / kSourcesPerMover);
   const auto bare =
-      best_bare_runtime(context, subject, busy.load().pipeline(), seconds / 2, figures);
+      best_bare_runtime(context, subject, busy->load().pipeline(), seconds / 2, figures);
 
   auto medians = interleave(
       context, {{"bare", [&] { return Figures{{"items_per_s", bare->items_per_s(seconds)}}; }},
-                {"busy", [&] { return busy.load().run(seconds); }},
+                {"busy", [&] { return busy->load().run(seconds); }},
                 {"still", [&] { return still.load().run(seconds / 2); }}});
   figures.merge(medians["busy"]);
   figures["bare_items_per_s"] = medians["bare"]["items_per_s"];
@@ -170,6 +181,8 @@ Figures detect(const Context& context) {
   figures["when_items_per_s"] = medians["still"]["items_per_s"];
   figures["when_gain"] = figures["when_items_per_s"] / figures["items_per_s"];
   figures["when_model_share"] = still.model_share();
+  figures.merge(profile(context, FittedModel(subject.path, 1, subject.picture),
+                        busy->load().pipeline().max_batch(), subject.state_dir));
   return figures;
 }
 

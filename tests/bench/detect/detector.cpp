@@ -1,15 +1,14 @@
 #include "tests/bench/detect/detector.hpp"
 
-#include <cmath>
+#include <algorithm>
 #include <numeric>
-#include <random>
 
-#include "tests/bench/detect/onnx_writer.hpp"
+#include "tests/bench/harness/seeded_network.hpp"
 
 namespace penstock::bench {
 namespace {
 
-using Ints = OnnxWriter::Ints;
+using Ints = Dims;
 
 constexpr std::int64_t kClasses = 80;
 constexpr std::int64_t kBins = 16;  ///< Of the distance from a cell to each edge of its box.
@@ -17,16 +16,9 @@ constexpr std::int64_t kBins = 16;  ///< Of the distance from a cell to each edg
 constexpr std::int64_t kMarkedCells = 40;
 constexpr float kQuietLogit = -6;
 
-struct Map {
-  std::string name;
-  std::int64_t channels;
-  std::int64_t side;
-};
-
-class Detector {
+class Detector : SeededNetwork {
  public:
-  Detector(int side, bool in_halves)
-      : onnx_(in_halves), picture_{onnx_.input({3, side, side}), 3, side} {}
+  Detector(int side, bool in_halves) : SeededNetwork(side, in_halves) {}
 
   std::string write() {
     const Map stem = stage(layer(layer(picture_, 16, 3, 2), 32, 3, 2), 32, 1, true);
@@ -41,26 +33,6 @@ class Detector {
   }
 
  private:
-  Map convolve(const Map& in, std::int64_t channels, std::int64_t size, std::int64_t stride,
-               const std::vector<float>& weights, const std::vector<float>& biases) {
-    return {onnx_.node("Conv",
-                       {in.name, onnx_.numbers({channels, in.channels, size, size}, weights),
-                        onnx_.numbers({channels}, biases)},
-                       {{"pads", Ints(4, size / 2)}, {"strides", Ints(2, stride)}}),
-            channels, in.side / stride};
-  }
-
-  Map seeded(const Map& in, std::int64_t channels, std::int64_t size, std::int64_t stride,
-             float gain, float bias) {
-    const std::int64_t taps = in.channels * size * size;
-    std::uniform_real_distribution<float> draw(-1, 1);
-    std::vector<float> weights(channels * taps);
-    for (float& weight : weights) {
-      weight = draw(random_) * gain * std::sqrt(3 / static_cast<float>(taps));
-    }
-    return convolve(in, channels, size, stride, weights, std::vector(channels, bias));
-  }
-
   /// With this gain and bias, values neither die away nor outgrow f16.
   Map layer(const Map& in, std::int64_t channels, std::int64_t size, std::int64_t stride = 1) {
     Map out = seeded(in, channels, size, stride, 1.1F, 0.4F);
@@ -164,7 +136,7 @@ class Detector {
         "Mul",
         {boxes_of(parts[0], onnx_.numbers({2, count}, centres)), onnx_.numbers({count}, strides)});
     return onnx_.finish(
-        onnx_.node("Concat", {boxes, onnx_.node("Sigmoid", {parts[1]})}, {{"axis", 1}}),
+        {onnx_.node("Concat", {boxes, onnx_.node("Sigmoid", {parts[1]})}, {{"axis", 1}})},
         {4 + kClasses, count});
   }
 
@@ -186,10 +158,6 @@ class Detector {
                        onnx_.node("Sub", {last, first})},
                       {{"axis", 1}});
   }
-
-  OnnxWriter onnx_;
-  Map picture_;
-  std::minstd_rand random_{8};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same model in every run.
 };
 
 }  // namespace

@@ -8,11 +8,10 @@
 #include "tests/bench/bare/decoder.hpp"
 #include "tests/bench/benchmarks.hpp"
 #include "tests/bench/fleet/run.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace penstock::bench {
 namespace {
-
-constexpr VideoMode kFullHd{1920, 1080, 30, 4000};
 
 const std::vector<FleetCase> kCases{
     {.name = "full", .mode = kFullHd, .cameras = 170},
@@ -111,7 +110,10 @@ std::vector<std::string> fleet_cases() {
   return names;
 }
 
-Figures fleet(const Context& context) {
+Figures fleet(const Context& given) {
+  const ScratchFolder folder;
+  Context context = given;
+  if (context.state_dir.empty()) context.state_dir = folder.path("state");
   Figures figures;
   std::string problems;
   std::map<VideoMode, Clip> clips;

@@ -3,12 +3,12 @@
 #include <iomanip>
 
 #include "pipeline/api/log.hpp"
+#include "tests/bench/fleet/service_config.hpp"
 
 namespace penstock::bench {
 namespace {
 
-/// `track` gives a record for each frame, and `count` one for each crossing.
-constexpr std::string_view kJob = R"(
+constexpr std::string_view kMotion = R"(
 [[pipelines.fleet.stages]]
 type = "preprocess"
 color = "gray"
@@ -16,7 +16,10 @@ interpolation = "area"
 
 [[pipelines.fleet.stages]]
 type = "motion"
+)";
 
+/// `track` gives a record for each frame, and `count` one for each crossing.
+constexpr std::string_view kJob = R"(
 [[pipelines.fleet.stages]]
 type = "track"
 
@@ -39,11 +42,9 @@ std::string configuration(const Context& context, const FleetCase& workload,
                           const RtspCameras& cameras, const ServiceApi& api,
                           const std::string& records_path) {
   std::ostringstream text;
-  text << "[service]\nlisten = " << std::quoted(api.address())
-       << "\ntoken = " << std::quoted(api.token())
-       << "\ndevice = " << std::quoted(context.device->id()) << '\n';
-  for (const std::string& line : context.fleet.service_keys) text << line << '\n';
-  text << kJob << "path = " << std::quoted(records_path) << '\n';
+  text << service_table(context, api)
+       << (context.fleet.detects ? detector_stages("fleet", 640, true) : std::string(kMotion))
+       << kJob << "path = " << std::quoted(records_path) << '\n';
   for (std::size_t camera = 0; camera < workload.cameras; ++camera) {
     text << "\n[sources." << source_name(camera)
          << "]\ntype = \"video\"\nuri = " << std::quoted(cameras.uri(camera)) << '\n';

@@ -19,7 +19,8 @@ struct FleetCase {
 
 std::string source_name(std::size_t camera);
 
-/// The service's TOML file. Whatever the job does not need is left to its default.
+/// The service's TOML file. Whatever the job does not need is left to its default. A detector
+/// is `detector.onnx` beside it.
 std::string configuration(const Context& context, const FleetCase& workload,
                           const RtspCameras& cameras, const ServiceApi& api,
                           const std::string& records_path);

@@ -9,7 +9,9 @@ namespace penstock::bench {
 namespace {
 
 /// After a lost frame, `track` may need a few more to find the block again.
-constexpr double kLeastFoundRatio = 0.9;
+constexpr double kLeastFoundWithLosses = 0.9;
+/// Even with another camera's reference pictures, `motion` finds 97%.
+constexpr double kLeastFoundRatio = 0.995;
 
 FrameTally sum(std::span<const FrameTally> tallies) {
   FrameTally total;
@@ -65,7 +67,8 @@ void summarise(const FleetCase& workload, const Window& window,
   if (all.out_of_order > 0)
     outcome.problems.push_back(concat(all.out_of_order, " records were repeated or out of order"));
   if (all.boxes_owed > 0) figures["found_ratio"] = all.boxes_found / all.boxes_owed;
-  if (all.boxes_found < kLeastFoundRatio * all.boxes_owed) {
+  const double least_found = all.processed() < all.sent ? kLeastFoundWithLosses : kLeastFoundRatio;
+  if (all.boxes_found < least_found * all.boxes_owed) {
     outcome.problems.push_back(concat("only ", all.boxes_found, " of ", all.boxes_owed,
                                       " records have a box on the moving block"));
   }

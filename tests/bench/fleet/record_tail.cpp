@@ -32,8 +32,12 @@ std::vector<RelativeBox> boxes_of(const nlohmann::json& data) {
   const auto height = data.at("height").get<float>();
   std::vector<RelativeBox> boxes;
   for (const nlohmann::json& object : data.at("objects")) {
+    // The detector has the block as its first class, and its fixed objects as others.
+    const auto& label = object.at("label").get_ref<const std::string&>();
+    if (label != "motion" && label != "0") continue;
     const auto edges = object.at("box").get<std::array<float, 4>>();
-    boxes.push_back({edges[0] / width, edges[1] / height, edges[2] / width, edges[3] / height});
+    boxes.push_back(
+        {edges[0] / width, edges[1] / height, edges[2] / width, edges[3] / height, label == "0"});
   }
   return boxes;
 }
@@ -110,6 +114,7 @@ void RecordTail::take(std::string_view line, std::int64_t written_ns) {
     if (source.stretches.empty()) ++sources_seen_;
     if (std::exchange(source.is_interrupted, false)) source.stretches.emplace_back();
     source.stretches.back().push_back(std::move(frame));
+    ++frames_seen_;
   }
 }
 

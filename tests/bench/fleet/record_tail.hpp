@@ -36,6 +36,8 @@ class RecordTail {
 
   /// How many have had a frame's record. Any thread.
   std::size_t sources_seen() const { return sources_seen_; }
+  /// How many frames have. Any thread.
+  std::size_t frames_seen() const { return frames_seen_; }
   /// Reads the rest and gives all, by source. Throws if a line was no record.
   std::map<std::string, SourceRecords> finish();
 
@@ -53,6 +55,7 @@ class RecordTail {
   Descriptor file_;
   std::int64_t wall_minus_steady_ns_;
   std::atomic<std::size_t> sources_seen_ = 0;
+  std::atomic<std::size_t> frames_seen_ = 0;
 
   // The thread's, until it is joined.
   std::int64_t read_bytes_ = 0;

@@ -1,12 +1,11 @@
 #include "tests/bench/fleet/run.hpp"
 
 #include <algorithm>
-#include <deque>
-#include <filesystem>
-#include <iostream>
 
 #include "pipeline/api/log.hpp"
+#include "tests/bench/detect/detector.hpp"
 #include "tests/bench/fleet/scrape.hpp"
+#include "tests/bench/fleet/service_log.hpp"
 #include "tests/bench/fleet/service_process.hpp"
 #include "tests/bench/fleet/usage.hpp"
 #include "tests/bench/fleet/visitors.hpp"
@@ -15,8 +14,8 @@
 namespace penstock::bench {
 namespace {
 
-namespace fs = std::filesystem;
-
+/// A first start with the detector chooses its plans. The limits below count from the first record.
+constexpr double kFirstRecordLimitS = 90;
 /// After this the run has failed, but it is still measured, to show why.
 constexpr double kAllUpLimitS = 45;
 constexpr double kSettledLimitS = 30;
@@ -27,12 +26,6 @@ constexpr double kSettleS = 6;
 constexpr double kLateRecordsS = 5;
 /// The share of its rate that churn must reach.
 constexpr double kLeastVisitRatio = 0.9;
-constexpr std::size_t kLogEndLines = 12;
-
-std::string program(const Context& context) {
-  if (!context.fleet.program.empty()) return context.fleet.program;
-  return fs::read_symlink("/proc/self/exe").replace_filename("penstock");
-}
 
 /// One run of the service, on the caller's thread. It adds to the outcome as it goes.
 class Run {
@@ -47,7 +40,7 @@ class Run {
         cameras_(clip, workload.cameras + Visitors::cameras_for(workload.visits_per_s),
                  RtspCameras::Start::running),
         tail_(folder.path("records.jsonl")),
-        service_(program(context),
+        service_(service_program(context),
                  folder.write("service.toml", configuration(context, workload, cameras_, api_,
                                                             folder.path("records.jsonl"))),
                  folder.path("service.log")) {}
@@ -86,24 +79,26 @@ class Run {
   double waited_s() const { return to_seconds(steady_ns() - start_ns_); }
 
   void wait_until_up() {
-    while (tail_.sources_seen() < workload_.cameras && waited_s() < kAllUpLimitS)
+    while (tail_.sources_seen() == 0 && waited_s() < kFirstRecordLimitS) service_.let_run(0.02);
+    first_record_s_ = outcome_.figures["first_record_s"] = waited_s();
+    while (tail_.sources_seen() < workload_.cameras && waited_s() < first_record_s_ + kAllUpLimitS)
       service_.let_run(0.02);
     if (const std::size_t seen = tail_.sources_seen(); seen < workload_.cameras) {
       outcome_.problems.push_back(concat("only ", seen, " of ", workload_.cameras,
-                                         " cameras had a record after ", kAllUpLimitS, " s"));
+                                         " cameras had a record after ", waited_s(), " s"));
     } else {
       outcome_.figures["all_up_s"] = waited_s();
     }
   }
 
-  /// The driver makes only some 15 sessions a second, so the window waits until they stop growing.
+  /// The driver makes only 15 to 30 sessions a second, so the window waits until they stop growing.
   void settle(double least_s) {
     const auto sessions = [this] {
       return Scrape(api_.request("GET", "/metrics")).total("decoder_sessions");
     };
     service_.let_run(least_s);
     for (double before = 0, now = sessions();
-         now > before + kSteadySessions && waited_s() < kSettledLimitS;
+         now > before + kSteadySessions && waited_s() < first_record_s_ + kSettledLimitS;
          before = std::exchange(now, sessions())) {
       service_.let_run(kKeyframeIntervalS);
     }
@@ -181,30 +176,10 @@ class Run {
   ServiceApi api_;
   double idle_gpu_mib_ = used_gpu_mib(context_);
   std::int64_t start_ns_ = steady_ns();
+  double first_record_s_ = 0;
   ServiceProcess service_;
   std::optional<Visitors> visitors_;
 };
-
-void keep_logs(const ScratchFolder& folder, const fs::path& kept, const std::string& name) {
-  fs::create_directories(kept);
-  for (const char* file : {"service.toml", "service.log", "before.prom", "after.prom"}) {
-    if (!fs::exists(folder.path(file))) continue;
-    fs::copy_file(folder.path(file), kept / concat(name, '.', file),
-                  fs::copy_options::overwrite_existing);
-  }
-}
-
-/// The lines of sources that were stopped are left out, since there is one for every camera.
-void print_log_end(const std::string& text, const std::string& name) {
-  std::deque<std::string> kept;
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.ends_with("it was stopped")) kept.push_back(line);
-    if (kept.size() > kLogEndLines) kept.pop_front();
-  }
-  std::cerr << "The end of the service's log, in " << name << ":\n";
-  for (const std::string& line : kept) std::cerr << "  " << line << '\n';
-}
 
 }  // namespace
 
@@ -213,6 +188,7 @@ Outcome run_service(const Context& context, const FleetCase& workload, const Cli
   const ScratchFolder folder;
   Outcome outcome{.figures = {{"cameras", static_cast<double>(workload.cameras)},
                               {"kbit_per_s", clip.kbit_per_s()}}};
+  if (context.fleet.detects) folder.write("detector.onnx", make_detector(640, true));
   try {
     Run(context, workload, clip, folder, outcome).measure(window_s);
   } catch (const std::exception& error) {

@@ -7,12 +7,17 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/descriptor.hpp"
-#include "tests/bench/harness/trials.hpp"
 
 namespace penstock::bench {
+
+std::string service_program(const Context& context) {
+  if (!context.fleet.program.empty()) return context.fleet.program;
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename("penstock");
+}
 
 ServiceProcess::ServiceProcess(const std::string& program, const std::string& config_path,
                                const std::string& log_path) {
@@ -52,6 +57,10 @@ void ServiceProcess::stop() {
   kill(pid_, SIGTERM);
   wait_until([this] { return has_ended(); }, steady_ns() + kDrainLimitNs,
              "the service did not stop on SIGTERM");
+  check_status();
+}
+
+void ServiceProcess::check_status() const {
   if (status_ != 0) throw std::runtime_error("the service stopped with " + how_it_ended());
 }
 

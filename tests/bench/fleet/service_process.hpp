@@ -5,7 +5,12 @@
 #include <optional>
 #include <string>
 
+#include "tests/bench/harness/trials.hpp"
+
 namespace penstock::bench {
+
+/// The path of `penstock`.
+std::string service_program(const Context& context);
 
 /// `penstock run` as a child process. It is killed if it outlives this object, or the thread that
 /// made it. Only that thread uses it.
@@ -23,9 +28,11 @@ class ServiceProcess {
   void let_run(double seconds);
   /// Sends SIGTERM. Throws unless the service then exits with status 0.
   void stop();
+  bool has_ended();
+  /// Once it has ended. Throws unless that was with status 0.
+  void check_status() const;
 
  private:
-  bool has_ended();
   std::string how_it_ended() const;
 
   pid_t pid_;

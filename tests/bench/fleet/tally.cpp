@@ -37,8 +37,9 @@ std::int64_t first_frame(const Clip& clip, const RtspCameras& cameras, std::size
     }
   }
   const auto winner = std::ranges::max_element(votes);
-  // With no box at all, as when only keyframes are decoded, it began at a keyframe.
-  if (*winner == 0) return latest - modulo(latest, clip.group_frames);
+  // With no box that tells, there is only that `pts` began at a keyframe.
+  const std::int64_t since_keyframe = std::llround(stretch.front().pts_s * clip.fps);
+  if (*winner == 0) return latest - modulo(latest - since_keyframe, clip.group_frames);
   return latest - modulo(latest - (winner - votes.begin()), loop);
 }
 

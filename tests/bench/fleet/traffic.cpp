@@ -27,7 +27,9 @@ Place block_centre(int group_frames, std::int64_t frame) {
           kLanes[frame / group_frames % kLanes.size()]};
 }
 
-void draw(const VideoMode& mode, int frame, std::span<std::uint8_t> picture) {
+}  // namespace
+
+void draw_traffic(const VideoMode& mode, int frame, std::span<std::uint8_t> picture) {
   const int group_frames = kKeyframeIntervalS * mode.fps;
   const Place centre = block_centre(group_frames, frame);
   const double reach = frame % group_frames == 0 ? 0 : kBlockHeight * mode.height / 2;
@@ -49,8 +51,6 @@ void draw(const VideoMode& mode, int frame, std::span<std::uint8_t> picture) {
   }
 }
 
-}  // namespace
-
 Clip traffic_clip(const VideoMode& mode, const std::string& cache_folder) {
   return make_clip(
       {.name = "traffic",
@@ -58,11 +58,13 @@ Clip traffic_clip(const VideoMode& mode, const std::string& cache_folder) {
        .group_frames = kKeyframeIntervalS * mode.fps,
        .groups = kLanes.size(),
        .meets_bit_rate = true,
-       .draw = [&](int frame, std::span<std::uint8_t> picture) { draw(mode, frame, picture); }},
+       .draw = [&](int frame,
+                   std::span<std::uint8_t> picture) { draw_traffic(mode, frame, picture); }},
       cache_folder);
 }
 
 std::optional<std::int64_t> frame_showing(const Clip& clip, const RelativeBox& box) {
+  if (box.is_loose) return std::nullopt;
   const double x = (box.left + box.right) / 2;
   const std::int64_t step = std::llround((x - kFirstX) / kWayX * clip.group_frames);
   if (step < 1 || step >= clip.group_frames) return std::nullopt;
@@ -79,7 +81,7 @@ bool must_show_block(const Clip& clip, std::int64_t frame, std::int64_t in_a_row
 bool is_on_block(const Clip& clip, std::int64_t frame, const RelativeBox& box) {
   const Place centre = block_centre(clip.group_frames, frame);
   return box.left < centre.x && centre.x < box.right && box.top < centre.y &&
-         centre.y < box.bottom && box.bottom - box.top < 2 * kBlockHeight;
+         centre.y < box.bottom && (box.is_loose || box.bottom - box.top < 2 * kBlockHeight);
 }
 
 }  // namespace penstock::bench

@@ -13,6 +13,7 @@
 namespace penstock::bench {
 
 inline constexpr int kKeyframeIntervalS = 2;
+inline constexpr VideoMode kFullHd{1920, 1080, 30, 4000};
 
 /// In fractions of the picture.
 struct RelativeBox {
@@ -20,8 +21,12 @@ struct RelativeBox {
   float top;
   float right;
   float bottom;
+  /// It is the detector's, which is much larger than the block and only about centred on it.
+  bool is_loose = false;
 };
 
+/// Fills in an NV12 picture.
+void draw_traffic(const VideoMode& mode, int frame, std::span<std::uint8_t> picture);
 Clip traffic_clip(const VideoMode& mode, const std::string& cache_folder);
 
 /// The frame of the clip that has the block where this box is, if any has.

@@ -108,7 +108,8 @@ Load::Load(const Context& context, Runtime& runtime, LoadSpec spec)
   StageGraph graph = test::build_graph(context.registry, shape, spec_.stages);
   SinkOptions sink{.name = spec_.options.name};
   for (const auto& node : graph.nodes) {
-    if (!node.is_read) sink.inputs.emplace(spec_.options.name, node.name);
+    if (!node.is_read && gives_records(node.output.kind))
+      sink.inputs.emplace(spec_.options.name, node.name);
   }
   for (const std::string& stage : spec_.also_checks) sink.inputs.emplace(spec_.options.name, stage);
   records_per_item_ = sink.inputs.size();

@@ -80,9 +80,10 @@ class Load {
 
 /// A runtime of its own with one load.
 struct Solo {
-  Solo(const Context& context, LoadSpec spec) : load(context, runtime, std::move(spec)) {}
+  Solo(const Context& context, LoadSpec spec, RuntimeOptions options = {})
+      : runtime(std::move(options)), load(context, runtime, std::move(spec)) {}
 
-  Runtime runtime{{}};
+  Runtime runtime;
   Load load;
 };
 

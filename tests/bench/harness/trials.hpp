@@ -14,13 +14,21 @@
 
 namespace penstock::bench {
 
-/// For `fleet`.
+/// For `fleet`. `archive` also takes `program`, `service_keys` and `logs`.
 struct FleetOptions {
   std::vector<std::string> cases;  ///< If empty, those that suit the device.
   double window_s = 20;
   std::string program;                    ///< If empty, the `penstock` beside this program.
   std::vector<std::string> service_keys;  ///< Lines of TOML for `[service]`.
+  bool detects = false;                   ///< A detector is in the place of `motion`.
   std::string logs;                       ///< A folder for each run's configuration and log.
+};
+
+/// For `archive`. A count that is not set is chosen for the device, and 0 leaves that folder out.
+struct ArchiveOptions {
+  std::optional<std::size_t> videos;
+  std::optional<std::size_t> jpegs;
+  std::vector<std::string> source_keys;  ///< Lines of TOML for the source.
 };
 
 struct Context {
@@ -30,11 +38,19 @@ struct Context {
   std::optional<std::size_t> cameras;
   std::string clips;  ///< A folder that keeps encoded clips between runs.
   FleetOptions fleet;
+  ArchiveOptions archive;
   std::string npp_peer;
   // For `detect`. Each is chosen for the device unless it is set.
   std::string model;
+  std::string model_copy;
+  std::string state_dir;  ///< Keeps the plans of models between runs.
   std::uint32_t lanes = 0;
   std::uint32_t max_batch = 0;
+  std::string models;  ///< A folder, for `models`.
+  std::string precision = "model";
+  double scale = 1.0 / 255;
+  std::vector<double> mean{0};
+  std::vector<double> deviation{1};
 };
 
 using Figures = std::map<std::string, double>;

@@ -39,3 +39,23 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   {{- fail "config: write the service's keys under a line [service]" -}}
 {{- end -}}
 {{- end }}
+
+{{/* The name and key of the Secret that a scrape takes the token from, as JSON. Empty if there is no
+     token. A ServiceMonitor without it would install well, and then have every scrape refused. */}}
+{{- define "penstock.tokenSecret" -}}
+{{- $service := (include "penstock.config" . | fromToml).service -}}
+{{- $found := dict -}}
+{{- range $name := .Values.secrets -}}
+  {{- $file := $service.token_file | default "" -}}
+  {{- if eq (dir $file) (print "/run/secrets/" $name) }}{{ $found = dict "name" $name "key" (base $file) }}{{ end -}}
+{{- end -}}
+{{- range .Values.env -}}
+  {{- if eq (printf "${%s}" .name) ($service.token | default "") }}{{ $found = dig "valueFrom" "secretKeyRef" dict . }}{{ end -}}
+{{- end -}}
+{{- $secret := .Values.monitoring.tokenSecret | default $found -}}
+{{- if and $secret.name $secret.key -}}
+  {{- pick $secret "name" "key" | toJson -}}
+{{- else if or $secret $service.token $service.token_file -}}
+  {{- fail "/metrics needs the token: set monitoring.tokenSecret.name and monitoring.tokenSecret.key" -}}
+{{- end -}}
+{{- end }}

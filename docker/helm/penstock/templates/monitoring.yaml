@@ -11,6 +11,9 @@ spec:
   endpoints:
     - port: http
       interval: {{ .Values.monitoring.interval }}
+      {{- with include "penstock.tokenSecret" . }}
+      authorization: {credentials: {{ . }}}
+      {{- end }}
       # A shard keeps its name across restarts, and not its address.
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_name], targetLabel: instance}

@@ -54,7 +54,7 @@ GstElement* FrameSink::build() {
 
 void FrameSink::on_decoder(GstElement* decoder) {
   const bool is_hardware = is_a(decoder, GST_ELEMENT_FACTORY_TYPE_HARDWARE);
-  ingest_.set_decoding(is_hardware ? Decoding::own : Decoding::software);
+  ingest_.meter().set_decoding(is_hardware ? Decoding::own : Decoding::software);
   if (is_hardware) set_up_named_nvdec(playback_, decoder, ingest_.gpu());
   // One that a `launch` names is the user's choice.
   const bool is_chosen = factory_of(GST_ELEMENT_PARENT(decoder)) == "decodebin";
@@ -175,8 +175,8 @@ void FrameSink::report_losses(const Timeline::Place& place, const media::Evidenc
     room -= frames;
     return frames;
   };
-  if (const auto frames = fit(losses.skipped)) ingest_.drop(DropReason::decoder, frames);
-  if (const auto frames = fit(losses.undecodable)) ingest_.drop(DropReason::error, frames);
+  if (const auto frames = fit(losses.skipped)) ingest_.media().drop(DropReason::decoder, frames);
+  if (const auto frames = fit(losses.undecodable)) ingest_.media().drop(DropReason::error, frames);
   if (const auto frames = fit(losses.missing)) ingest_.skip(frames);
 }
 
@@ -204,7 +204,7 @@ Handle<GstBuffer> FrameSink::copy_to_slot(GstBuffer* buffer) {
     gst_video_frame_unmap(&from);
   }
   if (!copied) throw SourceError(SourceState::failed, "a frame is smaller than its format says");
-  ingest_.count_copy(info_.size);
+  ingest_.meter().count_copy(info_.size);
   return copy;
 }
 

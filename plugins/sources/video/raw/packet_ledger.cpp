@@ -84,7 +84,7 @@ GstPadProbeReturn PacketLedger::on_packet(GstPad* pad, GstPadProbeInfo* info) {
               .follows_break = continuity_.breaks_at(buffer),
               .read_ns = steady_ns(),
               .fate = skips ? Fate::skipped : Fate::open,
-              .untapped = caps_ && ingest_.wants_packets() ? copy_of(buffer) : nullptr};
+              .untapped = caps_ && ingest_.media().wants_packets() ? copy_of(buffer) : nullptr};
   entry.is_damaged = is_damaged_ = !entry.is_keyframe && (is_damaged_ || entry.follows_break);
   info->data = buffer = gst_buffer_make_writable(buffer);
   set_origin(buffer, {index_, entry.number});
@@ -153,7 +153,7 @@ void PacketLedger::tap(std::uint64_t packet, const Anchor& anchor) {
           caps_for_recording(caps.get(), anchor.width, anchor.height));
     }
     each->caps = tapped_caps_;
-    ingest_.tap(each);
+    ingest_.media().tap(each);
   }
 }
 

@@ -1,0 +1,151 @@
+#include "pipeline/deliver/router.hpp"
+
+#include <algorithm>
+
+#include "pipeline/device/thread.hpp"
+
+namespace penstock {
+namespace {
+
+/// Fetches the `bytes` that will be appended a few records from now.
+template <class T>
+void claim_ahead(const std::vector<T>& buffer, std::size_t bytes) {
+  constexpr std::size_t kAheadBytes = 2048;
+  if ((buffer.capacity() - buffer.size()) * sizeof(T) < 2 * kAheadBytes) return;
+  claim_lines(reinterpret_cast<const std::byte*>(buffer.data() + buffer.size()) + kAheadBytes,
+              std::min(bytes, kAheadBytes));
+}
+
+bool ends_with_frame_of(const RecordBatch& batch, const Record& record) {
+  if (batch.records.empty()) return false;
+  const Record& last = batch.records.back();
+  return last.frame && last.source == record.source && last.seq == record.seq;
+}
+
+/// A file's record is numbered by its item and stage, and not by counting, so that each reading
+/// gives it the same id, whichever other stages the sinks read. Saved marks rely on this layout.
+void give_id(Record& record, SourcePort& source, int stage, HealthPlace place) {
+  constexpr int kPlaceShift = 15;
+  constexpr int kStageShift = 17;
+  constexpr int kSeqShift = 24;
+  static_assert(kMaxStages + 1 <= 1U << (kSeqShift - kStageShift));
+  const FileProgress* file = source.info().progress.get();
+  if (file && place != HealthPlace::apart && !source.leaves_hole()) record.series = file->series();
+  if (record.series == 0) {
+    record.number = source.delivered.records++;
+    return;
+  }
+  const std::uint64_t least = record.seq << kSeqShift |
+                              static_cast<std::uint64_t>(stage + 1) << kStageShift |
+                              static_cast<std::uint64_t>(place) << kPlaceShift;
+  record.number = std::max(least, source.delivered.next_file_number);
+  source.delivered.next_file_number = record.number + 1;
+}
+
+/// Until a source retires, each sink that takes leave of it gets a hold on its file.
+RecordBatch::KeptSource kept_for(SinkRunner& sink, const std::shared_ptr<SourcePort>& source,
+                                 bool has_ended) {
+  FileProgress* file = source->info().progress.get();
+  if (source->is_retired() || sink.options().is_watcher) file = nullptr;
+  if (file) sink.hold(*file);
+  return {.handle = source, .has_ended = has_ended, .held_file = file};
+}
+
+}  // namespace
+
+bool Router::refresh() {
+  if (!current_.is_newer_than(feeds_)) return false;
+  Feeds::Taken next = current_.subscribe();
+  for (Route& route : routes_) {
+    if (std::ranges::count(*next.list, route.feed->sink, &SinkFeed::sink) == 0) part_with(route);
+  }
+  routes_.clear();
+  for (auto& readers : readers_) readers.clear();
+  wants_frames_ = false;
+  Feeds::unsubscribe(std::exchange(feeds_, std::move(next)));
+  routes_.reserve(feeds_.list->size());
+  for (const SinkFeed& feed : *feeds_.list) {
+    const SinkOptions& options = feed.sink->options();
+    routes_.push_back({&feed, RecordBatch(options.queue_bytes)});
+    for (int stage = kHealth; stage < std::ssize(plan_.graph.nodes); ++stage) {
+      const std::string name(stage == kHealth ? kHealthStage : plan_.graph.node(stage).name);
+      if (!options.is_watcher && !feed.inputs.contains({plan_.options.name, name})) continue;
+      readers_[stage + 1].push_back(&routes_.back());
+      wants_frames_ = wants_frames_ || !feed.sink->frames().empty();
+    }
+  }
+  return true;
+}
+
+/// `keep` will not reach this sink again, but its queue may still point at any of the sources.
+/// To a sink that stays they have ended. One that is put out finishes them all when it closes.
+void Router::part_with(Route& route) {
+  const bool stays = !route.feed->sink->is_put_out();
+  for (const auto& source : intake_.sources()) {
+    route.staged.sources.push_back(kept_for(*route.feed->sink, source, stays));
+  }
+  route.feed->sink->submit(route.staged);
+}
+
+void Router::add(SourcePort& source, int stage, const Item& item, const FrameFormat* format,
+                 Value data, HealthPlace place) {
+  Record record{.source = &source.info(),
+                .stage = stage == kHealth ? kHealthStage : source.delivered.stage_names[stage],
+                .seq = item.seq,
+                .pts_ns = item.pts_ns,
+                .time_ns = item.time_ns,
+                .data = data,
+                .is_live = source.ring.is_live()};
+  give_id(record, source, stage, place);
+  for (Route* route : readers_[stage + 1]) {
+    const SinkFeed& feed = *route->feed;
+    if (feed.accept && !feed.accept(record)) continue;
+    SinkRunner& sink = *feed.sink;
+    RecordBatch& staged = route->staged;
+    const bool may_drop = !source.ring.blocks() || sink.options().is_watcher;
+    if (may_drop && !sink.has_room(staged)) {
+      sink.count_drop(record);
+      continue;
+    }
+    Ref<Frame> frame;
+    if (format && !sink.frames().empty()) {
+      if (ends_with_frame_of(staged, record)) {
+        frame = staged.records.back().frame;
+      } else if (may_drop) {
+        frame = sink.frames().lend(item, *format);
+      } else {
+        frame = make_frame(item, *format);
+        ++staged.waiting_frames;
+      }
+    }
+    staged.records.push_back(record);
+    staged.records.back().frame = std::move(frame);
+    const auto bytes = data.bytes();
+    staged.data.insert(staged.data.end(), bytes.begin(), bytes.end());
+    if (may_drop) staged.droppable_bytes += sizeof(Record) + bytes.size();
+    // The sink's thread read these buffers last.
+    claim_ahead(staged.records, sizeof(Record));
+    claim_ahead(staged.data, bytes.size());
+  }
+}
+
+void Router::keep(const std::shared_ptr<SourcePort>& source) {
+  for (Route& route : routes_) {
+    route.staged.sources.push_back(kept_for(*route.feed->sink, source, true));
+  }
+}
+
+void Router::keep_for_others(const std::shared_ptr<SourcePort>& source, const Feeds& next) {
+  const Feeds::Taken theirs = next.take();
+  for (Route& route : routes_) {
+    if (std::ranges::count(*theirs.list, route.feed->sink, &SinkFeed::sink) > 0) continue;
+    SinkRunner& sink = *route.feed->sink;
+    route.staged.sources.push_back(kept_for(sink, source, !sink.is_put_out()));
+  }
+}
+
+void Router::flush() {
+  for (Route& route : routes_) route.feed->sink->submit(route.staged);
+}
+
+}  // namespace penstock

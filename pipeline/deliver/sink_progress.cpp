@@ -1,0 +1,111 @@
+#include "pipeline/deliver/sink_progress.hpp"
+
+#include <algorithm>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+
+namespace penstock {
+namespace {
+
+/// What a crash makes a sink look through, or repeat if it cannot look.
+constexpr std::int64_t kSaveEveryNs = kNsPerSecond;
+
+}  // namespace
+
+bool SinkProgress::Cursor::has(std::uint64_t number) const {
+  return number < saved.from || std::ranges::binary_search(found, number);
+}
+
+// A mark that moved into a hole, or past one, would hide what lies on its other side.
+bool SinkProgress::Cursor::must_save(std::uint64_t number, std::int64_t now_ns) const {
+  if (saved.is_exact) return true;
+  return now_ns >= save_again_ns && !has_lost && (found.empty() || number > found.back());
+}
+
+SinkProgress::Cursor& SinkProgress::cursor_of(const Record& record) {
+  Cursor& cursor = cursors_[record.source->progress.get()];
+  if (!cursor.file) cursor.file = record.source->progress;
+  return cursor;
+}
+
+SinkProgress::Cursor& SinkProgress::loaded_cursor_of(const Record& record) {
+  Cursor& cursor = cursor_of(record);
+  if (cursor.is_loaded) return cursor;
+  cursor.saved = cursor.file->mark_of(name_);
+  cursor.next = cursor.saved.from;
+  if (!cursor.saved.is_exact && finder_) {
+    cursor.found = finder_->find_written(*record.source, record.series, cursor.saved.from);
+    std::ranges::sort(cursor.found);
+  }
+  cursor.is_loaded = true;
+  return cursor;
+}
+
+std::span<const Record> SinkProgress::take_stretch(std::span<const Record>& records) {
+  const std::int64_t now_ns = steady_ns();
+  std::size_t count = 0;
+  while (count < records.size()) {
+    const Record& record = records[count];
+    if (record.series != 0) {
+      Cursor& cursor = loaded_cursor_of(record);
+      const bool has_it = cursor.has(record.number);
+      const bool must_save = !has_it && cursor.must_save(record.number, now_ns);
+      if (count > 0 && (has_it || must_save)) break;
+      if (has_it) {
+        note_written(records.first(1));
+        records = records.subspan(1);
+        ++skipped_;
+        continue;
+      }
+      if (must_save) {
+        const SinkMark mark{.from = cursor.has_lost ? cursor.saved.from : record.number,
+                            .is_exact = false};
+        cursor.file->save(name_, mark);
+        cursor.saved = mark;
+        cursor.save_again_ns = now_ns + kSaveEveryNs;
+      }
+    }
+    ++count;
+  }
+  return std::exchange(records, records.subspan(count)).first(count);
+}
+
+void SinkProgress::note_written(std::span<const Record> records) {
+  for (const Record& record : records) {
+    if (record.series == 0) continue;
+    Cursor& cursor = cursor_of(record);
+    cursor.next = std::max(cursor.next, record.number + 1);
+  }
+}
+
+void SinkProgress::note_lost(std::span<const Record> records) {
+  for (const Record& record : records) {
+    if (record.series != 0) cursor_of(record).has_lost = true;
+  }
+}
+
+bool SinkProgress::settle(const Cursor& cursor) const {
+  if (cursor.has_lost) return false;
+  const bool is_past_found = cursor.found.empty() || cursor.next > cursor.found.back();
+  if (cursor.saved.is_exact || !is_past_found) return true;
+  try {
+    cursor.file->save(name_, {.from = cursor.next, .is_exact = true});
+  } catch (const std::exception& error) {
+    // The mark before it still holds, as it would after a crash.
+    log(LogLevel::error, "sink ", name_, ": ", error.what());
+  }
+  return true;
+}
+
+bool SinkProgress::end(const FileProgress& file) {
+  const auto cursor = cursors_.extract(&file);
+  return !cursor || settle(cursor.mapped());
+}
+
+void SinkProgress::close() {
+  for (const auto& [file, cursor] : cursors_) settle(cursor);
+  cursors_.clear();
+}
+
+}  // namespace penstock

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "pipeline/api/sink.hpp"
+#include "pipeline/plan/file_progress.hpp"
+
+namespace penstock {
+
+/// Keeps one sink from writing a file's records twice, and saves how far it has got with each.
+/// Records with no `series` pass untouched. It belongs to the sink's thread.
+///
+/// A mark is saved just before the record that it names is written. After a crash, the sink thus
+/// looks back through its output only as far as that record.
+class SinkProgress {
+ public:
+  /// `sink` must outlive it.
+  /// `finder` is null unless the sink can read its own output.
+  SinkProgress(FindsWritten* finder, std::string name) : finder_(finder), name_(std::move(name)) {}
+
+  /// Takes the next stretch to be written off the front of `records`, and those before it that the
+  /// sink has already. It is empty only if nothing is left. Throws if a mark cannot be saved.
+  std::span<const Record> take_stretch(std::span<const Record>& records);
+  /// How many it has passed over since the last call.
+  std::uint64_t take_skipped() { return std::exchange(skipped_, 0); }
+  void note_written(std::span<const Record> records);
+  /// Their files' marks stay where they are, so that the next run fills the holes.
+  void note_lost(std::span<const Record> records);
+
+  /// After the last record that the sink gets of this file. Returns whether it has them all.
+  bool end(const FileProgress& file);
+  /// After the sink has closed: saves where it is in the files that have not ended.
+  void close();
+
+ private:
+  struct Cursor {
+    bool has(std::uint64_t number) const;
+    bool must_save(std::uint64_t number, std::int64_t now_ns) const;
+
+    std::shared_ptr<FileProgress> file;
+    bool is_loaded = false;
+    bool has_lost = false;
+    SinkMark saved;
+    std::int64_t save_again_ns = 0;
+    std::uint64_t next = 0;            ///< One above the last that the sink is known to have.
+    std::vector<std::uint64_t> found;  ///< In its output, from the first mark on; sorted.
+  };
+
+  Cursor& cursor_of(const Record& record);
+  Cursor& loaded_cursor_of(const Record& record);
+  /// Returns whether the sink has all that it was given, and logs a failure to save.
+  bool settle(const Cursor& cursor) const;
+
+  FindsWritten* finder_;
+  const std::string name_;
+  std::unordered_map<const FileProgress*, Cursor> cursors_;
+  std::uint64_t skipped_ = 0;
+};
+
+}  // namespace penstock

@@ -1,0 +1,103 @@
+#include "plugins/sinks/history/database.hpp"
+
+#include <sqlite3.h>
+
+#include <stdexcept>
+#include <system_error>
+
+#include "pipeline/api/log.hpp"
+#include "pipeline/api/sink.hpp"
+
+namespace penstock::history {
+namespace {
+
+int bind(sqlite3_stmt* statement, int index, const Argument& argument) {
+  if (const auto* text = std::get_if<std::string_view>(&argument)) {
+    // A null pointer would be bound as NULL.
+    return sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(), text->size(),
+                               nullptr, SQLITE_UTF8);
+  }
+  if (const auto* blob = std::get_if<Blob>(&argument)) {
+    return sqlite3_bind_blob64(statement, index, blob->bytes.data(), blob->bytes.size(), nullptr);
+  }
+  return sqlite3_bind_int64(statement, index, std::get<std::int64_t>(argument));
+}
+
+}  // namespace
+
+Rows::~Rows() {
+  sqlite3_reset(statement_);
+}
+
+bool Rows::next() {
+  const int result = sqlite3_step(statement_);
+  if (result != SQLITE_ROW && result != SQLITE_DONE) database_.check(result);
+  return result == SQLITE_ROW;
+}
+
+std::int64_t Rows::integer(int column) const {
+  return sqlite3_column_int64(statement_, column);
+}
+
+std::string_view Rows::text(int column) const {
+  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {start, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Database::Close::operator()(sqlite3* database) const {
+  sqlite3_close(database);
+}
+
+void Database::Close::operator()(sqlite3_stmt* statement) const {
+  sqlite3_finalize(statement);
+}
+
+Database::Database(std::string path, Mode mode) : path_(std::move(path)) {
+  const int flags =
+      mode == Mode::read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+  sqlite3* handle = nullptr;
+  const int result = sqlite3_open_v2(path_.c_str(), &handle, flags | SQLITE_OPEN_NOMUTEX, nullptr);
+  handle_.reset(handle);
+  check(result);
+  sqlite3_busy_timeout(handle, kLockWaitMs);
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+}
+
+void Database::check(int result) const {
+  if (result == SQLITE_OK) return;
+  std::string cause = sqlite3_errmsg(handle());
+  if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB) {
+    cause += "; restore it, or move it away to start anew";
+  } else if (const int error = sqlite3_system_errno(handle());
+             error != 0 && (result == SQLITE_CANTOPEN || result == SQLITE_IOERR)) {
+    cause += concat(" (", std::generic_category().message(error), ')');
+  } else if (result == SQLITE_INTERRUPT) {
+    cause = "the search took too long; ask for less";
+  }
+  const std::string message = concat("cannot use the history ", path_, ": ", cause);
+  if (result == SQLITE_FULL || result == SQLITE_IOERR || result == SQLITE_READONLY ||
+      (result == SQLITE_CANTOPEN && is_disk_trouble(sqlite3_system_errno(handle())))) {
+    throw SinkWaits(message);
+  }
+  throw std::runtime_error(message);
+}
+
+void Database::execute(const std::string& sql) {
+  check(sqlite3_exec(handle(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+Rows Database::query(std::string_view sql, std::span<const Argument> arguments) {
+  auto prepared = statements_.find(sql);
+  if (prepared == statements_.end()) {
+    sqlite3_stmt* made = nullptr;
+    check(sqlite3_prepare_v2(handle(), sql.data(), static_cast<int>(sql.size()), &made, nullptr));
+    prepared = statements_.emplace(sql, made).first;
+  }
+  sqlite3_stmt* statement = prepared->second.get();
+  for (int index = 0; const Argument& argument : arguments) {
+    check(bind(statement, ++index, argument));
+  }
+  return {*this, statement};
+}
+
+}  // namespace penstock::history

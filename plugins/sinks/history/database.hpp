@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace penstock::history {
+
+/// Only another process that writes to the same file makes anyone wait.
+inline constexpr int kLockWaitMs = 2000;
+
+struct Blob {
+  std::string_view bytes;
+};
+/// A view, which must last as long as the rows that it is bound to.
+using Argument = std::variant<std::int64_t, std::string_view, Blob>;
+
+class Database;
+
+/// A statement that is running. Its text is not run again before this goes.
+class Rows {
+ public:
+  Rows(const Database& database, sqlite3_stmt* statement)
+      : database_(database), statement_(statement) {}
+  Rows(const Rows&) = delete;
+  Rows& operator=(const Rows&) = delete;
+  ~Rows();
+
+  /// Moves on to the first or next row, if there is one.
+  bool next();
+  std::int64_t integer(int column) const;
+  /// Text or a blob, valid until `next`.
+  std::string_view text(int column) const;
+
+ private:
+  const Database& database_;
+  sqlite3_stmt* statement_;
+};
+
+/// One connection to the history's file, for one thread at a time. Errors are `std::runtime_error`s
+/// that name the file and the cause. Closing it undoes an open transaction, and writes nothing.
+class Database {
+ public:
+  enum class Mode : std::uint8_t { read, write };
+
+  Database(std::string path, Mode mode);
+
+  const std::string& path() const { return path_; }
+  sqlite3* handle() const { return handle_.get(); }
+  void check(int result) const;
+
+  /// Runs any number of statements.
+  void execute(const std::string& sql);
+  /// Starts one statement, which stays prepared.
+  Rows query(std::string_view sql, std::span<const Argument> arguments);
+  template <class... Values>
+  Rows rows(std::string_view sql, const Values&... values) {
+    const std::initializer_list<Argument> arguments{Argument(values)...};
+    return query(sql, arguments);
+  }
+  /// The first value that a statement gives, or 0.
+  template <class... Values>
+  std::int64_t run(std::string_view sql, const Values&... values) {
+    Rows result = rows(sql, values...);
+    return result.next() ? result.integer(0) : 0;
+  }
+
+ private:
+  struct Close {
+    void operator()(sqlite3* database) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+
+  const std::string path_;
+  std::unique_ptr<sqlite3, Close> handle_;
+  std::map<std::string, std::unique_ptr<sqlite3_stmt, Close>, std::less<>> statements_;
+};
+
+}  // namespace penstock::history

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stop_token>
+
+#include "plugins/sources/files/file_bytes.hpp"
+#include "plugins/sources/video/video_state.hpp"
+
+namespace penstock {
+
+/// Reads a file's video on a thread of its own, and takes its pictures to the ring on this one.
+/// Returns true at the end, and false if the source was stopped or the ring has closed. Throws
+/// `SourceError`, for a file that is cut or damaged only after all that it has.
+///
+/// `ending` is what stops `bytes`. It follows `stop`, and is also requested here.
+bool pass_over(FileBytes& bytes, Ingest& ingest, VideoState& state, media::DecoderPool& pool,
+               const std::stop_token& stop, std::stop_source ending);
+
+}  // namespace penstock

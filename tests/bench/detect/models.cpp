@@ -1,0 +1,67 @@
+// Users' own models through the runtime, with each provider.
+
+#include <filesystem>
+#include <iostream>
+#include <set>
+
+#include "plugins/models/fitted_model.hpp"
+#include "tests/bench/benchmarks.hpp"
+#include "tests/bench/harness/scene.hpp"
+
+namespace penstock::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint32_t kSources = 32;
+constexpr double kSeconds = 0.5;
+
+/// What the model declares, with 640 for a side that is free.
+Setting::Table picture_for(const Context& context, const std::string& path) {
+  const Model::Port input = Model(OnnxFile(path).bytes(), 1).inputs().front();
+  const bool is_planar = input.dims.at(3) != 3;
+  const auto side = [&](int axis) {
+    const std::int64_t size = input.dims[is_planar ? axis + 1 : axis];
+    return size > 0 ? size : 640;
+  };
+  return {{"height", side(1)},
+          {"width", side(2)},
+          {"layout", is_planar ? "nchw" : "nhwc"},
+          {"dtype", input.number == kernels::Number::f16 ? "f16" : "f32"},
+          {"scale", context.scale},
+          {"mean", Setting::List(context.mean.begin(), context.mean.end())},
+          {"std", Setting::List(context.deviation.begin(), context.deviation.end())}};
+}
+
+double items_per_s(const Context& context, const Inputs& scene, const std::string& path,
+                   Setting::Table keys) {
+  LoadSpec spec = scene_load(scene);
+  keys.emplace_back("model", fs::absolute(path).string());
+  spec.stages = {{"preprocess", picture_for(context, path)}, {"infer", keys}};
+  spec.options = {.lanes = context.lanes, .max_batch = context.max_batch};
+  Solo solo(context, std::move(spec), {.state_dir = context.state_dir});
+  return solo.load.run(kSeconds)["items_per_s"];
+}
+
+}  // namespace
+
+Figures models(const Context& context) {
+  if (context.models.empty()) return {};
+  const Inputs scene = make_scene(context, MemoryKind::device, kSources);
+  Figures figures;
+  for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(context.models), {})) {
+    if (path.extension() != ".onnx") continue;
+    const std::string name = path.stem();
+    const double cuda = figures[name + ".cuda_items_per_s"] =
+        items_per_s(context, scene, path, {{"provider", "cuda"}});
+    const double gain = figures[name + ".cudnn_vs_cuda"] =
+        items_per_s(context, scene, path,
+                    {{"provider", "cudnn"}, {"precision", context.precision}}) /
+        cuda;
+    // At once, since each model takes half a minute.
+    std::cerr << "models " << name << ": " << gain << " times " << cuda << " items/s\n";
+  }
+  return figures;
+}
+
+}  // namespace penstock::bench
