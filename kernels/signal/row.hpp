@@ -78,11 +78,12 @@ struct Real {
   }
 };
 
-template <class T>
+template <class T, bool kBigEndian = false>
 struct Pair {
   PENSTOCK_TWIN Sample operator()(const std::byte* from) const {
     constexpr double kZero = std::is_unsigned_v<T> ? 127.5 : 0;
-    return {load<T>(from) - kZero, load<T>(from + sizeof(T)) - kZero};
+    constexpr Real<T, kBigEndian> kPart;
+    return {kPart(from).re - kZero, kPart(from + sizeof(T)).re - kZero};
   }
 };
 
@@ -117,6 +118,12 @@ PENSTOCK_TWIN int read_item(const BlockEntry& item, int channel, int start, int 
       return read_as(Pair<std::uint8_t>{});
     case Encoding::ci16le:
       return read_as(Pair<std::int16_t>{});
+    case Encoding::ci8:
+      return read_as(Pair<std::int8_t>{});
+    case Encoding::ci16be:
+      return read_as(Pair<std::int16_t, true>{});
+    case Encoding::f64le:
+      return read_as(Real<double>{});
     default:
       return read_as(Pair<float>{});
   }

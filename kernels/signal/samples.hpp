@@ -21,15 +21,18 @@ enum class Encoding : std::uint8_t {
   cu8,
   ci16le,
   cf32le,
+  ci8,
+  ci16be,
+  f64le,
 };
 
 constexpr int sample_bytes(Encoding encoding) {
-  constexpr int kBytes[] = {1, 2, 2, 4, 4, 4, 4, 2, 4, 8};
+  constexpr int kBytes[] = {1, 2, 2, 4, 4, 4, 4, 2, 4, 8, 2, 4, 8};
   return kBytes[static_cast<int>(encoding)];
 }
 
 PENSTOCK_TWIN constexpr bool is_complex(Encoding encoding) {
-  return encoding >= Encoding::cu8;
+  return encoding >= Encoding::cu8 && encoding != Encoding::f64le;
 }
 
 /// From one row of a kernel's output to the next. Real samples fill the first half.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <variant>
 
@@ -58,6 +59,9 @@ enum class SampleFormat : std::uint8_t {
   cu8,
   ci16le,
   cf32le,
+  ci8,
+  ci16be,
+  f64le,
 };
 
 /// Of interleaved samples. A change of it restarts the source's state.
@@ -68,6 +72,8 @@ struct BlockFormat {
   /// What a raw count is worth before the source's `scale`: 1/32768 for 16-bit audio, whose full
   /// scale is 1. A stage that gives floats has applied both.
   double unit = 1;
+  /// Of complex samples: the radio frequency that is at 0 Hz, if that is known.
+  std::optional<double> center_hz;
 
   bool operator==(const BlockFormat&) const = default;
 };

@@ -142,6 +142,11 @@ Param&& Param::or_file() && {
   return std::move(*this);
 }
 
+Param&& Param::or_one_of(std::vector<std::string> names) && {
+  choices = std::move(names);
+  return std::move(*this);
+}
+
 Param&& Param::appended() && {
   is_appended = true;
   return std::move(*this);

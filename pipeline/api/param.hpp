@@ -83,6 +83,8 @@ struct Param {
   Param&& or_single() &&;
   /// Text in place of a list is the path of a file, which the plugin reads.
   Param&& or_file() &&;
+  /// One of these texts may stand in place of a list.
+  Param&& or_one_of(std::vector<std::string> names) &&;
   /// The file at this path may name others, which `list` gives. A reload takes up a change to any.
   Param&& with_companions(std::function<std::vector<std::string>(const std::string& path)> list) &&;
   /// A sink adds to the file at this path, so it must not be one that a source reads. `{source}`

@@ -62,6 +62,7 @@ const char* wanted_instead(const Param& param, const Setting& value) {
       if (param.takes_file) {
         return value.is<Setting::List>() || value.is<std::string>() ? nullptr : "a list or a path";
       }
+      if (!param.choices.empty() && value.is<std::string>()) return nullptr;
       return value.is<Setting::List>() || param.takes_single ? nullptr : "a list";
     case ParamType::table:
     case ParamType::map:
@@ -236,7 +237,9 @@ Setting ParamChecker::convert(const Param& param, const Setting& given, const st
       }
       return param.type == ParamType::real ? Setting(given.real()) : given;
     case ParamType::list:
-      if (param.takes_file && given.is<std::string>()) return convert_text(param, given, key);
+      if ((param.takes_file || !param.choices.empty()) && given.is<std::string>()) {
+        return convert_text(param, given, key);
+      }
       return convert_list(param, given, key);
     case ParamType::table:
       return check(param.members, given, key);
@@ -277,7 +280,7 @@ Setting ParamChecker::convert_text(const Param& param, const Setting& given,
     return refuse(given, key,
                   "must be a date and time from 1970 to 2200, such as 2026-03-01T09:30:00Z");
   }
-  if (param.type == ParamType::choice) {
+  if (param.type == ParamType::choice || !param.choices.empty()) {
     if (std::ranges::find(param.choices, text) != param.choices.end()) return given;
     std::string all;
     for (const std::string& choice : param.choices) all += (all.empty() ? "" : ", ") + choice;

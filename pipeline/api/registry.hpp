@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ struct SourceType {
   /// Optional, and asked of a source that has no `ParamRole::input` set: whether it looks, before
   /// it is opened, as if it will end. Otherwise it is taken to be live.
   std::function<bool(const Setting& params)> ends_by_itself;
+  /// Optional: the format of its samples, if its parameters alone settle that.
+  std::function<std::optional<BlockFormat>(const Setting& params)> stated_format;
 };
 
 struct StageType {
@@ -61,6 +64,8 @@ struct StageType {
   /// It only remarks on its inputs, which stay results for the sink of a configuration that has
   /// none.
   bool only_remarks = false;
+  /// Its `bind` needs no device, so `validate` tries it on each `SourceType::stated_format`.
+  bool binds_unopened = false;
   std::function<std::unique_ptr<Stage>(const Setting& params, std::span<const Shape> inputs)> make;
   std::function<std::vector<Finding>()> diagnose;  ///< As a source type's.
   /// Optional, for a type that does not take video: the stage that is put before one that reads a

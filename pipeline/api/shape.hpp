@@ -62,6 +62,8 @@ struct Shape {
 
   /// Of samples: the most that a channel has in one item.
   std::uint32_t block = 0;
+  /// If not 0, `block` only leaves room for resampling, and this is its measure for defaults.
+  std::uint32_t usual_block = 0;
 
   std::vector<Tensor> tensors;
   /// Of tensors: what their stage knows of their meaning, for the stages that know its type.
@@ -103,6 +105,11 @@ struct Geometry {
   BlockFormat block;
   /// A source's own samples are interleaved raw counts. A stage's are floats, a row per channel.
   bool raw = true;
+  /// Of a stage's samples: how many a channel has in a whole item, or 0 if `Shape::block` says it.
+  double whole_block = 0;
+  /// Of samples: a filter has stopped what lies outside this band. 0 stands for no edge.
+  double low_hz = 0;
+  double high_hz = 0;
 
   bool operator==(const Geometry&) const = default;
 };

@@ -3,11 +3,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "pipeline/api/data.hpp"
@@ -49,9 +51,25 @@ class Emitter {
     return data_;
   }
 
+  /// The same, for a record that has a `pts` of its own, and not its item's.
+  DataWriter& record_at(std::int64_t pts_ns) {
+    data_.close_all();
+    // The key of a record has no other use.
+    data_.open_table({reinterpret_cast<const char*>(&pts_ns), sizeof pts_ns});
+    return data_;
+  }
+
  private:
   DataWriter& data_;
 };
+
+/// The `pts` of a record that a stage gave for `item`.
+inline std::int64_t pts_of(Value record, const Item& item) {
+  std::int64_t pts_ns = item.pts_ns;
+  const std::string_view key = record.key();
+  if (key.size() == sizeof pts_ns) std::memcpy(&pts_ns, key.data(), sizeof pts_ns);
+  return pts_ns;
+}
 
 /// One object serves all the sources and lanes of a pipeline, so what changes belongs in a
 /// `SourceLocal` or in device state. Making one needs no device.
@@ -99,6 +117,8 @@ class HostStage : public Stage {
     SourceLocal* local;
     /// The first item, or the first after a restart or a change of format.
     bool after_restart = false;
+    bool after_gap = false;  ///< Something was lost between the previous item and this one.
+    double rate_hz = 0;      ///< Of the item's samples. It is 0 for anything else.
   };
 
   /// The attaching thread, for each source. `params` has that source's overrides in it.

@@ -58,8 +58,9 @@ void run_stage(const StageGraph& graph, Parcel& parcel, std::size_t index, int s
   if (step.item.damaged && node.output.kind == Kind::values) return;
   const std::int64_t begin_ns = parcel.times_stages ? steady_ns() : 0;
   parcel.make_records(index, stage, [&](Emitter& emitter) {
-    node.on_host->process(
-        {step.item, gather_inputs(graph, node, parcel, index), local, step.after_restart}, emitter);
+    node.on_host->process({step.item, gather_inputs(graph, node, parcel, index), local,
+                           step.after_restart, step.after_gap, step.rate_hz},
+                          emitter);
   });
   if (parcel.times_stages) parcel.spent_ns[stage] += steady_ns() - begin_ns;
 }

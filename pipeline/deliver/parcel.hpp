@@ -57,6 +57,8 @@ class Parcel {
     std::optional<FrameFormat> format;  ///< Set while the item has its frame.
     bool after_restart = false;
     bool after_change = false;
+    bool after_gap = false;
+    double rate_hz = 0;  ///< Of samples.
     std::uint64_t failed_stages = 0;
     Closing closing;
     HealthPlace place = HealthPlace::first;

@@ -89,11 +89,12 @@ void Router::part_with(Route& route) {
 
 void Router::add(SourcePort& source, int stage, const Item& item, const FrameFormat* format,
                  Value data, HealthPlace place) {
+  const std::int64_t pts_ns = pts_of(data, item);
   Record record{.source = &source.info(),
                 .stage = stage == kHealth ? kHealthStage : source.delivered.stage_names[stage],
                 .seq = item.seq,
-                .pts_ns = item.pts_ns,
-                .time_ns = item.time_ns,
+                .pts_ns = pts_ns,
+                .time_ns = item.time_ns + (pts_ns - item.pts_ns),
                 .data = data,
                 .is_live = source.ring.is_live()};
   give_id(record, source, stage, place);

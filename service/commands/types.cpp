@@ -74,7 +74,8 @@ std::string values_of(const Param& param, bool plural = false) {
     case ParamType::list:
       return concat("list", ending, " of ", range, range.empty() ? "" : " ",
                     values_of(param.members.front(), true), param.takes_single ? ", or one" : "",
-                    param.takes_file ? ", or the path of a file" : "");
+                    param.takes_file ? ", or the path of a file" : "",
+                    param.choices.empty() ? "" : ", or `" + join(param.choices, "`, `") + "`");
     case ParamType::table:
       return concat("table", ending);
     case ParamType::map:
