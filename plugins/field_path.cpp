@@ -6,9 +6,25 @@ namespace penstock {
 namespace {
 
 constexpr std::string_view kChannels = "channels.";
+constexpr std::string_view kStuck = "stuck";
 
 std::string_view name_in(Value parent, Value member) {
   return parent.type() == ValueType::list ? member["name"].text() : member.key();
+}
+
+/// Objects have labels too, but share them.
+std::string_view class_of(Value member) {
+  return member["box"] ? "" : member["label"].text();
+}
+
+Value number_for(bool truth) {
+  static const DataWriter numbers = [] {
+    DataWriter writer;
+    writer.push(0);
+    writer.push(1);
+    return writer;
+  }();
+  return *std::next(numbers.begin(), truth ? 1 : 0);
 }
 
 /// Paths are not split up beforehand, so that a name may have dots of its own.
@@ -40,10 +56,15 @@ bool FieldFinder::find(Value data, std::string_view path, const Visit& visit) {
 bool FieldFinder::walk(Value at, std::string_view rest, const Visit& visit) {
   const bool is_list = at.type() == ValueType::list;
   std::size_t index = 0;
+  // Only the stages that count what is not finite can tell.
+  if (rest == kStuck && channel_end_ + 1 == path_.size() && at["non_finite"]) {
+    return enter(number_for(at[kStuck].boolean()), kStuck, 0, rest, rest.size(), visit);
+  }
   if (starts_with_step(rest, "*")) {
     if (is_list && at.begin() == at.end()) return lack(at);
     bool lacks = false;
-    for (const Value member : at) lacks |= enter(at, member, index++, rest, 1, visit);
+    for (const Value member : at)
+      lacks |= enter(member, name_in(at, member), index++, rest, 1, visit);
     return lacks;
   }
   Value found;
@@ -54,12 +75,20 @@ bool FieldFinder::walk(Value at, std::string_view rest, const Visit& visit) {
     found = member;
     taken = name.size();
   }
-  if (taken > 0) return enter(at, found, 0, rest, taken, visit);
+  if (taken > 0) return enter(found, rest.substr(0, taken), 0, rest, taken, visit);
   if (!is_list) return false;
   for (const Value member : at) {
     const std::string number = std::to_string(index);
-    if (starts_with_step(rest, number)) return enter(at, member, index, rest, number.size(), visit);
+    if (starts_with_step(rest, number))
+      return enter(member, name_in(at, member), index, rest, number.size(), visit);
     ++index;
+  }
+  // An index is never taken for a label, which a class that has no name would match.
+  const std::string_view step = rest.substr(0, rest.find('.'));
+  if (step.find_first_not_of("0123456789") == std::string_view::npos) return lack(at);
+  for (const Value member : at) {
+    const std::string_view label = class_of(member);
+    if (starts_with_step(rest, label)) return enter(member, label, 0, rest, label.size(), visit);
   }
   return lack(at);
 }
@@ -69,17 +98,19 @@ bool FieldFinder::lack(Value list) {
   return true;
 }
 
-bool FieldFinder::enter(Value parent, Value member, std::size_t index, std::string_view rest,
-                        std::size_t taken, const Visit& visit) {
+bool FieldFinder::enter(Value member, std::string_view name, std::size_t index,
+                        std::string_view rest, std::size_t taken, const Visit& visit) {
   const std::size_t parent_end = path_.size();
   const bool is_channel = path_ == kChannels;
-  const std::string_view name = name_in(parent, member);
   if (name.empty()) {
     path_ += std::to_string(index);
   } else {
     path_ += name;
   }
-  if (is_channel) channel_end_ = path_.size();
+  if (is_channel) {
+    channel_end_ = path_.size();
+    channel_ = member;
+  }
 
   bool lacks = false;
   if (taken < rest.size()) {
@@ -88,6 +119,7 @@ bool FieldFinder::enter(Value parent, Value member, std::size_t index, std::stri
   } else {
     Field field{.path = path_, .name = path_, .value = member};
     if (channel_end_ > 0) {
+      field.of_channel = channel_;
       field.channel = field.path.substr(kChannels.size(), channel_end_ - kChannels.size());
       field.name = field.path.substr(std::min(channel_end_ + 1, path_.size()));
     }

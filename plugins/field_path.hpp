@@ -9,6 +9,8 @@
 
 // A field path names values in a record's `data` by keys and list indexes joined by dots, such as
 // `channels.0.rms`. An element of a list that has a `name` goes by that too. `*` is any one step.
+// A class of `classify` goes by its label, where a path says that. A channel's `stuck` reads as 1
+// or 0.
 
 namespace penstock {
 
@@ -21,6 +23,7 @@ struct Field {
   /// What follows the channel, or the whole path.
   std::string_view name;
   Value value;
+  Value of_channel;  ///< That channel's table.
 };
 
 /// For `Param::check`.
@@ -40,12 +43,13 @@ class FieldFinder {
  private:
   bool walk(Value at, std::string_view rest, const Visit& visit);
   bool lack(Value list);
-  /// `taken` is the length of the step in `rest`.
-  bool enter(Value parent, Value member, std::size_t index, std::string_view rest,
+  /// `taken` is the length of the step in `rest`. Without a `name`, the member goes by `index`.
+  bool enter(Value member, std::string_view name, std::size_t index, std::string_view rest,
              std::size_t taken, const Visit& visit);
 
   std::string path_;
   std::size_t channel_end_ = 0;
+  Value channel_;
   std::string_view lacking_list_;
 };
 

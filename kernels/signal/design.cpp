@@ -15,6 +15,12 @@ double sinc(double x) {
   return x == 0 ? 1 : std::sin(pi * x) / (pi * x);
 }
 
+/// `place` goes from -1 to 1.
+double kaiser(double beta, double place) {
+  return std::cyl_bessel_i(0, beta * std::sqrt(std::max(1 - place * place, 0.0))) /
+         std::cyl_bessel_i(0, beta);
+}
+
 /// The magnitude that a sine gives so many bins away, relative to none.
 double response(const WindowTerms& terms, double bins) {
   double sum = 0;
@@ -30,18 +36,43 @@ double lean_at(const WindowTerms& terms, double offset) {
 
 }  // namespace
 
-std::vector<double> design_filter(int taps, double low, double high) {
+std::vector<double> design_filter(int taps, double low, double high, double beta) {
   const double middle = low == 0 ? 0 : high == 1 ? 1 : (low + high) / 2;
   std::vector<double> weights(taps);
   double gain = 0;
   for (int i = 0; i < taps; ++i) {
     const double time = i - (taps - 1) / 2.0;
-    const double hamming = 0.54 + 0.46 * std::cos(2 * pi * time / (taps - 1));
-    weights[i] = hamming * (high * sinc(high * time) - low * sinc(low * time));
+    const double place = 2 * time / (taps - 1);
+    const double window = beta > 0 ? kaiser(beta, place) : 0.54 + 0.46 * std::cos(pi * place);
+    weights[i] = window * (high * sinc(high * time) - low * sinc(low * time));
     gain += weights[i] * std::cos(pi * time * middle);
   }
   for (double& weight : weights) weight /= gain;
   return weights;
+}
+
+std::vector<double> design_hilbert(int taps, double beta) {
+  std::vector<double> weights(taps);
+  const int half = taps / 2;
+  for (int i = 0; i < taps; i += 2) {
+    const double back = half - i;
+    weights[i] = kaiser(beta, back / half) * 2 / (pi * back);
+  }
+  return weights;
+}
+
+Section make_section(double corner, double damping, Section::Output output, double gain) {
+  Section section{corner, damping, output, gain};
+  if (output != Section::Output::band) {
+    section.glides_until =
+        static_cast<std::int64_t>(std::clamp(kGlide / 2 / corner - kGlide, 0.0, 0x1p62));
+  }
+  section.leap = {{{1, 0}, {0, 1}}};
+  const SectionStep step(section, corner);
+  for (SectionState& state : section.leap) {
+    for (int i = 0; i < kStrand; ++i) step(state, 0);
+  }
+  return section;
 }
 
 std::vector<float> make_window(const WindowTerms& terms, int size) {

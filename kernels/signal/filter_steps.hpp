@@ -4,7 +4,10 @@
 
 #include "kernels/intrinsics.hpp"
 #include "kernels/signal/filter.hpp"
+#include "kernels/signal/marks.hpp"
 #include "kernels/signal/row.hpp"
+
+// A filter's sliding window.
 
 namespace penstock::kernels {
 
@@ -16,78 +19,172 @@ inline constexpr int kFilterPart = 512;
 struct FilterRoom {
   static constexpr int kChunk = 1024;
 
-  double inputs[2][kChunk];
+  double inputs[2][kChunk + 1];  ///< The sample before the chunk comes first.
   double sums[2][kFilterPart];
   int spoilt[kFilterPart];
+  bool changed[kFilterPart];
 };
 
-/// Four sums, so that no addition waits for the one before.
+/// Of every `kStride`th of `count` places. Four sums, so that no addition waits for the one before.
+template <int kStride = 1>
 PENSTOCK_TWIN double dot(const double* a, const double* b, int count) {
   double sums[4] = {};
   int i = 0;
-  for (; i + 4 <= count; i += 4) {
+  for (; i + 3 * kStride < count; i += 4 * kStride) {
     PENSTOCK_UNROLL
-    for (int k = 0; k < 4; ++k) sums[k] += a[i + k] * b[i + k];
+    for (int k = 0; k < 4; ++k) sums[k] += a[i + k * kStride] * b[i + k * kStride];
   }
-  for (; i < count; ++i) sums[0] += a[i] * b[i];
+  for (; i < count; i += kStride) sums[0] += a[i] * b[i];
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-PENSTOCK_TWIN void convolve(const FilterArgs& args, const Row<StreamEntry>& row, int part) {
-  const StreamEntry entry = *row.entry;
+/// The samples of one side that are in the room.
+struct Chunk {
+  PENSTOCK_TWIN const double& operator[](int at) const { return values[at - from]; }
+
+  const double* values;
+  int from;
+  int end;
+};
+
+/// One output's window. Places count from the item's first sample, and the stream has nothing
+/// before `first`.
+class Window {
+ public:
+  PENSTOCK_TWIN Window(int taps, int last, int first)
+      : taps_(taps), start_(last - (taps - 1)), last_(last), first_(first) {}
+
+  /// The chunk's share of the output. With a `kStride` of 2, every other weight is 0.
+  template <int kStride = 1>
+  PENSTOCK_TWIN double weigh(const double* weights, const Chunk& chunk) const {
+    int low = std::max(start_, chunk.from);
+    low += (low - start_) % kStride;
+    const int high = std::min(last_ + 1, chunk.end);
+    const double sum =
+        low < high ? dot<kStride>(weights + (low - start_), &chunk[low], high - low) : 0;
+    return start_ < first_ ? sum + weigh_mirrored(weights, chunk) : sum;
+  }
+
+  /// The sample under the middle weight, or 0 if that is not in the chunk.
+  PENSTOCK_TWIN double middle(const Chunk& chunk) const {
+    int at = start_ + taps_ / 2;
+    if (at < first_) {
+      const int back = (first_ - at) % period();
+      at = first_ + std::min(back, period() - back);
+    }
+    return at >= chunk.from && at < chunk.end ? chunk[at] : 0;
+  }
+
+ private:
+  /// Of the samples so far and their mirror image.
+  PENSTOCK_TWIN int period() const { return std::max(2 * (last_ - first_), 1); }
+
+  PENSTOCK_TWIN double weigh_mirrored(const double* weights, const Chunk& chunk) const {
+    const int missing = first_ - start_;
+    double sum = 0;
+    for (int at = chunk.from; at < std::min(last_ + 1, chunk.end); ++at) {
+      const int age = at - first_;
+      double weight = 0;
+      for (int back = period() - age; back <= missing; back += period()) {
+        weight += weights[missing - back];
+      }
+      // The two ends are the mirrors, and have one image in each period.
+      for (int back = age; age > 0 && at < last_ && back <= missing; back += period()) {
+        weight += weights[missing - back];
+      }
+      sum += weight * chunk[at];
+    }
+    return sum;
+  }
+
+  int taps_;
+  int start_;
+  int last_;
+  int first_;
+};
+
+/// Adds what the chunk in the room gives to output `i`, which falls at `place`.
+PENSTOCK_TWIN void add_chunk(const FilterSource& source, FilterRoom& room, int from, int end,
+                             int first, int i, std::int64_t place) {
+  const auto last = static_cast<int>(place >> kFractionBits);
+  const Window window(source.taps, last, first);
+  const Chunk sides[2] = {{room.inputs[0] + 1, from, end}, {room.inputs[1] + 1, from, end}};
+  const bool complex = is_complex(source.encoding);
+  if (source.gives_envelope && !complex) {
+    room.sums[0][i] += window.middle(sides[0]);
+    room.sums[1][i] += window.weigh<2>(source.weights, sides[0]);
+  } else {
+    const std::int64_t phase = place % kOneSample * source.phases;
+    const double* weights = source.weights + (phase >> kFractionBits) * source.taps;
+    const double past = static_cast<double>(phase % kOneSample) / kOneSample;
+    for (int side = 0; side < (complex ? 2 : 1); ++side) {
+      const Chunk chunk = side == 0 ? sides[0] : sides[1];
+      double sum = window.weigh(weights, chunk);
+      if (past > 0) sum += past * (window.weigh(weights + source.taps, chunk) - sum);
+      room.sums[side][i] += sum;
+    }
+  }
+  const auto sample = [&](int at) { return Sample{sides[0][at], sides[1][at]}; };
+  const int oldest = std::max(std::max(last - source.reach() + 2, from), first + 1);
+  for (int at = oldest; at < std::min(last + 1, end) && !room.changed[i]; ++at) {
+    room.changed[i] = changes(source.is_marked, sample(at), sample(at - 1));
+  }
+}
+
+PENSTOCK_TWIN void convolve(const FilterArgs& args, const Row<FilterEntry>& row, int part) {
+  const FilterEntry entry = *row.entry;
   const int done = part * kFilterPart;
   const int count = std::min(entry.windows - done, int{kFilterPart});
   if (count <= 0) return;
   const FilterSource source = *static_cast<const FilterSource*>(entry.source);
-  const int sides = row.is_complex() ? 2 : 1;
-  const int step = args.decimate;
-  const int first_end = entry.first_end + done * step;
-  const int oldest = first_end - (source.taps - 1);
+  const std::int64_t origin = entry.first_end * kOneSample + entry.fraction + done * source.step;
+  const auto end_of = [&](int i) {
+    return static_cast<int>((origin + i * source.step) >> kFractionBits);
+  };
   // An output answers for the item's samples from its own to the next one's, and the item's first
   // for those before it too.
-  const int first_owned = part == 0 ? 0 : first_end;
-  const int to = std::min(first_end + count * step, entry.length);
+  const int first_owned = part == 0 ? 0 : end_of(0);
+  const int to = std::min(std::max(end_of(count), end_of(count - 1) + 1), entry.length);
+  const int oldest = std::clamp(end_of(0) - (source.span() - 1), -entry.kept, first_owned);
 
   FilterRoom& room = team::shared<FilterRoom>();
   for (int i = team::rank(); i < count; i += team::kSize) {
     room.sums[0][i] = room.sums[1][i] = room.spoilt[i] = 0;
+    room.changed[i] = false;
   }
-  for (int from = std::clamp(oldest, -entry.kept, first_owned); from < to;
-       from += FilterRoom::kChunk) {
+  for (int from = oldest; from < to; from += FilterRoom::kChunk) {
     const int end = std::min(from + FilterRoom::kChunk, to);
     team::sync();
-    read_stream(row, filter_history(), from, end, [&](int at, Sample sample) {
+    read_stream(row, filter_history(), std::max(from - 1, oldest), end, [&](int at, Sample sample) {
       if (!is_finite(sample)) {
-        if (at >= first_owned) atomic_max(room.spoilt[std::max(at - first_end, 0) / step], 1);
+        const std::int64_t owner =
+            std::max((at + 1) * kOneSample - 1 - origin, std::int64_t{0}) / source.step;
+        if (at >= first_owned && owner < count) atomic_max(room.spoilt[owner], 1);
         sample = {};
       }
-      room.inputs[0][at - from] = sample.re;
-      room.inputs[1][at - from] = sample.im;
+      room.inputs[0][at - from + 1] = sample.re;
+      room.inputs[1][at - from + 1] = sample.im;
     });
     team::sync();
     for (int i = team::rank(); i < count; i += team::kSize) {
-      const int start = oldest + i * step;
-      const int low = std::max(start, from);
-      const int high = std::min(start + source.taps, end);
-      for (int side = 0; side < sides && low < high; ++side) {
-        room.sums[side][i] +=
-            dot(source.weights + (low - start), room.inputs[side] + (low - from), high - low);
-      }
+      add_chunk(source, room, from, end, -entry.kept, i, origin + i * source.step);
     }
   }
 
+  const int sides = row.is_complex() && !source.gives_envelope ? 2 : 1;
   auto* output = row.output<float>(float_row_bytes(args.output_block)) + done * sides;
   const double scale = row.scale();
   for (int i = team::rank(); i < count; i += team::kSize) {
-    for (int side = 0; side < sides; ++side) {
-      output[i * sides + side] = room.spoilt[i] != 0
-                                     ? std::numeric_limits<float>::quiet_NaN()
-                                     : static_cast<float>(room.sums[side][i] * scale);
-    }
+    double re = room.sums[0][i] * scale;
+    const double im = room.sums[1][i] * scale;
+    if (source.gives_envelope) re = std::sqrt(re * re + im * im);
+    if (room.spoilt[i] != 0) re = std::numeric_limits<double>::quiet_NaN();
+    output[i * sides] = marked(re, room.changed[i]);
+    if (sides == 2) output[i * sides + 1] = static_cast<float>(im);
   }
 }
 
-PENSTOCK_TWIN void keep_filter_history(const FilterArgs& /*args*/, const Row<StreamEntry>& row,
+PENSTOCK_TWIN void keep_filter_history(const FilterArgs& /*args*/, const Row<FilterEntry>& row,
                                        int /*part*/) {
   keep_history(row, filter_history());
 }

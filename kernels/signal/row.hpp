@@ -137,20 +137,19 @@ PENSTOCK_TWIN void read_block(const Row<BlockEntry>& row, int from, int to, Use 
 
 /// Steps `item` back through its run to the one that holds sample `from`, or to the first. Returns
 /// where that one starts.
-PENSTOCK_TWIN int reach_back(const StreamEntry*& item, int from) {
+template <class Entry>
+PENSTOCK_TWIN int reach_back(const Entry*& item, int from) {
   int start = 0;
   while (start > from && !item->starts_run) start -= (--item)->length;
   return start;
 }
 
-/// As `read_block`, but `from` may be as low as `-entry->kept`. Which thread gets which sample does
-/// not depend on where it was found, so neither does any sum.
-template <class Use>
-PENSTOCK_TWIN void read_stream(const Row<StreamEntry>& row, const History& history, int from,
-                               int to, Use use) {
-  const StreamEntry* item = row.entry;
-  int start = reach_back(item, from);
-  int at = from + team::rank();
+/// Calls `use(at, sample)` for every `team::kSize`th place from `at` to `to`.
+template <class Entry, class Use>
+PENSTOCK_TWIN void read_own(const Row<Entry>& row, const History& history, int at, int to,
+                            Use use) {
+  const Entry* item = row.entry;
+  int start = reach_back(item, at);
   for (const int end = std::min(start, to); at < end; at += team::kSize) {
     use(at, row.ring(history)[(row.entry->position + at) & (history.capacity - 1)]);
   }
@@ -159,11 +158,20 @@ PENSTOCK_TWIN void read_stream(const Row<StreamEntry>& row, const History& histo
   }
 }
 
+/// As `read_block`, but `from` may be as low as `-entry->kept`. Which thread gets which sample does
+/// not depend on where it was found, so neither does any sum.
+template <class Entry, class Use>
+PENSTOCK_TWIN void read_stream(const Row<Entry>& row, const History& history, int from, int to,
+                               Use use) {
+  read_own(row, history, from + team::rank(), to, use);
+}
+
 /// Adds what later jobs need of this one to the history. No kernel may be reading that.
-PENSTOCK_TWIN void keep_history(const Row<StreamEntry>& row, const History& history) {
-  const StreamEntry entry = *row.entry;
+template <class Entry>
+PENSTOCK_TWIN void keep_history(const Row<Entry>& row, const History& history) {
+  const Entry entry = *row.entry;
   if (entry.keep == 0 || !row.ends_run()) return;
-  const StreamEntry* item = row.entry;
+  const Entry* item = row.entry;
   const int needed = entry.length - entry.keep;
   const int from = std::max(needed, reach_back(item, needed));
   Sample* ring = row.ring(history);

@@ -54,6 +54,7 @@ struct SampleLayout {
   int step_bytes = 0;              ///< From one sample of a channel to its next.
   int channel_bytes = 0;           ///< From one channel to the next.
   const double* scales = nullptr;  ///< For each channel, what a count is worth.
+  bool is_marked = false;          ///< They are a stage's floats; see `marks.hpp`.
 };
 
 /// An item.
@@ -71,18 +72,12 @@ struct BlockEntry {
 /// belongs to the item that it ends in, and what it covers of earlier jobs is in the history.
 struct StreamEntry : BlockEntry {
   std::byte* state = nullptr;  ///< A row for each channel, which starts with its history.
-  std::uint32_t position = 0;  ///< Of its first sample. It wraps.
+  std::int64_t position = 0;   ///< Of its first sample, from the restart.
   int first_end = 0;           ///< The last sample of its first window.
   int windows = 0;
   int kept = 0;  ///< How many samples before its first are there to be read.
   int keep = 0;  ///< The same for the next item.
-  // For spectra.
-  std::uint16_t averaged = 0;  ///< Windows of earlier items that await the rest of their average.
-  std::uint8_t side = 0;       ///< Which of two sums in the state this job reads.
-  bool too_short = false;      ///< No window has ended since the restart, in this item or before.
 };
-
-static_assert(sizeof(StreamEntry) == 64, "the table crosses the link with every job");
 
 /// A job's rows.
 template <class Entry>

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "kernels/signal/marks.hpp"
 #include "kernels/signal/row.hpp"
 #include "kernels/signal/spectrum.hpp"
 
@@ -16,19 +17,25 @@ struct alignas(8) Bin {
   float im;
 };
 
-PENSTOCK_TWIN Bin* segment_of(const SpectrumArgs& args, const StreamEntry& item, int channel,
+PENSTOCK_TWIN Bin* segment_of(const SpectrumArgs& args, const SpectrumEntry& item, int channel,
                               int segment) {
   const std::size_t row = item.first_row + channel;
   return reinterpret_cast<Bin*>(args.scratch) +
          (row * args.shape.segments() + segment) * args.shape.size;
 }
 
+PENSTOCK_TWIN int& held_of(const SpectrumArgs& args, const SpectrumEntry& item, int channel,
+                           int segment) {
+  auto* all = reinterpret_cast<int*>(args.scratch + args.rows.max_rows * args.shape.bins_bytes());
+  return all[(item.first_row + channel) * args.shape.segments() + segment];
+}
+
 /// Whether a row transforms the stream so far, in case that never reaches a whole segment.
-PENSTOCK_TWIN bool is_padded(const Row<StreamEntry>& row) {
+PENSTOCK_TWIN bool is_padded(const Row<SpectrumEntry>& row) {
   return row.entry->too_short && row.entry->keep >= kMinSegment && row.ends_stretch();
 }
 
-PENSTOCK_TWIN int transforms_of(const Row<StreamEntry>& row) {
+PENSTOCK_TWIN int transforms_of(const Row<SpectrumEntry>& row) {
   return is_padded(row) ? 1 : row.entry->windows;
 }
 
@@ -47,10 +54,11 @@ PENSTOCK_TWIN float window_weight(const WindowTerms& terms, int at, int size) {
   return static_cast<float>(weight / (terms[0] * size));
 }
 
-/// A sample that is not finite spreads through the mean to every bin, so it needs no flag.
-PENSTOCK_TWIN void cut_segment(const SpectrumArgs& args, const Row<StreamEntry>& row, int segment) {
+/// A sample that is not finite spreads to every bin, so it needs no flag.
+PENSTOCK_TWIN void cut_segment(const SpectrumArgs& args, const Row<SpectrumEntry>& row,
+                               int segment) {
   if (segment >= transforms_of(row)) return;
-  const StreamEntry entry = *row.entry;
+  const SpectrumEntry entry = *row.entry;
   const auto& source = *static_cast<const SpectrumSource*>(entry.source);
   const int size = args.shape.size;
   const int length = entry.too_short ? entry.keep : size;
@@ -58,19 +66,25 @@ PENSTOCK_TWIN void cut_segment(const SpectrumArgs& args, const Row<StreamEntry>&
   const int from = to - length;
   const double scale = row.scale();
 
-  Sample mean{};
-  read_stream(row, args.history, from, to, [&](int /*at*/, Sample sample) {
-    mean.re += sample.re;
-    mean.im += sample.im;
+  Sample last{};
+  read_own(row, args.history, to - 1, to, [&](int /*at*/, Sample sample) { last = sample; });
+  HeldCount held_count(source, from, last);
+  double sum = 0;
+  read_stream(row, args.history, from, to, [&](int at, Sample sample) {
+    sum += sample.re - last.re;
+    held_count.add(at, sample);
   });
-  mean = {team::sum(mean.re) / length, row.is_complex() ? team::sum(mean.im) / length : 0};
+  // The mean of complex samples is a carrier at the centre.
+  const double mean = row.is_complex() ? 0 : last.re + team::sum(sum) / length;
+  const int held = held_count.before(to);
+  if (team::rank() == 0) held_of(args, entry, row.channel, segment) = held;
 
   Bin* bins = segment_of(args, entry, row.channel, segment);
   const float* window = source.window;
   read_stream(row, args.history, from, to, [&](int at, Sample sample) {
     const float weight = entry.too_short ? 1 : load<float>(window + (at - from));
-    bins[at - from] = {static_cast<float>((sample.re - mean.re) * scale) * weight,
-                       static_cast<float>((sample.im - mean.im) * scale) * weight};
+    bins[at - from] = {static_cast<float>((sample.re - mean) * scale) * weight,
+                       static_cast<float>(sample.im * scale) * weight};
   });
   if (!entry.too_short) return;
   // A thread has the places that it has just written.
@@ -85,21 +99,29 @@ PENSTOCK_TWIN void cut_segment(const SpectrumArgs& args, const Row<StreamEntry>&
 class Average {
  public:
   /// From the item's segment `first`, which may be negative, up to `end`.
-  PENSTOCK_TWIN Average(const SpectrumArgs& args, const Row<StreamEntry>& row, int first, int end)
+  PENSTOCK_TWIN Average(const SpectrumArgs& args, const Row<SpectrumEntry>& row, int first, int end)
       : args_(args), row_(row), oldest_(row.entry), first_(first), end_(end) {
     while (first_ < 0 && !oldest_->starts_run) first_ += (--oldest_)->windows;
   }
 
   /// Puts the mean power in `re` of the bins that it returns, and sets `counted` to the number of
-  /// segments in it. With `carry`, the next job can go on with it.
-  PENSTOCK_TWIN const Bin* take(bool carry, int& counted) const {
+  /// segments in it and `held` to the last one's. With `carry`, the next job can go on with it.
+  PENSTOCK_TWIN const Bin* take(bool carry, int& counted, int& held) const {
     const int size = args_.shape.size;
     const double* carried = first_ < 0 ? sums(row_.entry->side) : nullptr;
     double* onward = carry ? sums(row_.entry->side ^ 1) : nullptr;
     counted = carried ? static_cast<int>(carried[size]) : 0;
-    for_each([&](const Bin* bins) { counted += std::isfinite(bins[0].re) ? 1 : 0; });
+    held = carried ? static_cast<int>(carried[size + 1]) : 0;
+    for_each([&](const SpectrumEntry& item, int segment) {
+      const Bin first = *segment_of(args_, item, row_.channel, segment);
+      counted += is_finite({first.re, first.im}) ? 1 : 0;
+      held = held_of(args_, item, row_.channel, segment);
+    });
     team::sync();
-    if (onward && team::rank() == 0) onward[size] = counted;
+    if (onward && team::rank() == 0) {
+      onward[size] = counted;
+      onward[size + 1] = held;
+    }
 
     Bin* powers = segment_of(args_, *row_.entry, row_.channel, std::max(end_ - 1, 0));
     const double share = 1.0 / counted;
@@ -107,7 +129,8 @@ class Average {
     const int needed = row_.is_complex() ? size : size / 2 + 2;
     for (int bin = team::rank(); bin < needed; bin += team::kSize) {
       double sum = carried ? carried[bin] : 0;
-      for_each([&](const Bin* bins) {
+      for_each([&](const SpectrumEntry& item, int segment) {
+        const Bin* bins = segment_of(args_, item, row_.channel, segment);
         const Sample value{bins[bin].re, bins[bin].im};
         if (is_finite(value)) sum += value.re * value.re + value.im * value.im;
       });
@@ -121,21 +144,21 @@ class Average {
  private:
   PENSTOCK_TWIN double* sums(int side) const {
     return reinterpret_cast<double*>(row_.ring(args_.history) + args_.history.capacity) +
-           side * (args_.shape.size + 1);
+           side * (args_.shape.size + 2);
   }
 
   template <class Use>
   PENSTOCK_TWIN void for_each(Use use) const {
     int segment = std::max(first_, 0);
-    for (const StreamEntry* item = oldest_; item <= row_.entry; ++item, segment = 0) {
+    for (const SpectrumEntry* item = oldest_; item <= row_.entry; ++item, segment = 0) {
       const int end = item == row_.entry ? end_ : item->windows;
-      for (; segment < end; ++segment) use(segment_of(args_, *item, row_.channel, segment));
+      for (; segment < end; ++segment) use(*item, segment);
     }
   }
 
   const SpectrumArgs& args_;
-  const Row<StreamEntry>& row_;
-  const StreamEntry* oldest_;
+  const Row<SpectrumEntry>& row_;
+  const SpectrumEntry* oldest_;
   int first_;  ///< Among the segments of `oldest_`. Below 0, that many are in the state.
   int end_;
 };

@@ -1,7 +1,8 @@
 #include <opencv2/core.hpp>
 
-#include "kernels/signal/block_steps.hpp"
 #include "kernels/signal/filter_steps.hpp"
+#include "kernels/signal/front_steps.hpp"
+#include "kernels/signal/moments.hpp"
 #include "kernels/signal/summary.hpp"
 
 namespace penstock::kernels {
@@ -17,7 +18,7 @@ void for_each_row(const Args& args, int parts = 1) {
   }
 }
 
-void transform(const SpectrumArgs& args, const Row<StreamEntry>& row, int /*part*/) {
+void transform(const SpectrumArgs& args, const Row<SpectrumEntry>& row, int /*part*/) {
   if (const int count = transforms_of(row); count > 0) {
     cv::Mat segments(count, args.shape.size, CV_32FC2,
                      segment_of(args, *row.entry, row.channel, 0));
@@ -31,11 +32,8 @@ void signal_stats_cpu(const SignalStatsArgs& args) {
   for_each_row<measure>(args);
 }
 
-void envelope_cpu(const EnvelopeArgs& args) {
-  for_each_row<take_magnitudes>(args, divide_up(args.block, kEnvelopePart));
-}
-
 void filter_cpu(const FilterArgs& args) {
+  if (args.may_have_front) for_each_row<run_front>(args);
   for_each_row<convolve>(args, divide_up(args.output_block, kFilterPart));
   for_each_row<keep_filter_history>(args);
 }

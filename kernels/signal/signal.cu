@@ -1,5 +1,6 @@
-#include "kernels/signal/block_steps.hpp"
 #include "kernels/signal/filter_steps.hpp"
+#include "kernels/signal/front_steps.hpp"
+#include "kernels/signal/moments.hpp"
 #include "kernels/signal/summary.hpp"
 
 namespace penstock::kernels {
@@ -42,21 +43,17 @@ void signal_stats_cuda(const SignalStatsArgs& args, CUstream_st* stream) {
   launch(on_rows<SignalStatsArgs, BlockEntry, measure>, args, 1, stream);
 }
 
-void envelope_cuda(const EnvelopeArgs& args, CUstream_st* stream) {
-  const int parts = divide_up(args.block, kEnvelopePart);
-  launch(on_rows<EnvelopeArgs, BlockEntry, take_magnitudes>, args, parts, stream);
-}
-
 void filter_cuda(const FilterArgs& args, CUstream_st* stream) {
   const int parts = divide_up(args.output_block, kFilterPart);
-  launch(on_rows<FilterArgs, StreamEntry, convolve>, args, parts, stream);
-  launch(on_rows<FilterArgs, StreamEntry, keep_filter_history>, args, 1, stream);
+  if (args.may_have_front) launch(on_rows<FilterArgs, FilterEntry, run_front>, args, 1, stream);
+  launch(on_rows<FilterArgs, FilterEntry, convolve>, args, parts, stream);
+  launch(on_rows<FilterArgs, FilterEntry, keep_filter_history>, args, 1, stream);
 }
 
 void spectrum_cuda(const SpectrumArgs& args, CUstream_st* stream) {
-  launch(on_rows<SpectrumArgs, StreamEntry, cut_segment>, args, args.shape.segments(), stream);
+  launch(on_rows<SpectrumArgs, SpectrumEntry, cut_segment>, args, args.shape.segments(), stream);
   fft_cuda(*args.plan, args.scratch);
-  launch(on_rows<SpectrumArgs, StreamEntry, summarise>, args, args.shape.spectra(), stream);
+  launch(on_rows<SpectrumArgs, SpectrumEntry, summarise>, args, args.shape.spectra(), stream);
 }
 
 }  // namespace penstock::kernels

@@ -4,15 +4,18 @@
 
 namespace penstock::kernels {
 
-/// Of one row. All but `mean` are about the mean. With any sample not finite, the five are NaN.
+/// Of one row: real samples about their mean, and the lengths of complex ones. With any sample not
+/// finite, the reals are NaN.
 struct SignalStats {
   double mean;  ///< Of complex samples, its magnitude.
   float rms;
-  float peak;
-  float crest;
-  float kurtosis;  ///< Of complex samples, that of the real signal that they stand for.
+  float skewness;  ///< These two are 0 where `rms` is.
+  float kurtosis;
+  float above;  ///< The farthest that a sample lies on each side.
+  float below;
   int samples;
   int non_finite;
+  int held;  ///< For how many of the last samples the source had one value.
 };
 
 /// An entry's `output` is a `SignalStats` for each channel.

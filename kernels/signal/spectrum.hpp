@@ -8,9 +8,9 @@
 #include "kernels/signal/samples.hpp"
 #include "kernels/signal/slider.hpp"
 
-// Welch's method: a stream is cut into segments, each loses its mean and is windowed and
-// transformed, and the powers of `average` segments make one spectrum. Frequencies are in bins,
-// which for complex samples start below zero.
+// Welch's method: a stream is cut into segments, each is windowed and transformed, a real one
+// without its mean, and the powers of `average` segments make one spectrum. Frequencies are in
+// bins, which for complex samples start below zero.
 
 namespace penstock::kernels {
 
@@ -44,6 +44,9 @@ std::vector<float> make_window(const WindowTerms& terms, int size);
 struct Band {
   int first;
   int end;
+  /// How much of the power of its first and of its last bin is its own.
+  float first_share = 1;
+  float last_share = 1;
 };
 
 /// What an entry's `source` points to.
@@ -58,6 +61,15 @@ struct SpectrumSource : SampleLayout {
   double max_bin = 0;
 };
 
+struct SpectrumEntry : StreamEntry {
+  std::uint16_t averaged = 0;  ///< Windows of earlier items that await the rest of their average.
+  std::uint8_t side = 0;       ///< Which of two sums in the state this job reads.
+  bool too_short = false;      ///< No window has ended since the restart, in this item or before.
+  std::int64_t origin_ns = 0;  ///< The `pts` of the restart.
+};
+
+static_assert(sizeof(SpectrumEntry) <= 80, "the table crosses the link with every job");
+
 /// The start of one spectrum's results. `SpectrumShape` says what follows.
 struct SpectrumHead {
   int segments;    ///< 0 if there is no spectrum here, and nothing else is set.
@@ -66,6 +78,9 @@ struct SpectrumHead {
   int peaks;
   /// If not, it is of the segments so far, and stands only if the stream goes no further.
   bool complete;
+  int held;  ///< For how many of the last segment's last samples the source had one value.
+  std::int64_t origin_ns;  ///< The entry's.
+  std::int64_t position;   ///< Of its first sample, from there.
 };
 
 struct Peak {
@@ -94,15 +109,17 @@ struct SpectrumShape {
   constexpr std::size_t bands_offset() const { return sizeof(SpectrumHead) + peaks * sizeof(Peak); }
   constexpr std::size_t psd_offset() const { return bands_offset() + kMaxBands * sizeof(float); }
   constexpr std::size_t spectrum_bytes() const {
-    return psd_offset() + (psd ? size * sizeof(float) : 0);
+    return psd_offset() + (psd ? (size + size % 2) * sizeof(float) : 0);
   }
   constexpr std::size_t result_bytes() const { return spectra() * spectrum_bytes(); }
-  constexpr std::size_t scratch_bytes() const { return 2 * sizeof(float) * segments() * size; }
+  constexpr std::size_t bins_bytes() const { return 2 * sizeof(float) * segments() * size; }
+  /// All rows' bins come first, as the transform wants them, and then each segment's `held`.
+  constexpr std::size_t scratch_bytes() const { return bins_bytes() + segments() * sizeof(int); }
 
-  /// After the history come two sums, each a double for each bin and one for their count.
+  /// After the history come two sums, each a double for each bin, their count and `held`.
   History history() const {
     const std::uint32_t capacity = std::bit_ceil(static_cast<std::uint32_t>(size));
-    const std::size_t sum_bytes = average > 1 ? (size + 1) * sizeof(double) : 0;
+    const std::size_t sum_bytes = average > 1 ? (size + 2) * sizeof(double) : 0;
     return {capacity, capacity * sizeof(Sample) + 2 * sum_bytes};
   }
 };
@@ -112,11 +129,16 @@ class SpectrumSlider {
  public:
   SpectrumSlider() = default;
   explicit SpectrumSlider(const SpectrumShape& shape)
-      : slider_(shape.size, shape.hop, shape.size - 1), average_(shape.average) {}
+      : slider_(shape.size, shape.hop * kOneSample, shape.size - 1), average_(shape.average) {}
 
-  void advance(StreamEntry& entry) {
+  /// `pts_ns` is the item's.
+  void advance(SpectrumEntry& entry, std::int64_t pts_ns) {
     slider_.advance(entry);
-    if (entry.restarts) averaged_ = 0;
+    if (entry.restarts) {
+      averaged_ = 0;
+      origin_ns_ = pts_ns;
+    }
+    entry.origin_ns = origin_ns_;
     if (entry.starts_run) side_ ^= 1;
     entry.averaged = static_cast<std::uint16_t>(averaged_);
     entry.side = side_;
@@ -128,6 +150,7 @@ class SpectrumSlider {
   Slider slider_;
   int average_ = 1;
   int averaged_ = 0;
+  std::int64_t origin_ns_ = 0;
   std::uint8_t side_ = 0;
   bool too_short_ = true;
 };
@@ -142,7 +165,7 @@ std::shared_ptr<FftPlan> plan_fft_cuda(const SpectrumShape& shape, std::uint32_t
 void fft_cuda(const FftPlan& plan, std::byte* segments);
 
 struct SpectrumArgs {
-  Rows<StreamEntry> rows;
+  Rows<SpectrumEntry> rows;
   SpectrumShape shape;
   History history;               ///< The shape's.
   std::byte* scratch = nullptr;  ///< For `max_rows` rows.

@@ -47,7 +47,10 @@ class Summary {
       const Band band = source_.bands[i];
       double sum = 0;
       for (int bin = band.first + lane; bin < band.end; bin += team::kWarpSize) {
-        sum += sides(bin) * power(bin);
+        const float share = bin == band.first     ? band.first_share
+                            : bin + 1 == band.end ? band.last_share
+                                                  : 1;
+        sum += share * sides(bin) * power(bin);
       }
       sum = team::across_warp(sum, [](double a, double b) { return a + b; });
       if (lane == 0) bands[i] = static_cast<float>(std::sqrt(sum * per_noise_bin_));
@@ -145,10 +148,10 @@ class Summary {
 };
 
 /// Writes the row's result for the `part`th average that its item has segments of.
-PENSTOCK_TWIN void summarise(const SpectrumArgs& args, const Row<StreamEntry>& row, int part) {
+PENSTOCK_TWIN void summarise(const SpectrumArgs& args, const Row<SpectrumEntry>& row, int part) {
   if (part == 0) keep_history(row, args.history);
   const SpectrumShape& shape = args.shape;
-  const StreamEntry entry = *row.entry;
+  const SpectrumEntry entry = *row.entry;
   std::byte* result = row.output<std::byte>(shape.result_bytes()) + part * shape.spectrum_bytes();
   auto& head = *reinterpret_cast<SpectrumHead*>(result);
   const int first = part * shape.average - entry.averaged;
@@ -160,15 +163,24 @@ PENSTOCK_TWIN void summarise(const SpectrumArgs& args, const Row<StreamEntry>& r
   }
 
   int counted = 0;
+  int held = 0;
   const bool carry = !complete && !entry.too_short && row.ends_run();
-  const Bin* powers = Average(args, row, first, end).take(carry, counted);
+  const Bin* powers = Average(args, row, first, end).take(carry, counted, held);
   const int length = entry.too_short ? entry.keep : shape.size;
   const Summary summary(shape, *static_cast<const SpectrumSource*>(entry.source), powers, length);
   summary.write_bands(reinterpret_cast<float*>(result + shape.bands_offset()));
   if (shape.psd) summary.write_psd(reinterpret_cast<float*>(result + shape.psd_offset()));
   const int peaks = summary.write_peaks(reinterpret_cast<Peak*>(&head + 1));
   if (team::rank() == 0) {
-    head = {end - first, end - first - counted, shape.size - length, peaks, complete};
+    const std::int64_t last = entry.position + entry.first_end + std::int64_t{first} * shape.hop;
+    head = {.segments = end - first,
+            .non_finite = end - first - counted,
+            .padding = shape.size - length,
+            .peaks = peaks,
+            .complete = complete,
+            .held = held,
+            .origin_ns = entry.origin_ns,
+            .position = last - (shape.size - 1)};
   }
 }
 

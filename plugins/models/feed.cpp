@@ -108,6 +108,10 @@ void Feed::fit_samples(const Model::Port& port, const Shape& given) {
   }
   dims_ = port.dims;
   if (rank == 2) dims_.insert(dims_.begin() + 1, 1);
+  if (given.usual_block > 0) {
+    refuse(port,
+           "but gets resampled blocks of any length; set block on the filter that has rate_hz");
+  }
   const std::int64_t block = given.block;
   const bool planar = dims_[2] == block || (dims_[2] < 0 && (dims_[1] != block || rank == 2));
   std::int64_t& length = dims_[planar ? 2 : 1];

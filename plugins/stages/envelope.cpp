@@ -1,46 +1,42 @@
-#include "kernels/signal/envelope.hpp"
+#include <algorithm>
 
 #include "pipeline/api/registry.hpp"
-#include "plugins/stages/sample_input.hpp"
+#include "plugins/sample_encoding.hpp"
+#include "plugins/stages/sliding_stage.hpp"
 
 namespace penstock {
 namespace {
 
-class Envelope final : public DeviceStage {
+/// With this window, a Hilbert filter is within 1e-4 of the ideal from `kMargin` × rate / taps
+/// above 0 Hz to as far below half the rate.
+constexpr double kBeta = 9;
+constexpr double kMargin = 3;
+constexpr double kMostTaps = 2047;
+
+/// A filter before it has left room at both ends, which a few dozen taps can use.
+int taps_for(const Geometry& input) {
+  const double rate_hz = input.block.rate_hz;
+  const double room_hz =
+      input.high_hz > 0 ? std::min(input.low_hz, rate_hz / 2 - input.high_hz) : 0;
+  return static_cast<int>(room_hz > 0 ? std::min(kMargin * rate_hz / room_hz, kMostTaps)
+                                      : kMostTaps) |
+         3;
+}
+
+class Envelope final : public SlidingStage {
  public:
-  explicit Envelope(const Shape& input) : input_(input) {}
-
-  Shape output() const override { return input_; }
-
-  Needs needs() const override {
-    return {.entry_bytes = sizeof(kernels::BlockEntry),
-            .output_bytes = kernels::float_row_bytes(input_.block)};
-  }
-
-  std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
-    auto local = std::make_unique<Local>();
-    local->source = upload_one(context, layout_of(context, input_));
-    give_floats(context, false);
-    return local;
-  }
-
-  void prepare(Work& work) const noexcept override {
-    const auto& local = static_cast<const Local&>(*work.local);
-    new (work.entry) kernels::BlockEntry(entry_of(work, local.source, work.output));
-  }
-
-  void enqueue(const Launch& launch) const override {
-    launch.run(
-        kernels::EnvelopeArgs{rows_of<kernels::BlockEntry>(launch), static_cast<int>(input_.block)},
-        kernels::envelope_cpu, PENSTOCK_CUDA(kernels::envelope_cuda));
-  }
+  explicit Envelope(const Shape& shape) : SlidingStage(shape, shape, false) {}
 
  private:
-  struct Local : SourceLocal {
-    const kernels::SampleLayout* source = nullptr;
-  };
-
-  Shape input_;
+  FilterDesign design(BindContext& context) const override {
+    FilterDesign design{.gives_envelope = true};
+    if (!is_complex(encoding_of(context.input.block.samples))) {
+      design.weights = kernels::design_hilbert(taps_for(context.input), kBeta);
+    }
+    context.output.low_hz = context.output.high_hz = 0;
+    context.output.block.center_hz.reset();
+    return design;
+  }
 };
 
 }  // namespace
@@ -48,9 +44,10 @@ class Envelope final : public DeviceStage {
 void add_envelope(Registry& registry) {
   registry.add(StageType{
       .name = "envelope",
-      .help = "Gives each sample's magnitude: a real signal rectified, or the length of I and Q.",
+      .help = "Gives the magnitude of a real signal's analytic signal, or the length of I and Q.",
       .takes = {Kind::samples},
       .gives = Kind::samples,
+      .binds_unopened = true,
       .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
         return std::make_unique<Envelope>(inputs.front());
       }});

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "pipeline/api/source.hpp"
+#include "plugins/models/labels.hpp"
 
 namespace penstock {
 namespace {
@@ -63,6 +64,19 @@ Fields directions_of(const FieldsContext& context) {
   return Fields::text(std::move(names));
 }
 
+/// For a field that comes with a `per_source` parameter.
+Fields if_set(const FieldsContext& context, std::string_view param, Fields field) {
+  return context.is_any_source || context.params[param].is_set() ? std::move(field)
+                                                                 : Fields::nothing();
+}
+
+/// Any text, unless the classes have names.
+Fields class_label(const FieldsContext& context) {
+  Labels labels = given_labels(context.params);
+  if (labels.empty()) labels = context.shapes.front().labels;
+  return labels.empty() ? Fields::text() : Fields::text(std::move(labels));
+}
+
 std::size_t length_in(const FieldsContext& context, std::string_view param) {
   return static_cast<std::size_t>(context.params[param].integer());
 }
@@ -70,7 +84,7 @@ std::size_t length_in(const FieldsContext& context, std::string_view param) {
 }  // namespace
 
 Fields classify_fields(const FieldsContext& context) {
-  const Fields ranked = numbers({"score"}, {{"label", Fields::text()}});
+  const Fields ranked = numbers({"score"}, {{"label", class_label(context)}});
   const bool is_multi_label = context.params["multi_label"].boolean();
   if (context.shapes.front().is_per_object) {
     return cropped_with(context, {"objects", "*", "attributes", std::string(context.stage)},
@@ -132,22 +146,30 @@ Fields motion_fields(const FieldsContext& /*context*/) {
 }
 
 Fields signal_stats_fields(const FieldsContext& context) {
-  const Fields channel = numbers({"mean", "rms", "peak", "crest", "kurtosis", "non_finite"});
+  const Fields channel = numbers(
+      {"mean", "rms", "peak", "crest", "kurtosis", "non_finite", "held"},
+      {{"level_db", if_set(context, "db_reference", Fields::number())}, {"stuck", Fields::mark()}});
   return numbers({"samples"}, {{"channels", channels_of(context, channel)}});
 }
 
 Fields spectrum_fields(const FieldsContext& context) {
   Fields bands = Fields::table({});
-  if (const Fields name = context.name_in("bands"); name.values) {
+  if (context.params["bands"].is<std::string>()) {
+    bands = Fields::map(Fields::number());
+  } else if (const Fields name = context.name_in("bands"); name.values) {
     for (const std::string& key : *name.values) bands.members.push_back({key, Fields::number()});
   } else if (!name.is_nothing()) {
     bands = Fields::map(Fields::number());
   }
+  const Fields peak = numbers({"hz", "amplitude", "rf_hz"},
+                              {{"order", if_set(context, "shaft_hz", Fields::number())}});
   const bool has_psd = context.params["psd"].boolean();
   const Fields channel =
-      numbers({"non_finite"},
-              {{"peaks", Fields::list(numbers({"hz", "amplitude"}), length_in(context, "peaks"))},
+      numbers({"non_finite", "held"},
+              {{"peaks", Fields::list(peak, length_in(context, "peaks"))},
                {"bands", bands},
+               {"bands_db", if_set(context, "db_reference", bands)},
+               {"stuck", Fields::mark()},
                {"psd", has_psd ? Fields::list(Fields::number()) : Fields::nothing()}});
   return numbers({"bin_hz", "segments", "padding"}, {{"channels", channels_of(context, channel)}});
 }
@@ -172,7 +194,7 @@ Fields trigger_fields(const FieldsContext& context) {
   return Fields::either({alarm.with({"event"}, Fields::text({"start"}))
                              .with({"reason"}, Fields::text({"above", "below"})),
                          alarm.with({"event"}, Fields::text({"end"}))
-                             .with({"reason"}, end_reasons({"cleared", "absent"}))});
+                             .with({"reason"}, end_reasons({"cleared", "absent", "stuck"}))});
 }
 
 }  // namespace penstock

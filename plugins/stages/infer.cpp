@@ -1,3 +1,7 @@
+#include <cmath>
+#include <cstdlib>
+#include <iomanip>
+
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/models/families/export.hpp"
@@ -15,6 +19,19 @@ using kernels::InferEntry;
 using kernels::InferFailure;
 
 constexpr std::size_t kUsualOwnBytesPerInput = 8;
+/// A rate that was worked out from a file's times is seldom exact.
+constexpr double kRateSlack = 1e-3;
+/// The share of a resampled block that may be missing, since its length is rounded.
+constexpr double kBlockSlack = 0.01;
+
+/// 0 if the model does not say. Exporters have no one name for it.
+double stated_rate_hz(const OnnxFile& file) {
+  for (const char* key :
+       {"sample_rate", "sampling_rate", "samplerate", "sample_rate_hz", "rate_hz", "sr"}) {
+    if (const double hz = std::strtod(file.metadata(key).c_str(), nullptr); hz > 0) return hz;
+  }
+  return 0;
+}
 
 class Infer final : public DeviceStage {
  public:
@@ -63,6 +80,7 @@ class Infer final : public DeviceStage {
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
     auto local = std::make_unique<Local>();
     if (input_.kind == Kind::samples) {
+      check_samples(context.input);
       const kernels::SampleLayout layout = layout_of(context, input_);
       local->source = upload_one(context, layout);
       local->rows = model_->feed().rows_for(layout);
@@ -101,6 +119,27 @@ class Infer final : public DeviceStage {
     const kernels::SampleLayout* source = nullptr;
     int rows = 1;
   };
+
+  /// At another rate, or with blocks that are filled up with zeros, a model is wrong and gives no
+  /// error.
+  void check_samples(const Geometry& given) const {
+    const double rate_hz = given.block.rate_hz;
+    const double wanted_hz = stated_rate_hz(model_->file());
+    if (wanted_hz > 0 && std::abs(rate_hz / wanted_hz - 1) > kRateSlack) {
+      throw std::invalid_argument(
+          concat(std::setprecision(10), "the model is for samples at ", wanted_hz, " Hz, but gets ",
+                 rate_hz, " Hz; put a filter with rate_hz = ", wanted_hz,
+                 " and block = ", input_.block, " before it, and on the pipeline set block = ",
+                 std::floor(input_.block * rate_hz / wanted_hz)));
+    }
+    if (given.whole_block > 0 &&
+        std::ceil(given.whole_block - 1e-6) < (1 - kBlockSlack) * input_.block) {
+      throw std::invalid_argument(concat(
+          std::setprecision(10), "the model takes blocks of ", input_.block,
+          " samples, but at this source's rate they have ", given.whole_block,
+          "; set the block of the filter that resamples, and the pipeline's, to the same time"));
+    }
+  }
 
   std::shared_ptr<const FittedModel> model_;
   ProviderWishes wishes_;
@@ -203,6 +242,7 @@ void add_infer(Registry& registry) {
                          .params = with_gate(infer_params()),
                          .takes = {Kind::picture, Kind::samples},
                          .gives = Kind::tensors,
+                         .binds_unopened = true,
                          .make = make,
                          .diagnose = diagnose_providers,
                          .implies = preprocess_for});

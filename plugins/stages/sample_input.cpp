@@ -1,5 +1,6 @@
 #include "plugins/stages/sample_input.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <stdexcept>
@@ -40,13 +41,30 @@ kernels::SampleLayout layout_of(BindContext& context, const Shape& input) {
           .channels = channels,
           .step_bytes = raw ? bytes * channels : bytes,
           .channel_bytes = raw ? bytes : static_cast<int>(kernels::float_row_bytes(input.block)),
-          .scales = context.upload<double>(scales)};
+          .scales = context.upload<double>(scales),
+          .is_marked = !raw};
 }
 
 void give_floats(BindContext& context, bool complex) {
   context.output.raw = false;
   context.output.block.samples = complex ? SampleFormat::cf32le : SampleFormat::f32le;
   context.output.block.unit = 1;
+}
+
+Param db_reference_param(const std::string& gives) {
+  return Param::real("db_reference",
+                     concat("Adds ", gives, " in dB over this, such as 20e-6 for sound in Pa."))
+      .range(1e-30, 1e30)
+      .per_source();
+}
+
+double db_reference_of(const Setting& params) {
+  const Setting& given = params["db_reference"];
+  return given.is_set() ? given.real() : 0;
+}
+
+float decibels(double level, double reference) {
+  return static_cast<float>(20 * std::log10(std::max(level / reference, 1e-15)));
 }
 
 void check_within_nyquist(const std::string& what, double hz, double rate_hz) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/signal/samples.hpp"
+#include "pipeline/api/param.hpp"
 #include "plugins/stages/views.hpp"
 
 // What the stages that read samples have in common.
@@ -41,6 +42,25 @@ inline kernels::BlockEntry entry_of(const Work& work, const kernels::SampleLayou
           .starts_run = work.run > 0,
           .restarts = work.reset || work.after_gap};
 }
+
+/// Fewer samples of one value are no sign of anything.
+inline constexpr int kLeastHeld = 16;
+
+/// For a channel of a record whose last `held` samples came from one value of the source.
+inline void write_stuck(DataWriter& data, bool is_stuck, int held) {
+  if (is_stuck) {
+    data.add("stuck", true);
+  } else if (held >= kLeastHeld) {
+    data.add("held", held);
+  }
+}
+
+/// `gives` says which field it adds, and of which.
+Param db_reference_param(const std::string& gives);
+/// 0 if there is none.
+double db_reference_of(const Setting& params);
+/// Silence reads as -300 dB, since rules and JSON pass over what is not finite.
+float decibels(double level, double reference);
 
 /// Writes a record's `channels`.
 class Channels {

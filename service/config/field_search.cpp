@@ -83,13 +83,22 @@ class Search {
     const auto index = is_star(rest) ? std::size_t{0} : parse_number<std::size_t>(step);
     if (index && *index < list.max_length) enter(element, rest, step.size());
     if (syntax_ == Syntax::plain || is_star(rest)) return;
+    const Fields labels =
+        element.at({"box"}).is_nothing() ? element.at({"label"}) : Fields::nothing();
+    for (const Fields* label : labels.forms()) {
+      if (label->values) enter_by_names(element, rest, *label->values);
+    }
     const Fields names = element.at({"name"});
     for (const Fields* name : names.forms()) {
       if (!name->values) return enter_by_any_name(element, rest);
-      if (Miss* miss = miss_at(rest))
-        miss->known.insert(name->values->begin(), name->values->end());
-      for (const std::string& each : *name->values) enter_by_name(element, rest, each);
+      enter_by_names(element, rest, *name->values);
     }
+  }
+
+  void enter_by_names(const Fields& value, std::string_view rest,
+                      std::span<const std::string> names) {
+    if (Miss* miss = miss_at(rest)) miss->known.insert(names.begin(), names.end());
+    for (const std::string& name : names) enter_by_name(value, rest, name);
   }
 
   void enter_by_name(const Fields& value, std::string_view rest, std::string_view name) {
@@ -189,8 +198,11 @@ std::string why_never_equal(Forms forms, std::string_view path, const Setting& w
 bool can_be_number(const Fields& form, std::string_view path) {
   const Fields* only = &form;
   const Search search({&only, 1}, path, Syntax::field_path);
-  return std::ranges::any_of(search.found(), [](const Fields* field) {
-    return field->type == Type::number || field->type == Type::anything;
+  // Of the marks, only this one is also read when it is absent.
+  const bool is_stuck = path.ends_with(".stuck");
+  return std::ranges::any_of(search.found(), [&](const Fields* field) {
+    return field->type == Type::number || field->type == Type::anything ||
+           (is_stuck && field->type == Type::mark);
   });
 }
 

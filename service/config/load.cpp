@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "service/config/check_fields.hpp"
+#include "service/config/check_rates.hpp"
 #include "service/config/config_file.hpp"
 #include "service/config/keys.hpp"
 #include "service/config/named_files.hpp"
@@ -75,6 +76,8 @@ Config read_config(Reading& reading, const Setting& given) {
       source.overrides =
           read_overrides(reading, source.overrides, key + ".stages", pipeline.config,
                          pipeline.graph ? &*pipeline.graph : nullptr, pipeline.stages_are_known);
+      // An earlier problem may have cost it its parameters.
+      if (source.enabled && reading.problems.empty()) check_rates(reading, draft, pipeline);
     }
     templates.take_blame(reading, first, key);
     config.source_names.insert(source.name);

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "kernels/signal/envelope.hpp"
 #include "kernels/signal/filter.hpp"
 #include "kernels/signal/signal_stats.hpp"
 #include "kernels/signal/spectrum.hpp"
@@ -79,10 +78,50 @@ class Signals : public TwinTest {
   /// For a kernel that needs nothing of a source but its layout.
   Player<BlockEntry> block_player(std::size_t output_bytes) {
     make_sources({{2053}, {257}, {1}},
-                 {u8, i16le, i16be, i32le, i32be, f32be, cu8, ci16le, cf32le});
-    return {output_bytes, [this](std::size_t s, StreamEntry& entry) {
+                 {u8, i16le, i16be, i32le, i32be, f32be, cu8, ci16le, cf32le, ci8, ci16be, f64le});
+    return {output_bytes, [this](std::size_t s, BlockEntry& entry) {
               entry.source = memory.copy_of(std::vector{sources[s].layout});
             }};
+  }
+
+  /// Plays the sources through `filter`, whose layout and front are filled in for each.
+  void play_filter(const FilterSource& filter, FilterFront front, int block, std::size_t share,
+                   const std::function<void(const Stretch&, std::size_t row_bytes)>& check) {
+    const bool has_front = front.section_count > 0 || front.turn != 0;
+    std::vector<Slider> sliders(sources.size(), Slider(filter.span(), filter.step, 0));
+    std::vector<const FilterSource*> constants;
+    std::vector<std::byte*> states;
+    for (const TestSource& source : sources) {
+      FilterSource own = filter;
+      static_cast<SampleLayout&>(own) = static_cast<SampleLayout&>(front) = source.layout;
+      if (has_front) {
+        own.front = memory.copy_of(std::vector{front});
+        own.encoding = front.turn != 0 || is_complex(front.encoding) ? cf32le : f32le;
+        own.step_bytes = sample_bytes(own.encoding);
+        own.channel_bytes = static_cast<int>(float_row_bytes(block));
+        own.scales = memory.copy_of(std::vector<double>(own.channels, 1));
+        own.is_marked = true;
+      }
+      constants.push_back(memory.copy_of(std::vector{own}));
+      states.push_back(memory.poisoned(filter_history().state_bytes * source.layout.channels));
+    }
+    const int output_block = static_cast<int>(block * kOneSample / filter.step) + 1;
+    const Player<FilterEntry> player{
+        float_row_bytes(output_block),
+        [&](std::size_t s, FilterEntry& entry) {
+          entry.source = constants[s];
+          entry.state = states[s];
+          if (has_front) {
+            entry.front_input = entry.input;
+            entry.input = entry.front_output =
+                memory.poisoned(float_row_bytes(block) * sources[s].layout.channels);
+          }
+          entry.fraction = sliders[s].advance(entry);
+        },
+        [&](const Rows<FilterEntry>& rows) {
+          memory.run(FilterArgs{rows, output_block, true}, PENSTOCK_TWINS(filter));
+        }};
+    play(player, share, [&](const Stretch& stretch) { check(stretch, player.output_bytes); });
   }
 
   Memory memory{GetParam()};
@@ -97,19 +136,31 @@ void check_stats(const Stretch& block) {
   EXPECT_EQ(stats.samples, length);
   EXPECT_EQ(stats.non_finite, stats.samples - std::ranges::count_if(block.values, is_finite));
   const Value mean = stats.non_finite > 0 ? NAN : mean_of(block.values);
-  double second = 0;
-  double fourth = 0;
-  double peak = 0;
-  for (const Value value : block.values) {
-    second += std::norm(value - mean) / length;
-    fourth += std::pow(std::norm(value - mean), 2) / length;
-    peak = std::max(std::abs(value - mean), peak);
-  }
+  const Value centre = block.complex ? 0 : mean;
+  const auto moment = [&](auto of) {
+    double sum = 0;
+    for (const Value value : block.values) sum += of(value - centre);
+    return sum / length;
+  };
+  const double second = moment([](Value away) { return std::norm(away); });
+  const double fourth = moment([](Value away) { return std::pow(std::norm(away), 2); });
+  const double third = moment([](Value away) { return std::pow(away.real(), 3); });
   expect_close(stats.mean, block.complex ? std::abs(mean) : mean.real(), 1e-12 * std::abs(mean));
   expect_close(stats.rms, std::sqrt(second), 1e-4);
-  expect_close(stats.peak, peak, 1e-4);
-  expect_close(stats.crest, peak / std::sqrt(second), 1e-5);
-  expect_close(stats.kurtosis, (block.complex ? 1.5 : 1) * fourth / second / second, 1e-5);
+  if (!(second > 0)) return;
+  double above = 0;
+  double below = 0;
+  for (const Value value : block.values) {
+    above = std::max(above, block.complex ? std::abs(value) : (value - mean).real());
+    below = std::max(below, block.complex ? 0 : (mean - value).real());
+  }
+  EXPECT_NEAR(stats.above, above, 1e-4);
+  EXPECT_NEAR(stats.below, below, 1e-4);
+  EXPECT_NEAR(stats.skewness, block.complex ? 0 : third / std::pow(second, 1.5), 1e-5);
+  EXPECT_NEAR(stats.kurtosis, fourth / second / second, 1e-5);
+  const auto other = std::find_if(block.values.rbegin(), block.values.rend(),
+                                  [&](Value value) { return value != block.values.back(); });
+  EXPECT_EQ(stats.held, other - block.values.rbegin());
 }
 
 TEST_P(Signals, StatsMatchDoublesInEveryEncoding) {
@@ -120,93 +171,150 @@ TEST_P(Signals, StatsMatchDoublesInEveryEncoding) {
   play(player, 1, check_stats);
 }
 
-TEST_P(Signals, EnvelopeIsTheMagnitude) {
-  constexpr int kBlock = 2053;
-  auto player = block_player(float_row_bytes(kBlock));
-  player.run = [&](const Rows<BlockEntry>& rows) {
-    memory.run(EnvelopeArgs{rows, kBlock}, PENSTOCK_TWINS(envelope));
-  };
-  play(player, 2, [&](const Stretch& block) {
-    for (std::size_t i = 0; i < block.values.size(); ++i) {
-      const auto value = read_at<float>(block.items[0].rows,
-                                        block.channel * player.output_bytes + i * sizeof(float));
-      ASSERT_EQ(std::isfinite(value), is_finite(block.values[i]));
-      if (!std::isfinite(value)) continue;
-      ASSERT_FLOAT_EQ(value, static_cast<float>(std::abs(block.values[i])));
-    }
-  });
+/// Sample `at`, as the window that ends at `last` sees it.
+Value seen(std::span<const Value> values, int at, int last) {
+  while (at < 0 || at > last) at = last == 0 ? 0 : at < 0 ? -at : 2 * last - at;
+  return is_finite(values[at]) ? values[at] : 0;
 }
 
-void check_filtered(const Stretch& stretch, const std::vector<double>& weights, int decimate,
-                    std::size_t row_bytes) {
-  const auto taps = static_cast<int>(weights.size());
+Value weighed(std::span<const Value> values, std::span<const double> weights, int last) {
+  Value sum;
+  for (int at = last + 1 - static_cast<int>(weights.size()); const double weight : weights) {
+    sum += weight * seen(values, at++, last);
+  }
+  return sum;
+}
+
+/// `expected_at` takes an output's place. Each sample that is not finite spoils one output.
+void check_outputs(const Stretch& stretch, std::size_t row_bytes, std::int64_t step, bool complex,
+                   double slack, const std::function<Value(std::int64_t)>& expected_at) {
   int start = 0;
-  int at = 0;
+  std::int64_t place = 0;
   for (const Output& item : stretch.items) {
     const auto own = stretch.values.subspan(start, item.entry.length);
     start += item.entry.length;
     auto spoilt = std::ssize(own) - std::ranges::count_if(own, is_finite);
-    for (int i = 0; i < item.entry.windows; ++i, at += decimate) {
-      Value expected;
-      for (int back = 0; back < std::min(taps, at + 1); ++back) {
-        const Value input = stretch.values[at - back];
-        if (is_finite(input)) expected += weights[taps - 1 - back] * input;
-      }
+    for (int i = 0; i < item.entry.windows; ++i, place += step) {
       const std::size_t row = stretch.channel * row_bytes;
-      const Value value = stretch.complex ? read_at<std::complex<float>>(item.rows, row + 8L * i)
-                                          : read_at<float>(item.rows, row + 4L * i);
+      const Value value = complex ? read_at<std::complex<float>>(item.rows, row + 8L * i)
+                                  : read_at<float>(item.rows, row + 4L * i);
       if (!is_finite(value)) {
         --spoilt;
-      } else {
-        ASSERT_LE(std::abs(value - expected), 1e-7 * std::abs(expected) + 1e-6) << at;
+        continue;
       }
+      const Value expected = expected_at(place);
+      ASSERT_LE(std::abs(value - expected), 3e-7 * std::abs(expected) + slack)
+          << place / kOneSample;
     }
     EXPECT_EQ(spoilt, 0);
-    EXPECT_EQ(at, divide_up(start, decimate) * decimate);
+    EXPECT_EQ(place, (start * kOneSample + step - 1) / step * step);
   }
 }
 
 TEST_P(Signals, FilterIsContinuousAcrossItemsAndJobs) {
   struct Case {
-    int block, taps, decimate;
+    int block, taps, phases;
+    double step;
     std::size_t share;
   };
-  for (const auto [block, taps, decimate, share] :
-       {Case{531, 12, 1, 1}, {1543, 31, 3, 2}, {37, 101, 5, 1}, {37, 101, 5, 4}, {41, 3, 7, 3}}) {
+  for (const Case& each : {Case{531, 12, 0, 1, 1},
+                           {1543, 31, 0, 3, 2},
+                           {37, 101, 0, 5, 1},
+                           {37, 101, 0, 5, 4},
+                           {41, 3, 0, 7, 3},
+                           {700, 1501, 0, 2, 2},
+                           {531, 21, 5, 0.37, 2},
+                           {1543, 9, 3, 2.756, 1}}) {
+    const int block = each.block;
     SCOPED_TRACE(block);
     make_sources({{block, block, 2, 0, 1, block - 1}, {5}, {block, 3}}, {i32be, cu8});
     // Not symmetric, so that their order shows.
-    std::vector<double> weights(taps);
-    for (int i = 0; i < taps; ++i) weights[i] = std::sin(i + 1.0) / taps;
-    std::vector<Slider> sliders(sources.size(), filter_slider(taps, decimate));
-    std::vector<const FilterSource*> constants;
-    std::vector<std::byte*> states;
-    for (const TestSource& source : sources) {
-      constants.push_back(
-          memory.copy_of(std::vector{FilterSource{source.layout, memory.copy_of(weights), taps}}));
-      states.push_back(memory.poisoned(filter_history().state_bytes * source.layout.channels));
+    std::vector<double> weights;
+    for (int i = 0; i < each.taps * (each.phases + 1); ++i)
+      weights.push_back(std::sin(i + 1.0) / each.taps);
+    FilterSource filter;
+    filter.weights = memory.copy_of(weights);
+    filter.taps = each.taps;
+    filter.phases = each.phases;
+    filter.step = static_cast<std::int64_t>(each.step * kOneSample);
+    play_filter(filter, {}, block, each.share, [&](const Stretch& stretch, std::size_t row_bytes) {
+      check_outputs(
+          stretch, row_bytes, filter.step, stretch.complex, 1e-6, [&](std::int64_t place) {
+            const double phase = static_cast<double>(place % kOneSample * each.phases) / kOneSample;
+            const auto at_phase = [&](double whole) {
+              const auto set = std::span(weights).subspan(
+                  static_cast<std::size_t>(whole) * each.taps, each.taps);
+              return weighed(stretch.values, set, static_cast<int>(place / kOneSample));
+            };
+            const Value low = at_phase(std::floor(phase));
+            return low + (phase - std::floor(phase)) * (at_phase(std::ceil(phase)) - low);
+          });
+    });
+  }
+}
+
+TEST_P(Signals, TheEnvelopeIsTheAnalyticSignalsMagnitude) {
+  const std::vector<double> weights = design_hilbert(43, 9);
+  FilterSource filter;
+  filter.weights = memory.copy_of(weights);
+  filter.taps = 43;
+  filter.gives_envelope = true;
+  make_sources({{1301, 1301, 2, 0, 30}, {5, 9}}, {i16le});
+  play_filter(filter, {}, 1301, 2, [&](const Stretch& stretch, std::size_t row_bytes) {
+    check_outputs(stretch, row_bytes, kOneSample, false, 1e-6, [&](std::int64_t place) {
+      const auto last = static_cast<int>(place / kOneSample);
+      return std::hypot(seen(stretch.values, last - 21, last).real(),
+                        weighed(stretch.values, weights, last).real());
+    });
+  });
+}
+
+/// One sample after another, with no strands.
+Signal through_front(std::span<const Value> values, const FilterFront& front, bool complex) {
+  Signal signal;
+  Value held;
+  for (const Value value : values) {
+    held = is_finite(value) ? value : held;
+    const double cycles = static_cast<double>(front.turn * signal.size()) * 0x1p-64;
+    signal.push_back(front.turn == 0 ? held
+                                     : held * std::polar(complex ? 1.0 : 2.0, 2 * pi * cycles));
+  }
+  for (const Section& section : std::span(front.sections).first(front.section_count)) {
+    SectionState re{0, signal[0].real()};
+    SectionState im{0, signal[0].imag()};
+    for (int at = 0; Value & value : signal) {
+      const SectionStep step(section, corner_at(section, at++));
+      value = {step(re, value.real()), step(im, value.imag())};
     }
-    const int output_block = divide_up(block, decimate);
-    const Player<StreamEntry> player{float_row_bytes(output_block),
-                                     [&](std::size_t s, StreamEntry& entry) {
-                                       entry.source = constants[s];
-                                       entry.state = states[s];
-                                       sliders[s].advance(entry);
-                                     },
-                                     [&, step = decimate](const Rows<StreamEntry>& rows) {
-                                       memory.run(FilterArgs{rows, step, output_block},
-                                                  PENSTOCK_TWINS(filter));
-                                     }};
-    play(player, share, [&, step = decimate](const Stretch& stretch) {
-      check_filtered(stretch, weights, step, player.output_bytes);
+  }
+  return signal;
+}
+
+TEST_P(Signals, AFrontInStrandsEqualsOneSampleAfterAnother) {
+  FilterSource filter;
+  filter.weights = memory.copy_of(std::vector{1.0});
+  filter.taps = 1;
+  FilterFront front;
+  front.sections = {make_section(0.01, 0.77, Section::Output::sum, 0.3),
+                    make_section(0.02, 1.85, Section::Output::high),
+                    make_section(0.7, 0.1, Section::Output::band, 0.2),
+                    make_section(0.9, 2, Section::Output::low)};
+  front.section_count = 4;
+  for (const std::size_t share : {1, 3}) {
+    front.turn = share == 1 ? 0 : 0x0123456789abcdef;
+    make_sources({{4500, 4500, 2, 0, 33, 2049}, {5}, {400, 400, 64}}, {i16be, cu8});
+    play_filter(filter, front, 4500, share, [&](const Stretch& stretch, std::size_t row_bytes) {
+      const Signal expected = through_front(stretch.values, front, stretch.complex);
+      check_outputs(stretch, row_bytes, kOneSample, stretch.complex || front.turn != 0, 1e-9,
+                    [&](std::int64_t place) { return expected[place / kOneSample]; });
     });
   }
 }
 
 /// Two-sided, at a rate of `size`, by the definition. It is empty if a sample is not finite.
-std::vector<double> density_of(std::span<const Value> segment, int size) {
+std::vector<double> density_of(std::span<const Value> segment, int size, bool complex) {
   if (!std::ranges::all_of(segment, is_finite)) return {};
-  const Value mean = mean_of(segment);
+  const Value mean = complex ? 0 : mean_of(segment);
   const auto length = static_cast<int>(segment.size());
   Signal turns(size);
   Signal windowed(length);
@@ -272,8 +380,9 @@ void check_spectrum(const std::vector<std::byte>& spectrum, const SpectrumShape&
   }
   ASSERT_GE(head.peaks, 1);
   const double resolution = 1.0 * shape.size / (shape.size - head.padding);
-  EXPECT_NEAR(read_at<Peak>(spectrum, sizeof head).hz, TestSource::kCycles * shape.size,
-              0.1 * resolution);
+  // The offset of complex samples is a carrier, and the highest peak.
+  EXPECT_NEAR(read_at<Peak>(spectrum, sizeof head).hz,
+              complex ? 0 : TestSource::kCycles * shape.size, 0.1 * resolution);
   for (int i = 1; i < head.peaks; ++i) {
     EXPECT_LE(read_at<Peak>(spectrum, sizeof head + i * sizeof(Peak)).amplitude,
               read_at<Peak>(spectrum, sizeof head + (i - 1) * sizeof(Peak)).amplitude);
@@ -284,10 +393,11 @@ void check_spectra(const Stretch& stretch, const SpectrumShape& shape) {
   const auto length = static_cast<int>(stretch.values.size());
   std::vector<std::vector<double>> segments;
   for (int at = 0; at + shape.size <= length; at += shape.hop) {
-    segments.push_back(density_of(stretch.values.subspan(at, shape.size), shape.size));
+    segments.push_back(
+        density_of(stretch.values.subspan(at, shape.size), shape.size, stretch.complex));
   }
   if (segments.empty() && length >= kMinSegment) {
-    segments.push_back(density_of(stretch.values, shape.size));
+    segments.push_back(density_of(stretch.values, shape.size, stretch.complex));
   }
   const auto spectra = spectra_of(stretch, shape);
   ASSERT_EQ(std::ssize(spectra), divide_up(static_cast<int>(segments.size()), shape.average));
@@ -295,6 +405,8 @@ void check_spectra(const Stretch& stretch, const SpectrumShape& shape) {
   for (const auto& spectrum : spectra) {
     const std::size_t count = std::min<std::size_t>(shape.average, left.size());
     EXPECT_EQ(read_at<SpectrumHead>(spectrum, 0).padding, std::max(shape.size - length, 0));
+    EXPECT_EQ(read_at<SpectrumHead>(spectrum, 0).position,
+              (std::ssize(segments) - std::ssize(left)) * shape.hop);
     check_spectrum(spectrum, shape, stretch.complex, left.first(count));
     left = left.subspan(count);
   }
@@ -334,14 +446,14 @@ TEST_P(Signals, SpectraMatchTheDefinitionAcrossItemsAndJobs) {
       constants.push_back(memory.copy_of(std::vector{constant}));
       states.push_back(memory.poisoned(shape.history().state_bytes * source.layout.channels));
     }
-    const Player<StreamEntry> player{
+    const Player<SpectrumEntry> player{
         shape.result_bytes(),
-        [&](std::size_t s, StreamEntry& entry) {
+        [&](std::size_t s, SpectrumEntry& entry) {
           entry.source = constants[s];
           entry.state = states[s];
-          sliders[s].advance(entry);
+          sliders[s].advance(entry, 0);
         },
-        [&](const Rows<StreamEntry>& rows) {
+        [&](const Rows<SpectrumEntry>& rows) {
           std::shared_ptr<FftPlan> plan;
 #ifdef PENSTOCK_WITH_CUDA
           if (GetParam() == Twin::cuda) plan = plan_fft_cuda(shape, rows.max_rows, nullptr);

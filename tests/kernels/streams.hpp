@@ -73,13 +73,15 @@ class TestSource {
     if (as == u8 || as == cu8) return append_as<std::uint8_t>(value + 150) - (as == u8 ? 0 : 127.5);
     if (as == i32le || as == i32be) return append_as<std::int32_t>(value - 1e9, as == i32be);
     if (as == f32le || as == f32be || as == cf32le) return append_as<float>(value + 9, as == f32be);
-    return append_as<std::int16_t>(value - 300, as == i16be);
+    if (as == ci8) return append_as<std::int8_t>(value - 20);
+    if (as == f64le) return append_as<double>(value + 1e9);
+    return append_as<std::int16_t>(value - 300, as == i16be || as == ci16be);
   }
 };
 
 /// What a kernel wrote for one item.
 struct Output {
-  StreamEntry entry;
+  StreamEntry entry;  ///< As it was prepared.
   std::vector<std::byte> rows;
 };
 
@@ -87,7 +89,7 @@ struct Output {
 template <class Entry>
 struct Player {
   std::size_t output_bytes = 0;
-  std::function<void(std::size_t source, StreamEntry&)> prepare;
+  std::function<void(std::size_t source, Entry&)> prepare;
   std::function<void(const Rows<Entry>&)> run;
 
   /// Returns each source's items. Source `s` gives a job `share + s` of them. The first job is
@@ -104,11 +106,15 @@ struct Player {
       for (std::size_t s = 0; s < sources.size(); ++s) {
         const std::size_t first = job * (share + s);
         for (std::size_t i = first; i < std::min(first + share + s, outputs[s].size()); ++i) {
-          StreamEntry& entry = outputs[s][i].entry;
+          Entry entry;
+          static_cast<BlockEntry&>(entry) = static_cast<const BlockEntry&>(outputs[s][i].entry);
           entry.first_row = static_cast<std::uint16_t>(rows);
           entry.starts_run = i == first;
           prepare(s, entry);
           entries.push_back(entry);
+          if constexpr (std::derived_from<Entry, StreamEntry>) {
+            outputs[s][i].entry = static_cast<const StreamEntry&>(entry);
+          }
           rows += sources[s].layout.channels;
         }
       }

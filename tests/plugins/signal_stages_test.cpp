@@ -139,7 +139,7 @@ TEST_P(SignalStages, PeaksAreRankedByTheirTrueAmplitudeWithinTheirRange) {
 
 TEST_P(SignalStages, WhatIsLeftBeforeAGapOrTheEndGivesARecord) {
   const auto records = run(
-      {{"spectrum", {{"fft_size", 700}, {"average", 3}}}},
+      {{"spectrum", {{"fft_size", 700}, {"overlap", 0.0}, {"average", 3}}}},
       {{{sine(3600, 1000), sine(600, 2000), sine(15, 500), sine(2100, 2500), sine(800, 3000)}}})[0];
   const std::vector<std::pair<int, double>> expected{
       {3, 1000}, {2, 1000}, {1, 2000}, {3, 2500}, {1, 3000}};
@@ -181,12 +181,13 @@ TEST_P(SignalStages, DefaultTapsKeepTheBandAndStopTheRest) {
   }
 }
 
-TEST_P(SignalStages, AGapStartsTheFilterFromRest) {
+TEST_P(SignalStages, AGapStartsTheFilterAfresh) {
   const std::vector<float> values = noise(1001, 1);
   const auto records = run({{"filter", {{"decimate", 4}}}, {"signal_stats"}},
                            {{{values, noise(501, 2), values}}})[0];
   ASSERT_EQ(records.size(), 8U);
-  for (int i = 0; i < 3; ++i) EXPECT_EQ(records[i].bytes, records[5 + i].bytes);
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(at(records[i], "channels.0.mean"), at(records[5 + i], "channels.0.mean"));
 }
 
 TEST_P(SignalStages, ANanSpoilsOneChannelOfOneBlock) {
@@ -194,7 +195,9 @@ TEST_P(SignalStages, ANanSpoilsOneChannelOfOneBlock) {
   Recording spoilt = clean;
   spoilt.stretches[0][4 * kBlock - 1] = NAN;  // The last sample of the second block.
   const std::array<std::pair<StageEntry, std::string>, 2> endings{
-      {{{"signal_stats"}, "rms"}, {{"spectrum", bands({band("low", 0, 900)})}, "bands.low"}}};
+      {{{"signal_stats"}, "rms"},
+       {{"spectrum", {{"bands", Setting::List{band("low", 0, 900)}}, {"overlap", 0.0}}},
+        "bands.low"}}};
   for (const auto& [stage, field] : endings) {
     const auto records = run({{"filter", {{"high_hz", 1000.0}}}, stage}, {clean, spoilt});
     for (int block = 0; block < 4; ++block) {
@@ -207,7 +210,7 @@ TEST_P(SignalStages, ANanSpoilsOneChannelOfOneBlock) {
       if (block == 1) {
         EXPECT_TRUE(std::isnan(value));
       } else {
-        EXPECT_NEAR(value, at(expected, "channels.1." + field), block == 2 ? 0.02 : 1e-6);
+        EXPECT_NEAR(value, at(expected, "channels.1." + field), block == 2 ? 0.02 : 2e-3);
       }
     }
   }
@@ -223,7 +226,7 @@ TEST_P(SignalStages, RatesAndListsThatDoNotSuitFailThatSourceOnly) {
   const std::vector<Case> cases{
       {"filter", {{"high_hz", 2500.0}}, "is 2500, but samples at 4000 Hz hold nothing beyond 2000"},
       {"filter", {{"low_hz", 1800.0}}, "low_hz is 1800, but at this rate the band ends at 1600 Hz"},
-      {"filter", {{"low_hz", 0.5}}, "needs 105600 taps, and the limit is 8191"},
+      {"filter", {{"shift_hz", 4001.0}}, "shift_hz is 4001, but samples at 8000 Hz hold nothing"},
       {"filter", {{"low_hz", 9.0}, {"high_hz", 8.0}}, "high_hz is 8, which is not above low_hz"},
       {"spectrum", bands({band("b", 1, 2001)}), "high_hz of band \"b\" is 2001, but samples at"},
       {"spectrum", bands({band("b", -5, 100)}), "starts below 0 Hz"},

@@ -1,20 +1,21 @@
 #pragma once
 
 #include <cstring>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "pipeline/api/data.hpp"
-#include "pipeline/api/setting.hpp"
 
 namespace penstock {
 
 /// A record's `bands`, encoded once. Writing the names anew took half the time of a whole record.
 class BandTable {
  public:
-  explicit BandTable(const Setting& bands) {
+  explicit BandTable(std::span<const std::string> names) {
     DataWriter writer;
     writer.open_table();
-    for (const Setting& band : bands.list()) writer.add(band["name"].text(), 0.0F);
+    for (const std::string& name : names) writer.add(name, 0.0F);
     writer.close();
     const Value table = *writer.begin();
     bytes_.assign(table.bytes().begin(), table.bytes().end());
@@ -23,6 +24,8 @@ class BandTable {
       places_.push_back(static_cast<std::uint32_t>(body.data() - table.bytes().data()));
     }
   }
+
+  std::size_t size() const { return places_.size(); }
 
   /// `levels` has a float for each band. The table is valid until the next call.
   Value with(const std::byte* levels) {

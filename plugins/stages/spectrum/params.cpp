@@ -5,8 +5,8 @@
 #include <iomanip>
 
 #include "pipeline/api/log.hpp"
-#include "plugins/stages/names.hpp"
 #include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/spectrum/bands.hpp"
 
 namespace penstock {
 namespace {
@@ -16,14 +16,16 @@ using kernels::SpectrumShape;
 struct Window {
   const char* name;
   kernels::WindowTerms terms;
+  /// With it, every sample has at least 0.4 of the window's height in some segment.
+  double overlap;
 };
 
 constexpr std::array<Window, 5> kWindows{{
-    {"hann", {0.5, 0.5}},
-    {"hamming", {0.54, 0.46}},
-    {"blackman", {0.42, 0.5, 0.08}},
-    {"flattop", {0.21557895, 0.41663158, 0.277263158, 0.083578947, 0.006947368}},
-    {"rectangular", {1}},
+    {"hann", {0.5, 0.5}, 0.5},
+    {"hamming", {0.54, 0.46}, 0.5},
+    {"blackman", {0.42, 0.5, 0.08}, 0.625},
+    {"flattop", {0.21557895, 0.41663158, 0.277263158, 0.083578947, 0.006947368}, 0.75},
+    {"rectangular", {1}, 0},
 }};
 
 constexpr int kMaxSize = 1 << 20;
@@ -32,7 +34,7 @@ constexpr int kMaxSize = 1 << 20;
 // Blocks over `kLongBlock` come in fewer rows, so each may have more.
 constexpr std::size_t kLongBlock = 16384;
 constexpr std::size_t kTransformedPerSample = 16;
-constexpr std::size_t kResultBytesPerSample = 20;
+constexpr std::size_t kResultBytesPerSample = 96;
 
 void check_memory(const SpectrumShape& shape) {
   const std::size_t room = std::max<std::size_t>(shape.block, kLongBlock);
@@ -63,36 +65,8 @@ void check_peak_range(const Setting& params) {
   }
 }
 
-std::string check_bands(const Setting& bands) {
-  for (const Setting& band : bands.list()) {
-    if (band["high_hz"].real() > band["low_hz"].real()) continue;
-    return concat("high_hz of band \"", band["name"].text(), "\" is not above its low_hz");
-  }
-  return check_names(bands, "band");
-}
-
-/// The bins whose centres are from `low_hz` up to `high_hz`. That edge belongs to the next band,
-/// unless it is the end of the spectrum.
-kernels::Band bins_of(const Setting& band, const SpectrumShape& shape, double rate_hz,
-                      bool complex) {
-  const std::string title = concat("band \"", band["name"].text(), '"');
-  const double low_hz = band["low_hz"].real();
-  const double high_hz = band["high_hz"].real();
-  check_within_nyquist("low_hz of " + title, low_hz, rate_hz);
-  check_within_nyquist("high_hz of " + title, high_hz, rate_hz);
-  if (low_hz < 0 && !complex) {
-    throw std::invalid_argument(title + " starts below 0 Hz, but the samples are not complex");
-  }
-  const auto bin_from = [&](double hz) {
-    return static_cast<int>(std::ceil(hz * shape.size / rate_hz - 1e-6));
-  };
-  const int last_end = shape.lowest_bin(complex) + shape.bins(complex);
-  const kernels::Band bins{bin_from(low_hz), high_hz == rate_hz / 2 ? last_end : bin_from(high_hz)};
-  if (bins.end <= bins.first) {
-    throw std::invalid_argument(concat(title, " lies between two bins, which are ",
-                                       rate_hz / shape.size, " Hz apart; raise fft_size"));
-  }
-  return bins;
+const Window& window_of(const Setting& params) {
+  return *std::ranges::find(kWindows, params["window"].text(), &Window::name);
 }
 
 }  // namespace
@@ -100,30 +74,31 @@ kernels::Band bins_of(const Setting& band, const SpectrumShape& shape, double ra
 std::vector<Param> spectrum_params() {
   std::vector<std::string> windows;
   for (const Window& window : kWindows) windows.emplace_back(window.name);
-  const Param band = Param::table(
-      "", "",
-      {Param::text("name", "Its key in the record.").required(),
-       Param::real("low_hz", "Its lower edge.").required(),
-       Param::real("high_hz", "Its upper edge, which belongs to the next band.").required()});
   return {
-      Param::integer("fft_size", "Samples in a segment. By default, those in a block of its input.")
+      Param::integer("fft_size",
+                     "Samples in a segment. By default, those in a block of its input, but at "
+                     "least 8192 for octaves and 32768 for their thirds.")
           .range(kernels::kMinSegment, kMaxSize),
       Param::choice("window", "The shape that each segment is weighted by.", windows)
           .preset("hann")
           .per_source(),
-      Param::real("overlap", "The fraction of a segment that the next one shares.")
-          .range(0, 0.95)
-          .preset(0.0),
+      Param::real("overlap",
+                  "The fraction of a segment that the next one shares. By default, enough to miss "
+                  "no impact: 0.5 for `hann` and `hamming`, 0.625 for `blackman`, 0.75 for "
+                  "`flattop`, and 0 for `rectangular`.")
+          .range(0, 0.95),
       Param::integer("average", "Segments whose power is averaged into one record.")
           .range(1, 65535)
           .preset(1),
       Param::integer("peaks", "The most peaks to report.").range(0, 64).preset(5),
       Param::real("min_hz", "No peak below this is reported.").per_source(),
       Param::real("max_hz", "No peak above this is reported.").per_source(),
-      Param::list("bands", "Ranges of frequency whose RMS is reported.", band)
-          .range(0, kernels::kMaxBands)
-          .check(check_bands)
+      bands_param(),
+      Param::real("shaft_hz",
+                  "The turns a second that orders are multiples of. Peaks then have an `order`.")
+          .range(1e-9, 1e11)
           .per_source(),
+      db_reference_param("`bands_db`, which is `bands`"),
       Param::boolean("psd", "Reports the power spectral density of every bin, in units²/Hz.")
           .preset(false),
   };
@@ -132,7 +107,11 @@ std::vector<Param> spectrum_params() {
 SpectrumShape spectrum_shape(const Setting& params, const Shape& input) {
   check_peak_range(params);
   const Setting& fft_size = params["fft_size"];
-  const auto size = static_cast<int>(fft_size.is_set() ? fft_size.integer() : input.block);
+  const auto block = static_cast<int>(input.usual_block > 0 ? input.usual_block : input.block);
+  const int size = fft_size.is_set() ? static_cast<int>(fft_size.integer())
+                                     : std::max(block, fft_size_for(params["bands"]));
+  const double overlap =
+      params["overlap"].is_set() ? params["overlap"].real() : window_of(params).overlap;
   if (size < kernels::kMinSegment) {
     throw SettingError("fft_size",
                        concat("a block has ", size, " samples here and a segment needs ",
@@ -140,7 +119,7 @@ SpectrumShape spectrum_shape(const Setting& params, const Shape& input) {
   }
   const SpectrumShape shape{.block = static_cast<int>(input.block),
                             .size = size,
-                            .hop = size - static_cast<int>(size * params["overlap"].real() + 1e-6),
+                            .hop = size - static_cast<int>(size * overlap + 1e-6),
                             .average = static_cast<int>(params["average"].integer()),
                             .peaks = static_cast<int>(params["peaks"].integer()),
                             .psd = params["psd"].boolean()};
@@ -149,7 +128,8 @@ SpectrumShape spectrum_shape(const Setting& params, const Shape& input) {
 }
 
 kernels::SpectrumSource spectrum_source(BindContext& context, const SpectrumShape& shape,
-                                        const kernels::SampleLayout& layout) {
+                                        const kernels::SampleLayout& layout,
+                                        std::span<const kernels::Band> bands) {
   const Setting& params = context.params;
   const double rate_hz = context.input.block.rate_hz;
   const bool complex = is_complex(layout.encoding);
@@ -161,12 +141,7 @@ kernels::SpectrumSource spectrum_source(BindContext& context, const SpectrumShap
     throw std::invalid_argument(concat(std::setprecision(10), "min_hz and max_hz leave nothing of ",
                                        "a spectrum from ", lowest_hz, " to ", rate_hz / 2, " Hz"));
   }
-  std::vector<kernels::Band> bands;
-  for (const Setting& band : params["bands"].list()) {
-    bands.push_back(bins_of(band, shape, rate_hz, complex));
-  }
-  const kernels::WindowTerms& terms =
-      std::ranges::find(kWindows, params["window"].text(), &Window::name)->terms;
+  const kernels::WindowTerms& terms = window_of(params).terms;
 
   kernels::SpectrumSource source{layout, terms};
   source.window = context.upload<float>(kernels::make_window(terms, shape.size));

@@ -17,6 +17,7 @@ kernels::SpectrumShape spectrum_shape(const Setting& params, const Shape& input)
 
 /// Uploads the source's window and bands. Throws if its rate does not suit them.
 kernels::SpectrumSource spectrum_source(BindContext& context, const kernels::SpectrumShape& shape,
-                                        const kernels::SampleLayout& layout);
+                                        const kernels::SampleLayout& layout,
+                                        std::span<const kernels::Band> bands);
 
 }  // namespace penstock

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/stages/fields.hpp"
 #include "plugins/stages/sample_input.hpp"
 #include "plugins/stages/spectrum/band_table.hpp"
+#include "plugins/stages/spectrum/bands.hpp"
 #include "plugins/stages/spectrum/params.hpp"
 
 namespace penstock {
@@ -35,16 +37,18 @@ class Spectrum final : public DeviceStage {
   Setting facts() const override { return Setting::Table{{"fft_size", shape_.size}}; }
 
   Needs needs() const override {
-    return {.entry_bytes = sizeof(kernels::StreamEntry),
+    return {.entry_bytes = sizeof(kernels::SpectrumEntry),
             .scratch_bytes = shape_.scratch_bytes(),
             .result_bytes = result_bytes_,
             .state_bytes = shape_.history().state_bytes};
   }
 
   std::unique_ptr<SourceLocal> bind(BindContext& context) const override {
-    const kernels::SpectrumSource source =
-        spectrum_source(context, shape_, layout_of(context, input_));
-    auto local = std::make_unique<Local>(context);
+    const kernels::SampleLayout layout = layout_of(context, input_);
+    const NamedBands bands =
+        bands_of(context.params, shape_, context.input.block.rate_hz, is_complex(layout.encoding));
+    const kernels::SpectrumSource source = spectrum_source(context, shape_, layout, bands.bins);
+    auto local = std::make_unique<Local>(context, bands.names);
     local->source = upload_one(context, source);
     local->slider = kernels::SpectrumSlider(shape_);
     local->bin_hz = source.bin_hz;
@@ -54,8 +58,10 @@ class Spectrum final : public DeviceStage {
 
   void prepare(Work& work) const noexcept override {
     auto& local = static_cast<Local&>(*work.local);
-    local.slider.advance(*new (work.entry) kernels::StreamEntry{
-        entry_of(work, local.source, work.result), work.state});
+    local.slider.advance(
+        *new (work.entry)
+            kernels::SpectrumEntry{{entry_of(work, local.source, work.result), work.state}},
+        work.item->pts_ns);
   }
 
   std::shared_ptr<void> set_up([[maybe_unused]] const Launch& launch) const override {
@@ -67,21 +73,21 @@ class Spectrum final : public DeviceStage {
 
   void enqueue(const Launch& launch) const override {
     launch.run(
-        kernels::SpectrumArgs{rows_of<kernels::StreamEntry>(launch), shape_, shape_.history(),
+        kernels::SpectrumArgs{rows_of<kernels::SpectrumEntry>(launch), shape_, shape_.history(),
                               launch.scratch, static_cast<kernels::FftPlan*>(launch.resource)},
         kernels::spectrum_cpu, PENSTOCK_CUDA(kernels::spectrum_cuda));
   }
 
   void report(const Result& result, Emitter& emit) const override {
     auto& local = static_cast<Local&>(*result.local);
-    if (result.after_gap) finish(&local, emit);
+    if (result.after_gap) break_off(local, false, emit);
     const std::size_t bytes = shape_.spectrum_bytes();
     for (int i = 0; i < spectra_; ++i) {
       const std::byte* spectrum = result.data + i * bytes;
       if (head_of(spectrum).segments == 0) return;
       local.unfinished.clear();
       if (head_of(spectrum).complete) {
-        write_record(local, spectrum, result_bytes_, emit.record());
+        write_record(local, spectrum, result_bytes_, emit);
         continue;
       }
       for (std::size_t channel = 0; channel < local.channels.size(); ++channel) {
@@ -91,11 +97,8 @@ class Spectrum final : public DeviceStage {
     }
   }
 
-  void finish(SourceLocal* source_local, Emitter& emit) const override {
-    auto& local = static_cast<Local&>(*source_local);
-    if (local.unfinished.empty()) return;
-    write_record(local, local.unfinished.data(), shape_.spectrum_bytes(), emit.record());
-    local.unfinished.clear();
+  void finish(SourceLocal* local, Emitter& emit) const override {
+    break_off(static_cast<Local&>(*local), true, emit);
   }
 
   /// After the outage, the record would start again an alarm that the outage had ended.
@@ -105,24 +108,49 @@ class Spectrum final : public DeviceStage {
 
  private:
   struct Local : SourceLocal {
-    explicit Local(const BindContext& context)
-        : channels(context), bands(context.params["bands"]) {}
+    Local(const BindContext& context, std::span<const std::string> band_names)
+        : channels(context),
+          bands(band_names),
+          rate_hz(context.input.block.rate_hz),
+          center_hz(context.input.block.center_hz),
+          shaft_hz(context.params["shaft_hz"].is_set() ? context.params["shaft_hz"].real() : 0),
+          db_reference(db_reference_of(context.params)) {}
 
     Channels channels;
     BandTable bands;
+    double rate_hz;
+    std::optional<double> center_hz;
+    double shaft_hz;
+    double db_reference;
     double bin_hz = 0;
     int bins = 0;
-    /// The delivery thread's: each channel's spectrum of an average that may yet be completed.
+    // The delivery thread's.
+    /// Each channel's spectrum of an average that may yet be completed.
     std::vector<std::byte> unfinished;
+    bool has_reported = false;
 
     // The dispatcher's, in a cache line of their own.
     alignas(64) kernels::SpectrumSlider slider;
     const kernels::SpectrumSource* source = nullptr;
   };
 
+  /// A tone in a small part of a segment smears over bands that it is not in. So such a scrap is
+  /// reported only if it is all that the source gave.
+  void break_off(Local& local, bool is_end, Emitter& emit) const {
+    if (local.unfinished.empty()) return;
+    const bool is_scrap = head_of(local.unfinished.data()).padding > shape_.size - shape_.size / 4;
+    if (!is_scrap || (is_end && !local.has_reported)) {
+      write_record(local, local.unfinished.data(), shape_.spectrum_bytes(), emit);
+    }
+    local.unfinished.clear();
+  }
+
   /// `first` is the spectrum of channel 0.
   void write_record(Local& local, const std::byte* first, std::size_t channel_bytes,
-                    DataWriter& data) const {
+                    Emitter& emit) const {
+    local.has_reported = true;
+    const double start_s = static_cast<double>(head_of(first).position) / local.rate_hz;
+    DataWriter& data = emit.record_at(head_of(first).origin_ns + to_ns(start_s));
     data.add("bin_hz", local.bin_hz);
     data.add("segments", head_of(first).segments);
     if (head_of(first).padding > 0) data.add("padding", head_of(first).padding);
@@ -138,6 +166,8 @@ class Spectrum final : public DeviceStage {
       data.open_table();
       data.add("hz", peak.hz);
       data.add("amplitude", peak.amplitude);
+      if (local.center_hz) data.add("rf_hz", *local.center_hz + peak.hz);
+      if (local.shaft_hz > 0) data.add("order", static_cast<float>(peak.hz / local.shaft_hz));
       data.close();
     };
     std::ranges::for_each(values_at<kernels::Peak>(spectrum + sizeof head, head.peaks), write_peak);
@@ -147,7 +177,15 @@ class Spectrum final : public DeviceStage {
     }
     data.close();
     data.add("bands", local.bands.with(spectrum + shape_.bands_offset()));
+    if (local.db_reference > 0) {
+      std::array<float, kernels::kMaxBands> levels_db{};
+      std::ranges::transform(values_at<float>(spectrum + shape_.bands_offset(), local.bands.size()),
+                             levels_db.begin(),
+                             [&](float level) { return decibels(level, local.db_reference); });
+      data.add("bands_db", local.bands.with(std::as_bytes(std::span(levels_db)).data()));
+    }
     data.add("non_finite", head.non_finite);
+    write_stuck(data, head.held == shape_.size - head.padding, head.held);
     if (!shape_.psd) return;
     data.open_list("psd");
     for (const float bin : values_at<float>(spectrum + shape_.psd_offset(), local.bins)) {
@@ -172,9 +210,12 @@ void add_spectrum(Registry& registry) {
       .params = spectrum_params(),
       .takes = {Kind::samples},
       .gives = Kind::values,
-      .data = "`bin_hz`, `segments`, `channels`: `peaks` (`hz`, `amplitude`), `bands`, "
-              "`non_finite`, `psd`; for a stream shorter than a segment, `padding`",
+      .data =
+          "`bin_hz`, `segments`, `channels`: `peaks` (`hz`, `amplitude`, `rf_hz`, `order`), "
+          "`bands`, `bands_db`, "
+          "`non_finite`, `stuck`, `held`, `psd`; for a stream shorter than a segment, `padding`",
       .fields = spectrum_fields,
+      .binds_unopened = true,
       .make = [](const Setting& params, std::span<const Shape> inputs) {
         return std::make_unique<Spectrum>(params, inputs.front());
       }});

@@ -1,8 +1,10 @@
 #include "kernels/signal/signal_stats.hpp"
 
 #include "pipeline/api/registry.hpp"
+#include "plugins/sample_encoding.hpp"
 #include "plugins/stages/fields.hpp"
 #include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/signal_stats/level_meter.hpp"
 
 namespace penstock {
 namespace {
@@ -22,6 +24,11 @@ class SignalStats final : public DeviceStage {
     return std::make_unique<Local>(context, input_);
   }
 
+  bool take_over(SourceLocal& old, SourceLocal& fresh) const override {
+    static_cast<Local&>(fresh).meters = static_cast<const Local&>(old).meters;
+    return true;
+  }
+
   void prepare(Work& work) const noexcept override {
     const auto& local = static_cast<const Local&>(*work.local);
     new (work.entry) kernels::BlockEntry(entry_of(work, local.source, work.result));
@@ -37,24 +44,35 @@ class SignalStats final : public DeviceStage {
     if (rows->samples == 0) return;  // Decimation has left nothing of a short block.
     DataWriter& data = emit.record();
     data.add("samples", rows->samples);
-    static_cast<const Local&>(*result.local).channels.write(data, [&](std::size_t channel) {
+    auto& local = static_cast<Local&>(*result.local);
+    local.channels.write(data, [&](std::size_t channel) {
       const kernels::SignalStats& stats = rows[channel];
+      const Levels levels = local.meters[channel].read(stats);
       data.add("mean", stats.mean);
-      data.add("rms", stats.rms);
-      data.add("peak", stats.peak);
-      data.add("crest", stats.crest);
-      data.add("kurtosis", stats.kurtosis);
+      data.add("rms", static_cast<float>(levels.rms));
+      data.add("peak", static_cast<float>(levels.peak));
+      data.add("crest", static_cast<float>(levels.peak / levels.rms));
+      data.add("kurtosis", static_cast<float>(levels.kurtosis));
+      if (local.db_reference > 0) data.add("level_db", decibels(levels.rms, local.db_reference));
       data.add("non_finite", stats.non_finite);
+      write_stuck(data, levels.is_stuck, stats.held);
     });
   }
 
  private:
   struct Local : SourceLocal {
     Local(BindContext& context, const Shape& input)
-        : source(upload_one(context, layout_of(context, input))), channels(context) {}
+        : source(upload_one(context, layout_of(context, input))),
+          channels(context),
+          db_reference(db_reference_of(context.params)),
+          meters(channels.size(),
+                 LevelMeter(context.input.block.rate_hz,
+                            is_complex(encoding_of(context.input.block.samples)))) {}
 
     const kernels::SampleLayout* source;
     Channels channels;
+    double db_reference;
+    std::vector<LevelMeter> meters;  ///< The delivery thread's.
   };
 
   Shape input_;
@@ -66,11 +84,13 @@ void add_signal_stats(Registry& registry) {
   registry.add(
       StageType{.name = "signal_stats",
                 .help = "Measures the level and the peakedness of each channel of a block.",
+                .params = {db_reference_param("`level_db`, which is `rms`")},
                 .takes = {Kind::samples},
                 .gives = Kind::values,
-                .data = "`samples`, `channels`: `mean`, and about the mean `rms`, `peak`, `crest`, "
-                        "`kurtosis`; `non_finite`",
+                .data = "`samples`, `channels`: `mean`; about the signal's mean, `rms`, `peak`, "
+                        "`crest` and `kurtosis`; `level_db`, `non_finite`, `stuck`, `held`",
                 .fields = signal_stats_fields,
+                .binds_unopened = true,
                 .make = [](const Setting& /*params*/, std::span<const Shape> inputs) {
                   return std::make_unique<SignalStats>(inputs.front());
                 }});

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/signal/signal_stats.hpp"
+
+namespace penstock {
+
+/// What a record says of one channel.
+struct Levels {
+  double rms = 0;
+  double peak = 0;
+  double kurtosis = 0;
+  bool is_stuck = false;
+};
+
+/// Turns the moments of one channel's blocks, in order, into levels about a mean that it follows
+/// across them. A block's own mean would take a slow wave for an offset.
+class LevelMeter {
+ public:
+  /// Complex samples are measured about 0.
+  LevelMeter(double rate_hz, bool is_complex);
+
+  /// The block has samples. If any is not finite, the levels are NaN.
+  Levels read(const kernels::SignalStats& block);
+
+ private:
+  /// Means of the second and fourth powers of a block's samples, and their greatest size.
+  struct Powers {
+    double second = 0;
+    double fourth = 0;
+    double peak = 0;
+    int samples = 0;
+  };
+
+  bool is_stuck(const kernels::SignalStats& block);
+  /// Returns the mean that the block is measured about.
+  double follow(const kernels::SignalStats& block);
+  Powers topped_up(const Powers& own);
+
+  double memory_;  ///< In samples.
+  bool is_complex_;
+  double mean_ = 0;
+  double followed_ = 0;  ///< Samples.
+  double held_value_ = 0;
+  std::int64_t held_ = 0;  ///< Samples, in blocks that had nothing else.
+  Powers previous_;
+};
+
+}  // namespace penstock

@@ -1,0 +1,46 @@
+#include "service/config/check_rates.hpp"
+
+#include "pipeline/api/log.hpp"
+#include "service/config/record_fields.hpp"
+#include "service/text.hpp"
+
+namespace penstock {
+namespace {
+
+class DryBindContext final : public BindContext {
+ public:
+  using BindContext::BindContext;
+
+ private:
+  const void* upload_bytes(std::span<const std::byte> /*bytes*/) override { return nullptr; }
+};
+
+}  // namespace
+
+void check_rates(Reading& reading, const SourceDraft& source, const PipelineDraft& pipeline) {
+  if (!pipeline.graph || !source.type || !source.type->stated_format) return;
+  const std::optional<BlockFormat> stated = source.type->stated_format(source.config.params);
+  if (!stated) return;
+  const Format format = *stated;
+  const SourceInfo info{.name = source.config.name};
+  const auto& nodes = pipeline.graph->nodes;
+  std::vector<std::optional<Geometry>> outputs(nodes.size());
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const StageGraph::Node& node = nodes[index];
+    if (!node.on_device || !node.type->binds_unopened) continue;
+    const int from = node.inputs.front();
+    const auto input = from == StageGraph::kSource ? geometry_of(format) : outputs[from];
+    if (!input) continue;
+    const Setting params = params_for(node, &source.config);
+    DryBindContext context(params, info, format, *input);
+    try {
+      node.on_device->bind(context);
+      outputs[index] = context.output;
+    } catch (const std::exception& error) {
+      reading.refuse(source.table, "sources." + source.config.name,
+                     concat("does not suit the stage ", in_quotes(node.name), ": ", error.what()));
+    }
+  }
+}
+
+}  // namespace penstock
