@@ -58,7 +58,8 @@ LACKS = "no record that it reads has "
         ("channels.*.bands.humm", LACKS + '"channels.*.bands.humm"; did you mean "hum"?'),
         (
             "channels.x.rms",
-            LACKS + '"channels.x.rms"; "channels.x" has bands, name, non_finite, peaks',
+            LACKS
+            + '"channels.x.rms"; "channels.x" has bands, held, name, non_finite, peaks, stuck',
         ),
         ("channels.y.non_finite", LACKS + '"channels.y"; "channels" has v1.2, x'),
         ("channels.2.non_finite", LACKS + '"channels.2"; "channels" has at most 2 elements'),
@@ -217,7 +218,7 @@ def test_another_mistake_brings_no_complaint_about_fields(penstock):
     bad_band = {**SENSOR, "stages": {"spectrum": {"bands": [{"name": "whine"}]}}}
     found = complaints(penstock, config([SPECTRUM, trigger("channels.0.bands.whine")], a=bad_band))
     assert found
-    assert all(each.endswith("is required") for each in found)
+    assert all(each.endswith("or low_order and high_order") for each in found)
     sink = 'sinks.s = { type = "jsonl", where = { data.fraction = 0 } }'
     assert len(complaints(penstock, config([GRAY, {"type": "moton"}], sink, a=CAMERA))) == 1
 

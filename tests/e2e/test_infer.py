@@ -16,6 +16,7 @@ from model_runs import (
     values,
 )
 from onnx_models import Graph, constant, echo, means
+from scipy.io import wavfile
 from scipy.special import expit, softmax
 
 DTYPES = {"u8": "u1", "f16": "f2", "f32": "f4"}
@@ -89,10 +90,55 @@ def test_a_model_of_two_channels_takes_stereo_or_i_and_q(penstock, shape, dtype)
 
 @on_each_device
 def test_samples_from_another_stage(penstock):
-    rows = -np.arange(16).reshape(2, 8)
+    rows = np.arange(16).reshape(2, 8)
     stages = [{"type": "envelope"}, infer(echo(penstock.folder / "m.onnx", ["B", 1, 8])), RAW]
-    (data,) = analyse(penstock, {"a": samples(penstock, "a", rows)}, stages, block=8)["a"]
-    assert list(map(values, data["channels"])) == (-rows).tolist()
+    radio = samples(penstock, "a", rows * (3 - 4j), "cf32le")
+    (data,) = analyse(penstock, {"a": radio}, stages, block=8)["a"]
+    assert np.array(list(map(values, data["channels"]))) == pytest.approx(5 * rows)
+
+
+def model_of_rate(penstock, rate_hz):
+    graph = Graph(["B", 160])
+    return graph.save(
+        penstock.folder / "m.onnx", metadata={"sample_rate": rate_hz}, out=graph.Flatten("x")
+    )
+
+
+@on_each_device
+def test_a_model_is_given_the_rate_that_it_states(penstock):
+    path = penstock.folder / "sound.wav"
+    wavfile.write(path, 44100, np.full(882, 0.25, np.float32))
+    sources = {"a": {"type": "audio", "uri": str(path)}}
+    stages = [infer(model_of_rate(penstock, 16000)), RAW]
+    result = penstock.run(config(sources, stages, block=160))
+    assert result.status == 1
+    assert not select(result.records, stage="classify")
+    assert (
+        "rate_hz = 16000 and block = 160 before it, and on the pipeline set block = 441"
+        in result.log
+    )
+
+    resample = {"type": "filter", "rate_hz": 16000, "block": 160}
+    got = analyse(penstock, sources, [resample, *stages], block=441)["a"]
+    assert np.array(list(map(values, got))) == pytest.approx(np.full((2, 160), 0.25), abs=1e-3)
+    assert "they have 145.12" in penstock.run(config(sources, [resample, *stages], block=400)).log
+
+
+@on_each_device
+def test_a_rule_can_name_a_class(penstock):
+    scores = [[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.2, 0.55, 0.25], [0.9, 0.1, 0]]
+    sources = {"a": samples(penstock, "a", [np.ravel(scores)])}
+    classify = {"type": "classify", "labels": ["quiet", "dog", "glass break"], "top": 2}
+
+    def run(field):
+        rules = {"type": "trigger", "rules": [{"name": "r", "field": field, "above": 0.5}]}
+        model = infer(echo(penstock.folder / "m.onnx", ["B", 3]))
+        return penstock.run(config(sources, [model, classify, rules], block=3))
+
+    found = select(run("classes.glass break.score").ok().records, stage="trigger")
+    assert [(r["seq"], r["data"]["reason"]) for r in found] == [(1, "above"), (2, "cleared")]
+    assert found[0]["data"]["field"] == "classes.glass break.score"
+    assert 'did you mean "quiet"' in run("classes.quite.score").log
 
 
 @on_each_device

@@ -158,6 +158,17 @@ def test_another_run_or_a_reconnect_starts_afresh(penstock, second_run):
     ]
 
 
+def test_a_spectrum_that_began_before_another_stages_record_is_of_the_same_run(penstock):
+    saved = [
+        {"source": "fan", "stage": stage, "seq": seq, "pts": seq - back, "data": {stage: seq}}
+        for seq in range(1, 7)
+        for stage, back in [("level", 0), ("spectrum", 0.5)]
+    ]
+    rules = {"trigger": {"rules": [{"name": "r", "field": "level", "above": 0, "for_s": 4}]}}
+    given = select(replay(penstock, saved, rules).ok().records, stage="trigger")
+    assert [(r["pts"], r["data"]["value"]) for r in given] == [(5, 5), (6, 6)]
+
+
 def test_loop_and_realtime(penstock):
     (penstock.folder / "in.jsonl").write_text(lines_of(scene(2)))
     began = time.monotonic()

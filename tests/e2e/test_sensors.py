@@ -65,7 +65,7 @@ def test_the_bearing_monitor_tells_a_fault_from_health(penstock, device, data):
     band = "channels.0.bands.inner_race"
     assert alarms(faulty) == [("start", band), ("end", band)]
     peaks = [r["data"]["channels"][0]["peaks"][0]["hz"] for r in select(faulty, stage="spectrum")]
-    assert peaks == pytest.approx([161.7] * 4, abs=1)
+    assert peaks == pytest.approx([161.7] * 7, abs=1)
 
     healthy = run_example(penstock, "bearing.toml", device, data / "sensor/bearing-healthy.wav")
     assert select(healthy, stage="spectrum")
@@ -85,7 +85,8 @@ def test_the_generated_examples_alarm_three_times(penstock, name, band):
 
 def test_real_wav_files(penstock, device, data):
     assert sorted(os.listdir(data / "wav")) == sorted(WAV_FILES)
-    result = penstock.run(stats_of({"type": "audio", "uri": f"{data}/wav/*"}), device=device)
+    whole = stats_of({"type": "audio", "uri": f"{data}/wav/*"}, 1 << 17)
+    result = penstock.run(whole, device=device)
     assert "WARNING" not in result.log
     for name, (samples, channels, rms) in WAV_FILES.items():
         records = select(result.records, source=f"s/{name}")

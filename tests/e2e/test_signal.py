@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import select, toml
-from scipy import signal, stats
+from scipy import signal
 
 TOLERANCE = 1e-4
 # Of a spectrum's highest bin. A float transform's error does not shrink with the bin.
@@ -77,26 +77,52 @@ def check(title, errors):
     assert np.max(errors) <= TOLERANCE
 
 
-def stats_error(records, values):
+def centres(blocks, rate_hz):
+    """What each real block is measured about: halfway to the mean that has followed it."""
+    mean, count = blocks[0].mean(axis=1), 0
+    for block in blocks:
+        count += block.shape[1]
+        length = block.shape[1]
+        share = max(2 * length / (count + length), -np.expm1(-length / (3 * rate_hz)))
+        before, mean = mean, mean + share * (block.mean(axis=1) - mean)
+        yield (before + mean) / 2
+
+
+def stats_error(records, values, rate_hz=RATE_HZ):
     lengths = [data["samples"] for data in records]
     assert sum(lengths) == values.shape[1]
-    errors = []
-    for data, block in zip(records, np.split(values, np.cumsum(lengths)[:-1], axis=1), strict=True):
-        mean = block.mean(axis=1)
-        away = np.abs(block - mean[:, None])
-        rms, peak = block.std(axis=1), away.max(axis=1)
-        if np.iscomplexobj(block):
-            mean, kurtosis = np.abs(mean), 1.5 * np.mean(away**4, axis=1) / rms**4
-        else:
-            kurtosis = stats.kurtosis(block, axis=1, fisher=False)
+    blocks = np.split(values, np.cumsum(lengths)[:-1], axis=1)
+    real = np.isrealobj(values)
+    errors, before = [], (0, 0, 0, 0)
+    for data, block, centre in zip(records, blocks, centres(blocks, rate_hz), strict=True):
+        away = np.abs(block - real * centre[:, None])
+        own = (block.shape[1], np.mean(away**2, axis=1), np.mean(away**4, axis=1), away.max(axis=1))
+        length, second, fourth, peak = own
+        if 4 * length < before[0]:  # A tail is topped up from the block before.
+            share = length / before[0]
+            second, fourth = (before[i] + share * (own[i] - before[i]) for i in (1, 2))
+            peak = np.maximum(peak, before[3])
+        before = own
+        rms, kurtosis = np.sqrt(second), (1 if real else 1.5) * fourth / second**2
         expected = {"rms": rms, "peak": peak, "crest": peak / rms, "kurtosis": kurtosis}
         errors += [worst(column([data], key)[0], each) for key, each in expected.items()]
-        errors.append(worst(column([data], "mean")[0], mean, floor=rms))
+        mean = block.mean(axis=1)
+        errors.append(worst(column([data], "mean")[0], mean if real else abs(mean), floor=rms))
     return np.max(errors)
 
 
-def spectrum_error(records, values, rate_hz, fft_size, overlap=0.0, average=1, window="hann", **_):
+def filtered_by(taps, values):
+    """Until the window is full, it finds the samples so far mirrored before the first."""
+    filtered = signal.lfilter(taps, 1, values)
+    for last in range(len(taps) - 1):
+        known = np.pad(values[:, : last + 1], [(0, 0), (len(taps) - 1 - last, 0)], "reflect")
+        filtered[:, last] = known @ taps[::-1]
+    return filtered
+
+
+def spectrum_error(records, values, rate_hz, fft_size, overlap=None, average=1, window="hann", **_):
     """Of each band and each bin, down to `FLOOR`."""
+    overlap = {"flattop": 0.75, "rectangular": 0}.get(window, 0.5) if overlap is None else overlap
     shared = int(fft_size * overlap)
     hop = fft_size - shared
     starts = range(0, values.shape[1] - fft_size + 1, hop * average)
@@ -106,7 +132,8 @@ def spectrum_error(records, values, rate_hz, fft_size, overlap=0.0, average=1, w
     for data, start in zip(records, starts, strict=True):
         part = values[:, start : start + (average - 1) * hop + fft_size]
         shape = "boxcar" if window == "rectangular" else window
-        hz, psd = signal.welch(part, rate_hz, shape, fft_size, shared, return_onesided=real)
+        detrend = "constant" if real else False
+        hz, psd = signal.welch(part, rate_hz, shape, fft_size, shared, None, detrend, real)
         if not real:
             hz, psd = np.fft.fftshift(hz), np.fft.fftshift(psd, axes=1)
         assert data["bin_hz"] == pytest.approx(rate_hz / fft_size)
@@ -129,7 +156,9 @@ def spectrum(**keys):
 def test_stats_agree_in_every_format(penstock, device, mixed):
     sources, values = mixed
     found = analyse(penstock, device, sources, [{"type": "signal_stats"}])
-    check("signal_stats", [stats_error(found[name], values[name]) for name in sources])
+    check(
+        "signal_stats", [stats_error(found[n], values[n], sources[n]["rate_hz"]) for n in sources]
+    )
 
 
 @pytest.mark.parametrize("offset", [10**6, 2 * 10**9])
@@ -148,6 +177,7 @@ def test_a_large_offset_spoils_nothing(penstock, device, tmp_path, offset):
     "keys",
     [
         {},
+        {"overlap": 0},
         {"fft_size": 1000, "overlap": 0.5, "average": 3, "window": "hamming"},
         {"fft_size": 9009, "overlap": 0.75, "average": 2, "window": "blackman"},
         {"fft_size": 257, "average": 1000, "window": "flattop"},
@@ -186,8 +216,8 @@ def test_filters_agree_with_lfilter(penstock, device, mixed, keys):
         edges = [keys[key] for key in ("low_hz", "high_hz") if key in keys]
         edges = edges or 0.4 * rate_hz / decimate
         taps = signal.firwin(keys["taps"], edges, pass_zero="low_hz" not in keys, fs=rate_hz)
-        filtered = signal.lfilter(taps, 1, values[name])[:, ::decimate]
-        errors.append(stats_error(moments[name], filtered))
+        filtered = filtered_by(taps, values[name])[:, ::decimate]
+        errors.append(stats_error(moments[name], filtered, rate_hz / decimate))
         errors.append(spectrum_error(spectra[name], filtered, rate_hz / decimate, **welch))
     check(f"filter {keys}", errors)
 
@@ -198,7 +228,13 @@ def test_filters_agree_with_lfilter(penstock, device, mixed, keys):
     ids=lambda stage: stage["type"],
 )
 def test_lanes_and_batches_change_nothing(penstock, device, mixed, last):
-    stages = [{"type": "filter", "low_hz": 300, "decimate": 3}, {"type": "envelope"}, last]
+    weighting = {"type": "filter", "name": "weighting", "weighting": "c", "rate_hz": 44100}
+    stages = [
+        weighting,
+        {"type": "filter", "low_hz": 300, "decimate": 3},
+        {"type": "envelope"},
+        last,
+    ]
     alone, *others = (
         analyse(penstock, device, mixed[0], stages, block=700, lanes=lanes, max_batch=batch)
         for lanes, batch in [(1, 1), (4, 3), (3, 256)]
@@ -222,7 +258,10 @@ def test_the_longest_block_and_the_widest_source(penstock, device, tmp_path, blo
     stages = [spectrum(fft_size=256, average=1000), {"type": "signal_stats", "inputs": "source"}]
     spectra = analyse(penstock, device, sources, stages[:1], block=block, lanes=2)["s"]
     moments = analyse(penstock, device, sources, stages, block=block, lanes=2)["s"]
-    errors = [spectrum_error(spectra, values, RATE_HZ, 256, 0, 1000), stats_error(moments, values)]
+    errors = [
+        spectrum_error(spectra, values, RATE_HZ, 256, 0.5, 1000),
+        stats_error(moments, values),
+    ]
     check(f"{channels} channels of {block}", errors)
 
 
@@ -231,7 +270,10 @@ def test_a_nan_is_null_in_its_own_record_only(penstock, device, tmp_path):
     values[5000, 0], values[5001, 0] = np.nan, np.inf
     values.tofile(tmp_path / "nan")
     sources = {"s": raw_source(tmp_path / "nan", "f32le", channels=2)}
-    for stage, field, count in [({"type": "signal_stats"}, "rms", 2), (spectrum(), "psd", 1)]:
+    for stage, field, count in [
+        ({"type": "signal_stats"}, "rms", 2),
+        (spectrum(overlap=0), "psd", 1),
+    ]:
         records = analyse(penstock, device, sources, [stage])["s"]
         spoilt = np.array([[0, 0], [count, 0], [0, 0]])
         assert (column(records, "non_finite") == spoilt).all()
@@ -245,7 +287,10 @@ def test_a_radio_capture_agrees(penstock, device, data):
     welch = {"fft_size": 1024, "overlap": 0.5, "average": 64}
     spectra = analyse(penstock, device, sources, [{"type": "spectrum", "psd": True, **welch}])["s"]
     levels = analyse(penstock, device, sources, [{"type": "envelope"}, {"type": "signal_stats"}])
-    errors = [spectrum_error(spectra, values, 2e6, **welch), stats_error(levels["s"], abs(values))]
+    errors = [
+        spectrum_error(spectra, values, 2e6, **welch),
+        stats_error(levels["s"], abs(values), 2e6),
+    ]
     check(path.name, errors)
 
 
@@ -260,5 +305,5 @@ def test_the_envelope_shows_a_bearing_fault(penstock, device, data, keys):
     records = analyse(penstock, device, sources, stages)["s"]
     found = np.array([each["channels"][0]["peaks"][0]["hz"] for each in records])
     print(f"\nbearing {keys}: the largest peak is at {found.min():.2f} to {found.max():.2f} Hz")
-    assert len(found) == (1 if keys else 29)
+    assert len(found) == (1 if keys else 58)
     assert np.abs(found - 161.7).max() <= 1

@@ -195,7 +195,7 @@ TEST_P(SignalStages, ANanSpoilsOneChannelOfOneBlock) {
   Recording spoilt = clean;
   spoilt.stretches[0][4 * kBlock - 1] = NAN;  // The last sample of the second block.
   const std::array<std::pair<StageEntry, std::string>, 2> endings{
-      {{{"signal_stats"}, "rms"},
+      {{{"signal_stats"}, "mean"},
        {{"spectrum", {{"bands", Setting::List{band("low", 0, 900)}}, {"overlap", 0.0}}},
         "bands.low"}}};
   for (const auto& [stage, field] : endings) {
@@ -210,7 +210,7 @@ TEST_P(SignalStages, ANanSpoilsOneChannelOfOneBlock) {
       if (block == 1) {
         EXPECT_TRUE(std::isnan(value));
       } else {
-        EXPECT_NEAR(value, at(expected, "channels.1." + field), block == 2 ? 0.02 : 2e-3);
+        EXPECT_NEAR(value, at(expected, "channels.1." + field), block == 2 ? 0.02 : 1e-6);
       }
     }
   }

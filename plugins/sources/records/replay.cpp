@@ -118,17 +118,30 @@ bool Replay::picks(Value record) {
   return true;
 }
 
+/// A stage's `pts` never goes back within a run, but a spectrum's may be before another stage's.
+/// Such a record takes the time of the one before.
+std::int64_t Replay::stamp_of(Value record, std::optional<std::int64_t> seq) {
+  constexpr std::size_t kMostStages = 256;
+  const std::int64_t stamp_ns = to_ns(pts_s_of(record));
+  const std::string stage(record["stage"].text());
+  const bool goes_on = seq && seq >= item_seq_ && stamp_ns >= stage_stamps_ns_[stage];
+  if ((!goes_on && stamp_ns < item_stamp_ns_) || stage_stamps_ns_.size() > kMostStages)
+    stage_stamps_ns_.clear();
+  stage_stamps_ns_[stage] = stamp_ns;
+  return goes_on ? std::max(stamp_ns, item_stamp_ns_) : stamp_ns;
+}
+
 void Replay::add(Value record) {
   const Value data = data_of(record);
-  const std::int64_t stamp_ns = to_ns(pts_s_of(record));
-  ++picked_;
   const auto seq = record["seq"] ? std::optional(record["seq"].integer()) : std::nullopt;
+  const std::int64_t stamp_ns = stamp_of(record, seq);
+  ++picked_;
   const bool has_objects = static_cast<bool>(data["objects"]);
   if (seq != item_seq_ || stamp_ns != item_stamp_ns_ || (has_objects && item_has_objects_) ||
       item_.size() >= kFullItemBytes) {
     flush();
   }
-  // A source's pts never goes back, so this is another run of the service.
+  // This is another run of the service.
   if (stamp_ns < item_stamp_ns_) timeline_.open();
   item_seq_ = seq;
   item_stamp_ns_ = stamp_ns;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -36,6 +37,7 @@ class Replay {
   double pts_s_of(Value record) const;
   void skip_line(const std::string& fault);
   bool picks(Value record);
+  std::int64_t stamp_of(Value record, std::optional<std::int64_t> seq);
   void add(Value record);
   [[noreturn]] void fail(const std::string& cause) const;
 
@@ -61,6 +63,7 @@ class Replay {
   std::vector<std::byte> item_;  ///< The `data` of its records so far.
   std::optional<std::int64_t> item_seq_;
   std::int64_t item_stamp_ns_ = 0;
+  std::map<std::string, std::int64_t> stage_stamps_ns_;  ///< Each one's latest in this run.
   bool item_has_objects_ = false;
   bool was_interrupted_ = false;
   bool is_open_ = true;

@@ -63,8 +63,9 @@ bool LevelMeter::is_stuck(const kernels::SignalStats& block) {
 double LevelMeter::follow(const kernels::SignalStats& block) {
   const double before = followed_ > 0 ? mean_ : block.mean;
   followed_ += block.samples;
-  // It is the mean of all so far, until that is more than it remembers.
-  const double share = std::max(block.samples / followed_, -std::expm1(-block.samples / memory_));
+  // At first it remembers about half of the time so far, so that a surge at the start soon fades.
+  const double share = std::max(2 * block.samples / (followed_ + block.samples),
+                                -std::expm1(-block.samples / memory_));
   mean_ = before + share * (block.mean - before);
   // Either end alone would misread the level of every wave that is slower than a block.
   return (before + mean_) / 2;

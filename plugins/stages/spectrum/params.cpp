@@ -34,7 +34,7 @@ constexpr int kMaxSize = 1 << 20;
 // Blocks over `kLongBlock` come in fewer rows, so each may have more.
 constexpr std::size_t kLongBlock = 16384;
 constexpr std::size_t kTransformedPerSample = 16;
-constexpr std::size_t kResultBytesPerSample = 96;
+constexpr std::size_t kResultBytesPerSample = 22;
 
 void check_memory(const SpectrumShape& shape) {
   const std::size_t room = std::max<std::size_t>(shape.block, kLongBlock);
@@ -123,7 +123,10 @@ SpectrumShape spectrum_shape(const Setting& params, const Shape& input) {
                             .average = static_cast<int>(params["average"].integer()),
                             .peaks = static_cast<int>(params["peaks"].integer()),
                             .psd = params["psd"].boolean()};
-  check_memory(shape);
+  // What fits without overlap is not refused for one that nobody asked for.
+  SpectrumShape asked = shape;
+  if (!params["overlap"].is_set()) asked.hop = size;
+  check_memory(asked);
   return shape;
 }
 

@@ -28,19 +28,19 @@ Rule::Rule(const Setting& rule)
       clear_at_(rule["clear_at"].is_set() ? rule["clear_at"].real() : limit_),
       for_ns_(to_ns(rule["for_s"].real())) {}
 
-void Rule::read(Value record, Moment now, FieldFinder& finder, Emitter& emit) {
+void Rule::read(Value record, Moment now, FieldFinder& finder, AlarmLog& out) {
   ++records_;
   const std::string_view zone = record["zone"].text();
   if (!zone_.empty() && zone != zone_) return;
   if (record["event"].text() == "leave" && record["reason"].text() == "removed") {
     return remove_alarms(
-        [&](const std::string& its_zone, const Alarm&) { return its_zone == zone; }, emit);
+        [&](const std::string& its_zone, const Alarm&) { return its_zone == zone; }, out);
   }
   if (sign_ < 0 && !zone.empty() && is_cut_short(record)) return;
   bool has_field = false;
   const auto visit = [&](const Field& field) {
     has_field = true;
-    update(zone, field, now, emit);
+    update(zone, field, now, out);
   };
   const bool lacks = finder.find(record, field_, std::cref(visit));
   // Objects and peaks come and go, but a channel that is never there is mistyped.
@@ -50,18 +50,18 @@ void Rule::read(Value record, Moment now, FieldFinder& finder, Emitter& emit) {
     const auto& [place, alarm] = entry;
     const std::string& path = std::get<1>(place);
     if (alarm.record == records_ || !finder.find(record, path, [](const Field&) {})) return false;
-    if (alarm.is_active) report("end", place, alarm.level, "absent", emit.record_at(now.pts_ns));
+    if (alarm.is_active) report("end", place, alarm.level, "absent", out.record_at(now.pts_ns));
     return true;
   });
   has_found_field_ = has_found_field_ || (has_field && zone.empty());
 }
 
-void Rule::end_item(Emitter& emit) {
+void Rule::end_item(AlarmLog& out) {
   if (std::exchange(has_found_field_, false) && changed_at_record_) {
     const std::uint64_t changed_at = *std::exchange(changed_at_record_, std::nullopt);
     remove_alarms([&](const std::string& zone,
                       const Alarm& alarm) { return zone.empty() && alarm.record <= changed_at; },
-                  emit);
+                  out);
   }
 }
 
@@ -77,15 +77,15 @@ bool Rule::take_over(Rule& old) {
   return true;
 }
 
-void Rule::pass_time(Moment now, Emitter& emit) {
+void Rule::pass_time(Moment now, AlarmLog& out) {
   for (auto& [place, alarm] : alarms_) {
-    if (!std::get<0>(place).empty()) start_if_due(place, alarm, now, emit);
+    if (!std::get<0>(place).empty()) start_if_due(place, alarm, now, out);
   }
 }
 
-void Rule::end_all(std::string_view reason, Emitter& emit) {
+void Rule::end_all(std::string_view reason, AlarmLog& out) {
   for (const auto& [place, alarm] : std::exchange(alarms_, {})) {
-    if (alarm.is_active) report("end", place, alarm.level, reason, emit.record());
+    if (alarm.is_active) report("end", place, alarm.level, reason, out.record());
   }
 }
 
@@ -95,7 +95,7 @@ void Rule::warn_if_lost(const std::string& source, std::uint64_t after_records) 
       zone_.empty() ? "" : concat(" in the zone \"", zone_, '"'));
 }
 
-void Rule::update(std::string_view zone, const Field& field, Moment now, Emitter& emit) {
+void Rule::update(std::string_view zone, const Field& field, Moment now, AlarmLog& out) {
   const Level level{field.value.number(), field.value.type() == ValueType::real32};
   const bool is_known = field.value.is_number() && std::isfinite(level.value);
   is_found_ |= field.value.is_number() || !field.value;
@@ -117,12 +117,12 @@ void Rule::update(std::string_view zone, const Field& field, Moment now, Emitter
     }
     const auto reason = why_over(alarm, field.of_channel);
     if (!reason) return;
-    report("end", entry->first, level, *reason, emit.record_at(now.pts_ns));
+    report("end", entry->first, level, *reason, out.record_at(now.pts_ns));
     alarms_.erase(entry);
   } else if (!is_past) {
     alarms_.erase(entry);
   } else {
-    start_if_due(entry->first, alarm, now, emit);
+    start_if_due(entry->first, alarm, now, out);
   }
 }
 
@@ -135,19 +135,19 @@ std::optional<std::string_view> Rule::why_over(Alarm& alarm, Value channel) cons
 }
 
 template <class Test>
-void Rule::remove_alarms(Test is_gone, Emitter& emit) {
+void Rule::remove_alarms(Test is_gone, AlarmLog& out) {
   std::erase_if(alarms_, [&](const auto& entry) {
     const auto& [place, alarm] = entry;
     if (!is_gone(std::get<0>(place), alarm)) return false;
-    if (alarm.is_active) report("end", place, alarm.level, "removed", emit.record());
+    if (alarm.is_active) report("end", place, alarm.level, "removed", out.record());
     return true;
   });
 }
 
-void Rule::start_if_due(const Place& place, Alarm& alarm, Moment now, Emitter& emit) const {
+void Rule::start_if_due(const Place& place, Alarm& alarm, Moment now, AlarmLog& out) const {
   if (alarm.is_active || now.data_ns - alarm.since_ns < for_ns_) return;
   alarm.is_active = true;
-  report("start", place, alarm.level, side_, emit.record_at(now.pts_ns));
+  report("start", place, alarm.level, side_, out.record_at(now.pts_ns));
 }
 
 void Rule::report(std::string_view event, const Place& place, Level level, std::string_view reason,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,16 +17,44 @@ struct Moment {
   std::int64_t data_ns = 0;  ///< The same, less the time that had no data.
 };
 
+/// Starts one source's alarm records, whose `pts` must not go back although the records that they
+/// come from have times of their own.
+class AlarmLog {
+ public:
+  /// Before each use. `item_ns` is the `pts` that a plain record would have.
+  AlarmLog& open(Emitter& emit, std::optional<std::int64_t> item_ns = std::nullopt) {
+    emit_ = &emit;
+    item_ns_ = item_ns.value_or(item_ns_);
+    return *this;
+  }
+
+  DataWriter& record_at(std::int64_t pts_ns) {
+    latest_ns_ = std::max(latest_ns_, pts_ns);
+    return emit_->record_at(latest_ns_);
+  }
+
+  DataWriter& record() {
+    if (latest_ns_ > item_ns_) return record_at(latest_ns_);
+    latest_ns_ = item_ns_;
+    return emit_->record();
+  }
+
+ private:
+  Emitter* emit_ = nullptr;
+  std::int64_t item_ns_ = 0;
+  std::int64_t latest_ns_ = 0;
+};
+
 /// One rule of `trigger`, for one source.
 class Rule {
  public:
   explicit Rule(const Setting& rule);
 
-  void read(Value record, Moment now, FieldFinder& finder, Emitter& emit);
+  void read(Value record, Moment now, FieldFinder& finder, AlarmLog& out);
 
   /// After an item's records. A reload may have taken a path away, such as a band's, which shows in
   /// the first item that has the field again.
-  void end_item(Emitter& emit);
+  void end_item(AlarmLog& out);
 
   /// Goes on with the alarms of `old`, if that is the same rule but for its numbers.
   bool take_over(Rule& old);
@@ -33,9 +62,9 @@ class Rule {
   bool has_alarms() const { return !alarms_.empty(); }
 
   /// A zone has records only when it changes, so its values hold in between.
-  void pass_time(Moment now, Emitter& emit);
+  void pass_time(Moment now, AlarmLog& out);
 
-  void end_all(std::string_view reason, Emitter& emit);
+  void end_all(std::string_view reason, AlarmLog& out);
 
   /// Once at most.
   void warn_if_lost(const std::string& source, std::uint64_t after_records);
@@ -63,13 +92,13 @@ class Rule {
     bool is_active = false;
   };
 
-  void update(std::string_view zone, const Field& field, Moment now, Emitter& emit);
+  void update(std::string_view zone, const Field& field, Moment now, AlarmLog& out);
   /// For a value that is back. Returns the reason, or nothing if the next record must tell.
   std::optional<std::string_view> why_over(Alarm& alarm, Value channel) const;
   /// Ends the alarms for which `is_gone` holds, since no record will clear them.
   template <class Test>
-  void remove_alarms(Test is_gone, Emitter& emit);
-  void start_if_due(const Place& place, Alarm& alarm, Moment now, Emitter& emit) const;
+  void remove_alarms(Test is_gone, AlarmLog& out);
+  void start_if_due(const Place& place, Alarm& alarm, Moment now, AlarmLog& out) const;
   void report(std::string_view event, const Place& place, Level level, std::string_view reason,
               DataWriter& data) const;
 

@@ -57,6 +57,7 @@ class Trigger final : public HostStage {
     auto& before = static_cast<Local&>(old);
     auto& now = static_cast<Local&>(fresh);
     now.clock = before.clock;
+    now.alarms = before.alarms;
     now.removed = std::move(before.removed);
     for (Rule& earlier : before.rules) {
       const auto takes_over = [&](Rule& rule) { return rule.take_over(earlier); };
@@ -69,24 +70,27 @@ class Trigger final : public HostStage {
 
   void process(const Input& input, Emitter& emit) const override {
     auto& local = static_cast<Local&>(*input.local);
-    local.end_removed(emit);
+    AlarmLog& out = local.alarms.open(emit, input.item.pts_ns);
+    local.end_removed(out);
     local.clock.advance(input);
     for (const Value record : input.records) {
       const Moment moment = local.clock.at(pts_of(record, input.item));
       for (Rule& rule : local.rules) {
-        rule.read(record, moment, local.finder, emit);
+        rule.read(record, moment, local.finder, out);
         rule.warn_if_lost(local.source, kPatienceRecords);
       }
     }
     for (Rule& rule : local.rules) {
-      rule.end_item(emit);
-      rule.pass_time(local.clock.at(input.item.pts_ns), emit);
+      rule.end_item(out);
+      rule.pass_time(local.clock.at(input.item.pts_ns), out);
     }
   }
 
   void interrupt(SourceLocal* local, SourceState state, Emitter& emit) const override {
-    static_cast<Local&>(*local).end_removed(emit);
-    for (Rule& rule : static_cast<Local&>(*local).rules) rule.end_all(name_of(state), emit);
+    auto& own = static_cast<Local&>(*local);
+    AlarmLog& out = own.alarms.open(emit);
+    own.end_removed(out);
+    for (Rule& rule : own.rules) rule.end_all(name_of(state), out);
   }
 
   void finish(SourceLocal* local, Emitter& emit) const override {
@@ -97,8 +101,8 @@ class Trigger final : public HostStage {
 
  private:
   struct Local : SourceLocal {
-    void end_removed(Emitter& emit) {
-      for (Rule& rule : removed) rule.end_all("removed", emit);
+    void end_removed(AlarmLog& out) {
+      for (Rule& rule : removed) rule.end_all("removed", out);
       removed.clear();
     }
 
@@ -107,6 +111,7 @@ class Trigger final : public HostStage {
     std::vector<Rule> removed;  ///< By a reload. Their alarms end with the next item.
     FieldFinder finder;
     DataClock clock;
+    AlarmLog alarms;
   };
 };
 
