@@ -83,5 +83,18 @@ TEST(GapFinder, TellsLossFromRoundingDriftAndJitter) {
   }
 }
 
+TEST(GapFinder, FindsOneLostSampleWhereRoundingCannotExplainIt) {
+  for (const double rate_hz : {1000.0, 441.0}) {
+    GapFinder finder(rate_hz);
+    std::uint64_t missing = 0;
+    for (int sample = 0; sample <= 1000; ++sample) {
+      if (sample % 10 == 9) continue;
+      const double stamp_ms = std::round(sample * 1e3 / rate_hz);
+      missing += finder.next(to_ns(stamp_ms / 1e3), 1).missing;
+    }
+    EXPECT_EQ(missing, 100) << rate_hz;
+  }
+}
+
 }  // namespace
 }  // namespace penstock

@@ -117,6 +117,7 @@ bool BlockSink::take(GstBuffer* buffer) {
   const GapFinder::Verdict verdict = gaps.next(stamp_of(buffer, segment_), samples);
   if (verdict.restarts) blocks.restart();
   if (verdict.missing > 0) blocks.skip(verdict.missing);
+  gaps.log_shortfall(ingest_.info().name, playback_.is_live());
 
   GstMapInfo map{};
   if (!gst_buffer_map(buffer, &map, GST_MAP_READ)) {
