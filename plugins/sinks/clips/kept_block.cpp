@@ -40,6 +40,7 @@ bool KeptBlock::is_complex() const {
 }
 
 bool KeptBlock::needs_doubles() const {
+  if (format.samples == SampleFormat::f64le) return true;
   if (format.samples != SampleFormat::i32le && format.samples != SampleFormat::i32be) return false;
   bool needs = false;
   read_counts(*this, [&](int /*channel*/, int /*at*/, kernels::Sample counts) {

@@ -15,7 +15,7 @@ struct KeptBlock {
   KeptBlock(const SourceInfo& from, const SampleBlock& block);
 
   bool is_complex() const;
-  /// Whether it has a count with more digits than a float holds.
+  /// Whether it is of doubles, or has a count with more digits than a float holds.
   bool needs_doubles() const;
   /// Interleaved, and in the source's units: what its stages see.
   std::vector<double> values() const;

@@ -38,6 +38,7 @@ Sidecar::Sidecar(const Dataset& dataset, const KeptBlock& first)
   Json capture{{"core:sample_start", 0},
                {"core:global_index", first.position},
                {"core:datetime", utc_text(first.time_ns, "%Y-%m-%dT%H:%M:%S", 9)}};
+  if (first.format.center_hz) capture["core:frequency"] = *first.format.center_hz;
   if (dataset.header_bytes > 0) {
     global["core:dataset"] = dataset.path.filename().string();
     capture["core:header_bytes"] = dataset.header_bytes;
