@@ -32,7 +32,10 @@ target_sources(penstock_plugins PRIVATE
 target_sources(penstock_plugins PRIVATE sources/start_time.cpp sources/time_in_name.cpp)
 penstock_plugin(sources/audio PkgConfig::GStreamer)
 penstock_plugin(sources/records nlohmann_json::nlohmann_json)
-penstock_plugin(sources/samples)
+pkg_check_modules(Pcap REQUIRED IMPORTED_TARGET libpcap)
+find_library(CSV_LIBRARY csv REQUIRED) # libcsv has no file for pkg-config.
+penstock_plugin(sources/samples PkgConfig::GStreamer PkgConfig::Pcap ${CSV_LIBRARY}
+                nlohmann_json::nlohmann_json)
 include(media/Media.cmake)
 penstock_plugin(sources/video PkgConfig::GStreamer PkgConfig::Libav penstock_kernels ${CMAKE_DL_LIBS})
 

@@ -18,7 +18,7 @@ build_packages=(
   libopencv-core-dev libopencv-imgproc-dev prometheus-cpp-dev libtomlplusplus-dev libcli11-dev
   nlohmann-json3-dev libmicrohttpd-dev libgtest-dev
   libonnx-dev libprotobuf-dev libmosquitto-dev libssl-dev libsqlite3-dev libturbojpeg0-dev
-  libcurl4-openssl-dev librdkafka-dev
+  libcurl4-openssl-dev librdkafka-dev libcsv-dev libpcap-dev
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg

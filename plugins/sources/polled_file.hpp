@@ -32,6 +32,7 @@ class PolledFile {
   PolledFile(const FileOptions& options, Ingest& ingest, const std::stop_token& stop,
              std::function<void()> flush);
 
+  const Descriptor& descriptor() const { return input_; }
   /// Nothing for a pipe.
   std::optional<std::size_t> length() const;
 

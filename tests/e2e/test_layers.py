@@ -13,6 +13,8 @@ PLUGIN_LIBRARIES = (
     "curl/",
     "librdkafka/",
     "turbojpeg",
+    "csv.h",
+    "pcap/",
     "libav",
     "libsw",
     "ffnvcodec/",

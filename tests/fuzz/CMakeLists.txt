@@ -1,5 +1,5 @@
-add_library(fuzz-targets STATIC configuration.cpp datagrams.cpp packets.cpp records.cpp
-            sequence_header.cpp)
+add_library(fuzz-targets STATIC arrays.cpp configuration.cpp datagrams.cpp packets.cpp records.cpp
+            sequence_header.cpp tables.cpp vita49.cpp)
 target_link_libraries(fuzz-targets PUBLIC penstock_service penstock_plugins PkgConfig::Libav)
 
 add_executable(test-fuzz seeded_test.cpp)

@@ -40,16 +40,22 @@ inline std::string from_hex(std::string_view digits) {
 
 Target added_source();
 Target configuration();
+Target csv_table();
 Target datagrams();
 Target field_path();
+Target npy_header();
 Target packets();
 Target record_json();
 Target sequence_header();
+Target sigmf_metadata();
 Target variables();
+Target vita49_frames();
+Target vita49_stream();
 
 inline std::vector<Target> targets() {
-  return {added_source(), configuration(), datagrams(),       field_path(),
-          packets(),      record_json(),   sequence_header(), variables()};
+  return {added_source(), configuration(), csv_table(),    datagrams(),       field_path(),
+          npy_header(),   packets(),       record_json(),  sequence_header(), sigmf_metadata(),
+          variables(),    vita49_frames(), vita49_stream()};
 }
 
 }  // namespace penstock::fuzz

@@ -72,11 +72,13 @@ bool is_tag(const AVPacket& packet) {
 
 class SoundPass {
  public:
-  SoundPass(FileBytes& bytes, Ingest& ingest, Timeline& timeline, std::stop_token stop)
+  SoundPass(FileBytes& bytes, Ingest& ingest, Timeline& timeline, std::stop_token stop,
+            SoundEditor edit)
       : demuxer_(bytes, AVMEDIA_TYPE_AUDIO),
         ingest_(ingest),
         timeline_(timeline),
-        stop_(std::move(stop)) {}
+        stop_(std::move(stop)),
+        edit_(std::move(edit)) {}
 
   bool run() {
     while (const AVPacket* packet = demuxer_.next()) {
@@ -141,7 +143,8 @@ class SoundPass {
   }
 
   void take(const AVFrame& frame) {
-    const BlockFormat format = convert(frame, samples_);
+    BlockFormat format = convert(frame, samples_);
+    if (edit_) format = edit_(format, samples_);
     if (!stream_ || stream_->blocks.format() != format) {
       if (stream_) stream_->blocks.flush();
       stream_.emplace(Stream{{ingest_, timeline_, format, stop_}, GapFinder(format.rate_hz)});
@@ -151,6 +154,7 @@ class SoundPass {
         gaps.next(demuxer_.is("avi") ? std::nullopt : demuxer_.to_ns(frame.pts), frame.nb_samples);
     if (verdict.restarts) blocks.restart();
     if (verdict.missing > 0) blocks.skip(verdict.missing);
+    gaps.log_shortfall(ingest_.info().name, false);
     if (has_failed_ || (verdict.missing > 0 && may_have_holes_)) {
       demuxer_.note_damage("some of its sound is lost");
     }
@@ -175,6 +179,7 @@ class SoundPass {
   Ingest& ingest_;
   Timeline& timeline_;
   const std::stop_token stop_;
+  const SoundEditor edit_;
   media::Av<AVCodecContext> context_;
   media::Av<AVFrame> frame_{av_frame_alloc()};
   std::vector<std::byte> samples_;
@@ -187,9 +192,9 @@ class SoundPass {
 }  // namespace
 
 bool pass_over_sound(FileBytes& bytes, Ingest& ingest, Timeline& timeline,
-                     const std::stop_token& stop) {
+                     const std::stop_token& stop, const SoundEditor& edit) {
   try {
-    return SoundPass(bytes, ingest, timeline, stop).run();
+    return SoundPass(bytes, ingest, timeline, stop, edit).run();
   } catch (const SourceError&) {
     if (stop.stop_requested()) return false;  // It has cut the file's headers short.
     throw;

@@ -79,11 +79,24 @@ FileBytes::FileBytes(const gst::Input& input, std::string_view media, std::stop_
                     ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                     : ::open(name_.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC),
                 "read " + name_);
+  take_up_file("");
+}
+
+FileBytes::FileBytes(const Descriptor& file, std::string name, std::string_view already_read,
+                     std::stop_token stop)
+    : stop_(std::move(stop)), name_(std::move(name)) {
+  file_.emplace(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0), "read " + name_);
+  take_up_file(already_read);
+}
+
+void FileBytes::take_up_file(std::string_view already_read) {
   if (struct stat status{}; ::fstat(file_->get(), &status) == 0 && S_ISREG(status.st_mode)) {
-    start_ = ::lseek(file_->get(), 0, SEEK_CUR);
+    start_ = ::lseek(file_->get(), 0, SEEK_CUR) - std::ssize(already_read);
     length_ = status.st_size - start_;
   } else {
     waiter_.emplace(stop_);
+    unread_ = already_read;
+    head_ = already_read.substr(0, kHeadBytes);
   }
 }
 

@@ -25,6 +25,9 @@ class FileBytes {
                                          const std::stop_token& stop);
 
   FileBytes(const gst::Input& input, std::string_view media, std::stop_token stop);
+  /// Takes over the reading of an open file or pipe, from which `already_read` has been read.
+  FileBytes(const Descriptor& file, std::string name, std::string_view already_read,
+            std::stop_token stop);
 
   /// For messages. It holds no secret.
   const std::string& name() const { return name_; }
@@ -48,6 +51,7 @@ class FileBytes {
   void check_not_truncated();
 
  private:
+  void take_up_file(std::string_view already_read);
   std::string next_piece();
   std::string read_at(std::uint64_t position, std::size_t count);
 

@@ -2,11 +2,13 @@
 
 #include <memory>
 
-#include "plugins/sources/block_writer.hpp"
+#include "pipeline/api/source.hpp"
+#include "plugins/sources/samples/sample_options.hpp"
 
 namespace penstock {
 
-/// A source of the raw samples in a file, a pipe or standard input.
-std::unique_ptr<Source> make_file_reader(const Setting& params, const BlockFormat& format);
+/// A source of the samples in a file, a pipe or standard input. At each pass it finds out what the
+/// file is, and gives it to the reader of that kind.
+std::unique_ptr<Source> make_file_reader(const Setting& params, const SampleOptions& options);
 
 }  // namespace penstock

@@ -2,18 +2,15 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
+#include "plugins/sources/samples/file_kind.hpp"
 #include "plugins/sources/samples/file_reader.hpp"
 #include "plugins/sources/samples/udp_receiver.hpp"
+#include "plugins/sources/samples/vita49/receiver.hpp"
 
 namespace penstock {
 namespace {
 
-/// In the order of `SampleFormat`.
-std::vector<std::string> format_names() {
-  return {"u8", "i16le", "i16be", "i32le", "i32be", "f32le", "f32be", "cu8", "ci16le", "cf32le"};
-}
-
-void check_channel_params(const Setting& params, std::uint32_t channels) {
+void check_channel_params(const Setting& params, std::size_t channels) {
   for (const auto& [key, always_fits] : {std::pair{"scale", 1U}, std::pair{"channel_names", 0U}}) {
     const std::size_t given = params[key].list().size();
     if (given > always_fits && given != channels) {
@@ -23,21 +20,43 @@ void check_channel_params(const Setting& params, std::uint32_t channels) {
   }
 }
 
-std::unique_ptr<Source> make_samples(const Setting& params) {
-  const std::vector<std::string> names = format_names();
-  const auto name = std::ranges::find(names, params["format"].text());
-  const BlockFormat format{.rate_hz = params["rate_hz"].real(),
-                           .channels = static_cast<std::uint32_t>(params["channels"].integer()),
-                           .samples = static_cast<SampleFormat>(name - names.begin())};
-  check_channel_params(params, format.channels);
+/// Its metadata has the last word, also beside a raw `format`.
+bool is_sigmf(const Setting& params) {
+  return ending_of(params["uri"].text()).starts_with(".sigmf-");
+}
 
+std::unique_ptr<Source> make_udp_source(const Setting& params, const SampleOptions& options) {
+  if (options.format.empty()) throw SettingError("format", "is required for udp://");
+  if (options.raw) return make_udp_receiver(params, *options.raw_format());
+  for (const char* key : {"header_bytes", "counter"}) {
+    if (params[key].is_set()) throw SettingError(key, "is for raw formats; VITA 49 has its own");
+  }
+  return vita49::make_receiver(params, options);
+}
+
+std::unique_ptr<Source> make_samples(const Setting& params) {
+  const SampleOptions options(params);
   const std::string& uri = params["uri"].text();
-  if (uri.starts_with("udp://")) return make_udp_receiver(params, format);
+  if (options.raw && !options.rate_hz && (is_uri(uri) || !is_sigmf(params))) {
+    throw SettingError("rate_hz", "is required with a raw format");
+  }
+  if (!options.format.empty()) check_channel_params(params, options.channels);
+  if (!options.columns.empty()) check_channel_params(params, options.columns.size());
+
+  if (uri.starts_with("udp://")) return make_udp_source(params, options);
   if (is_uri(uri)) throw SettingError("uri", "must be udp://HOST:PORT, a path, or -");
   for (const Param& param : udp_params()) {
     if (params[param.name].is_set()) throw SettingError(param.name, "is for udp:// only");
   }
-  return make_file_reader(params, format);
+  return make_file_reader(params, options);
+}
+
+std::optional<BlockFormat> stated_format(const Setting& params) {
+  try {
+    return is_sigmf(params) ? std::nullopt : SampleOptions(params).raw_format();
+  } catch (const SettingError&) {
+    return std::nullopt;  // Making the source reports it.
+  }
 }
 
 std::vector<Param> samples_params() {
@@ -47,13 +66,8 @@ std::vector<Param> samples_params() {
                       "paths, or - for standard input.")
           .as(ParamRole::input)
           .required(),
-      Param::choice("format", "Of one value. Those that start with c are complex: I, then Q.",
-                    format_names())
-          .required(),
-      Param::real("rate_hz", "Samples a second in each channel.").range(0.001, 1e11).required(),
-      Param::integer("channels", "They are interleaved.").range(1, kMaxChannels).preset(1),
   };
-  for (const auto more : {channel_params, udp_params, timeline_params}) {
+  for (const auto more : {sample_params, channel_params, udp_params, timeline_params}) {
     std::ranges::move(more(), std::back_inserter(params));
   }
   return params;
@@ -64,10 +78,12 @@ std::vector<Param> samples_params() {
 void add_samples(Registry& registry) {
   registry.add(SourceType{
       .name = "samples",
-      .help = "Raw real or complex samples from UDP, a file or a pipe.",
+      .help = "Real or complex samples: CSV, `.npy`, WAV and SigMF files, and raw values or VITA "
+              "49 from UDP, a file or a pipe.",
       .params = samples_params(),
       .gives = Kind::samples,
       .make = make_samples,
+      .stated_format = stated_format,
   });
 }
 

@@ -6,8 +6,10 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/samples/counter_field.hpp"
+#include "plugins/sources/samples/rate_check.hpp"
 #include "plugins/sources/samples/sequencer.hpp"
 #include "plugins/sources/samples/udp_socket.hpp"
+#include "plugins/sources/samples/vita49/packet.hpp"
 
 namespace penstock {
 namespace {
@@ -46,7 +48,8 @@ class Listener final : private Sequencer::Output {
         waiter_(stop),
         sample_bytes_(sample_bytes(protocol.format)),
         socket_(protocol.address, protocol.header_bytes),
-        blocks_(ingest, timeline, protocol.format, stop) {
+        blocks_(ingest, timeline, protocol.format, stop),
+        rate_check_(protocol.format.rate_hz) {
     if (const auto& counter = protocol.counter) {
       sequencer_.emplace(
           Sequencer::Rules{static_cast<unsigned>(8 * counter->bytes), counter->counts_samples,
@@ -81,11 +84,23 @@ class Listener final : private Sequencer::Output {
   }
 
   void take_batch(std::size_t count, std::int64_t now_ns) {
+    batch_ns_ = now_ns;
+    if (count > 0 && !std::exchange(has_heard_, true)) warn_if_vita49();
     std::size_t index = 0;
     for (; index < count && is_as_guessed(index); ++index) take(index, now_ns);
     for (std::size_t rest = index; rest < count; ++rest)
       ingest_.meter().count_copy(socket_.fetch(rest));
     for (; index < count; ++index) take(index, now_ns);
+  }
+
+  /// For the very first datagram, which lies in one piece since nothing has been aimed yet.
+  void warn_if_vita49() const {
+    const auto packet = vita49::Packet::parse(
+        {socket_.header(0), protocol_.header_bytes + socket_.payload(0).size()});
+    if (!packet || !packet->time.seconds) return;
+    log(LogLevel::warn, "source \"", ingest_.info().name,
+        "\": its datagrams look like VITA 49, whose context packets a raw format reads as samples; "
+        "if they are, set format = \"vita49\"");
   }
 
   bool is_as_guessed(std::size_t index) {
@@ -161,6 +176,7 @@ class Listener final : private Sequencer::Output {
   void stall() {
     finish();
     is_stalled_ = true;
+    rate_check_.restart();
     if (!sequencer_) restart();  // Nothing will tell how much is missing.
     report_stall(ingest_, protocol_.stall_timeout_s);
   }
@@ -174,9 +190,20 @@ class Listener final : private Sequencer::Output {
     is_in_vain_ = is_stalled_ = false;
     payload_bytes_ = payload.size();
     blocks_.append(payload);
+    if (const auto rate_hz = rate_check_.add(payload.size() / sample_bytes_, batch_ns_)) {
+      log(LogLevel::warn, "source \"", ingest_.info().name,
+          "\": ", wrong_rate_text(*rate_hz, protocol_.format.rate_hz),
+          "; check rate_hz, format and channels");
+    }
   }
-  void skip(std::uint64_t samples) override { blocks_.skip(samples); }
-  void restart() override { blocks_.restart(); }
+  void skip(std::uint64_t samples) override {
+    rate_check_.skip(samples);
+    blocks_.skip(samples);
+  }
+  void restart() override {
+    rate_check_.restart();
+    blocks_.restart();
+  }
   void count(PacketFault fault) override {
     ingest_.meter().count_fault(fault, 1);
     is_in_vain_ |= fault < PacketFault::reordered;
@@ -193,12 +220,15 @@ class Listener final : private Sequencer::Output {
   std::size_t sample_bytes_;
   UdpSocket socket_;
   BlockWriter blocks_;
+  RateCheck rate_check_;
   std::optional<Sequencer> sequencer_;
 
   std::size_t payload_bytes_ = 0;        ///< Of the last datagram delivered.
   std::size_t heard_bytes_ = 0;          ///< Of the last one of use...
   std::int64_t heard_ns_ = steady_ns();  ///< ...and when.
+  std::int64_t batch_ns_ = 0;            ///< When the datagrams in hand came.
   std::uint32_t drops_ = 0;
+  bool has_heard_ = false;
   bool is_stalled_ = false;
   bool is_in_vain_ = false;  ///< The datagram in hand has led to a discard, and nothing since.
   bool has_refused_ = false;

@@ -1,0 +1,159 @@
+#include "plugins/sources/samples/csv/cells.hpp"
+
+#include <glib.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <chrono>
+#include <memory>
+#include <utility>
+
+#include "pipeline/api/clock.hpp"
+
+namespace penstock::csv {
+namespace {
+
+bool is_digit(char letter) {
+  return letter >= '0' && letter <= '9';
+}
+
+std::optional<double> with_point(const char* first, const char* last) {
+  double value = 0;
+  const auto parsed = std::from_chars(first, last, value);
+  return parsed.ec == std::errc{} && parsed.ptr == last ? std::optional(value) : std::nullopt;
+}
+
+/// Takes the parts of a time off the front of its text.
+struct Scanner {
+  /// Whether the next letter was one of these.
+  bool take(std::string_view letters) {
+    if (rest.empty() || std::ranges::find(letters, rest.front()) == letters.end()) return false;
+    rest.remove_prefix(1);
+    return true;
+  }
+
+  bool take_word(std::string_view word) {
+    if (!rest.starts_with(word)) return false;
+    rest.remove_prefix(word.size());
+    return true;
+  }
+
+  /// -1 if there is no digit.
+  int number(int most_digits) {
+    if (rest.empty() || !is_digit(rest.front())) return -1;
+    int value = 0;
+    for (; most_digits > 0 && !rest.empty() && is_digit(rest.front()); --most_digits) {
+      value = 10 * value + (rest.front() - '0');
+      rest.remove_prefix(1);
+    }
+    return value;
+  }
+
+  double fraction() {
+    double digits = 0;
+    double scale = 1;
+    for (; !rest.empty() && is_digit(rest.front()); rest.remove_prefix(1)) {
+      if (scale > 1e15) continue;
+      digits = 10 * digits + (rest.front() - '0');
+      scale *= 10;
+    }
+    return digits / scale;
+  }
+
+  std::string_view rest;
+};
+
+/// Returns whether the text starts with a date, which it then takes.
+bool take_date(Scanner& text, ClockTime& time) {
+  Scanner date = text;
+  const int first = date.number(4);
+  const int second = date.take("-/.") ? date.number(2) : -1;
+  const int third = date.take("-/.") ? date.number(4) : -1;
+  if (first < 0 || second < 0 || third < 0 || !date.take("T _")) return false;
+  if (first >= 1000) {
+    const std::chrono::year_month_day day(std::chrono::year(first), std::chrono::month(second),
+                                          std::chrono::day(std::min(third, 99)));
+    if (!day.ok()) return false;
+    time.whole_s = std::chrono::sys_days(day).time_since_epoch().count() * std::int64_t{86'400};
+    time.has_date = true;
+  }
+  text = date;
+  return true;
+}
+
+/// In seconds east of Greenwich. What is no zone is left in the text.
+int take_zone(Scanner& text) {
+  if (text.take("Zz") || text.take_word("UTC")) return 0;
+  const bool is_west = text.rest.starts_with('-');
+  Scanner zone = text;
+  const int hours = zone.take("+-") ? zone.number(2) : -1;
+  if (hours < 0) return 0;
+  zone.take(":");
+  const int seconds = 3600 * hours + 60 * std::max(zone.number(2), 0);
+  text = zone;
+  return is_west ? -seconds : seconds;
+}
+
+}  // namespace
+
+std::optional<double> number_in(std::string_view cell) {
+  if (cell.size() > 1 && cell[0] == '+' && cell[1] != '-') cell.remove_prefix(1);
+  std::array<char, 64> plain;
+  if (cell.empty() || cell.size() > plain.size()) return std::nullopt;
+  if (const auto value = with_point(cell.data(), cell.data() + cell.size())) return value;
+
+  constexpr std::string_view kTypesetMinus = "\u2212";
+  char* end = plain.data();
+  if (cell.starts_with(kTypesetMinus)) {
+    cell.remove_prefix(kTypesetMinus.size());
+    *end++ = '-';
+  }
+  return with_point(plain.data(), std::ranges::replace_copy(cell, end, ',', '.').out);
+}
+
+bool may_have_thousands(std::string_view cell) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  return cell.size() >= 5 && cell.size() <= 7 && cell[0] != '0' && cell[cell.size() - 4] == ',' &&
+         std::ranges::count_if(cell, is_digit) == std::ssize(cell) - 1;
+}
+
+std::optional<std::int64_t> ClockTime::unix_ns() const {
+  if (!has_date || whole_s < 0 || whole_s > 7'000'000'000) return std::nullopt;
+  return whole_s * kNsPerSecond + to_ns(fraction_s);
+}
+
+std::optional<ClockTime> time_in(std::string_view cell) {
+  Scanner text{cell};
+  ClockTime time;
+  const bool follows_date = take_date(text, time);
+  int hours = text.number(2);
+  int minutes = text.take(":") ? text.number(2) : -1;
+  if (hours < 0 || minutes < 0) return std::nullopt;
+  const bool has_seconds = text.take(":");
+  int seconds = has_seconds ? text.number(2) : 0;
+  if (text.take(has_seconds ? ".,:" : ".,")) {
+    time.fraction_s = text.fraction();
+    // Spreadsheets shorten such times to minutes and seconds.
+    if (!has_seconds && follows_date) return std::nullopt;
+    if (!has_seconds) seconds = std::exchange(minutes, std::exchange(hours, 0));
+  }
+  text.take(" ");
+  if (text.take_word("AM") || text.take_word("am")) hours %= 12;
+  if (text.take_word("PM") || text.take_word("pm")) hours = hours % 12 + 12;
+  const int zone_s = take_zone(text);
+  if (!text.rest.empty() || minutes > 59 || seconds < 0 || seconds > 60) return std::nullopt;
+  time.whole_s += 3600 * hours + 60 * minutes + seconds - zone_s;
+  return time;
+}
+
+std::string quoted(std::string_view cell) {
+  constexpr std::size_t kMostBytes = 40;
+  std::string start(cell.substr(0, kMostBytes));
+  std::ranges::replace_if(start, [](unsigned char letter) { return letter < ' '; }, ' ');
+  const std::unique_ptr<char, decltype(&g_free)> valid(g_utf8_make_valid(start.c_str(), -1),
+                                                       &g_free);
+  return std::string("\"") + valid.get() + (cell.size() > kMostBytes ? "…\"" : "\"");
+}
+
+}  // namespace penstock::csv

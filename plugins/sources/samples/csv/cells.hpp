@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What one cell of a table may hold.
+
+namespace penstock::csv {
+
+/// The whole cell, with a decimal point or a decimal comma. NaN and infinity are numbers.
+std::optional<double> number_in(std::string_view cell);
+
+/// Whether it reads like `1,234`, where the comma may set off thousands.
+bool may_have_thousands(std::string_view cell);
+
+struct ClockTime {
+  /// Nothing without a date, or with one that a record's `time` cannot hold.
+  std::optional<std::int64_t> unix_ns() const;
+
+  std::int64_t whole_s = 0;  ///< Since the epoch if it has a date, or else since midnight.
+  double fraction_s = 0;
+  bool has_date = false;
+};
+
+/// A time of day, perhaps behind a date. One with no zone is taken as UTC. A date counts only if it
+/// starts with its year, since 01/02 may be in January or in February.
+std::optional<ClockTime> time_in(std::string_view cell);
+
+/// For a message: valid UTF-8 on one line, cut short and in quotes.
+std::string quoted(std::string_view cell);
+
+}  // namespace penstock::csv

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plugins/sources/samples/sample_options.hpp"
+
+namespace penstock::csv {
+
+/// The column that tells when each row was taken.
+struct TimeColumn {
+  enum class Holds : std::uint8_t {
+    clock,  ///< Times of day.
+    time,   ///< Numbers that its heading calls a time.
+    steps,  ///< Numbers that rise evenly, and have no heading that says so.
+    index,  ///< The row's number. It shows gaps, but no rate.
+  };
+
+  std::size_t column = 0;
+  Holds holds = Holds::time;
+  std::optional<double> unit_s;  ///< If the file tells.
+};
+
+/// How to read a table, found from its first lines.
+struct Layout {
+  /// `head` is whole lines. With no `chosen` columns, all numeric ones but time and index are
+  /// channels. Throws `BadInput`.
+  static Layout of(std::string_view head, const std::vector<ColumnChoice>& chosen);
+
+  /// For messages: its name in quotes, or else its number.
+  std::string name_of(std::size_t column) const;
+
+  char separator = ',';
+  bool is_lvm = false;
+  std::size_t first_line = 1;         ///< Of the first row of values.
+  std::vector<std::string> names;     ///< One for each column. Any may be empty.
+  std::vector<std::size_t> channels;  ///< Their columns, from 0. There is at least one.
+  std::optional<TimeColumn> time;
+  std::optional<double> rate_hz;  ///< If a setting above the table states it.
+};
+
+}  // namespace penstock::csv

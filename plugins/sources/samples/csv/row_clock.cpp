@@ -1,0 +1,163 @@
+#include "plugins/sources/samples/csv/row_clock.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+namespace penstock::csv {
+namespace {
+
+/// Rows whose pace is further from the step, as a share of it, have another rate.
+constexpr double kMaxDrift = 0.02;
+constexpr double kMaxMissing = 1e15;
+
+/// A least-squares slope that several runs of points share, each with an offset of its own.
+class Slope {
+ public:
+  void add(double x, double y) {
+    const double dx = x - mean_x_;
+    const double dy = y - mean_y_;
+    ++in_run_;
+    mean_x_ += dx / in_run_;
+    mean_y_ += dy / in_run_;
+    xx_ += dx * (x - mean_x_);
+    xy_ += dx * (y - mean_y_);
+    yy_ += dy * (y - mean_y_);
+  }
+  void begin_run() { in_run_ = mean_x_ = mean_y_ = 0; }
+
+  bool is_known() const { return xx_ > 0; }
+  double value() const { return xy_ / xx_; }
+  /// The points' scatter over a run's length. Rounding is not random, so more points do not help.
+  double error() const { return std::sqrt(std::max(yy_ - xy_ * value(), 0.0) / xx_ / 3); }
+
+ private:
+  double in_run_ = 0;
+  double mean_x_ = 0;
+  double mean_y_ = 0;
+  double xx_ = 0;
+  double xy_ = 0;
+  double yy_ = 0;
+};
+
+/// From the steps between rows, less those that are long enough to be gaps.
+std::optional<Spacing> first_guess(std::span<const double> times) {
+  std::vector<double> steps;
+  std::vector<std::size_t> rows;  // At which the time moves on.
+  std::size_t repeats = 0;
+  for (std::size_t row = 1; row < times.size(); ++row) {
+    repeats += times[row] == times[row - 1] ? 1 : 0;
+    if (times[row] <= times[row - 1]) continue;
+    steps.push_back(times[row] - times[row - 1]);
+    rows.push_back(row);
+  }
+  if (steps.empty()) return std::nullopt;
+  std::vector<double> sorted = steps;
+  const auto middle = sorted.begin() + (std::ssize(sorted) - 1) / 2;
+  std::ranges::nth_element(sorted, middle);
+
+  const bool is_coarse = repeats > 1 && 100 * repeats > times.size();
+  double time = 0;
+  double count = 0;
+  // With coarse times, the first rows may be only part of a tick.
+  for (std::size_t i = is_coarse ? 1 : 0; i < steps.size(); ++i) {
+    if (steps[i] >= 1.75 * *middle) continue;
+    time += steps[i];
+    count += is_coarse ? static_cast<double>(rows[i] - rows[i - 1]) : 1;
+  }
+  if (count == 0 || !std::isnormal(time / count)) return std::nullopt;
+  return Spacing{.step = time / count, .tick = is_coarse ? *middle : 0};
+}
+
+/// Numbers the rows by `guess`, and fits a line to their times. It runs across gaps of up to
+/// `bridged` rows.
+Spacing refine(std::span<const double> times, const Spacing& guess, std::uint64_t bridged) {
+  Spacing found{.step = guess.step, .tick = guess.tick};
+  RowClock clock(guess);
+  Slope slope;
+  std::size_t rows_off = 0;
+  double number = 0;
+  double start = times.front();
+  for (std::size_t row = 0; row < times.size(); ++row, ++number) {
+    const RowClock::Verdict verdict = clock.next(times.subspan(row));
+    number += static_cast<double>(verdict.missing);
+    if (verdict.restarts || verdict.missing > bridged) {
+      slope.begin_run();
+      number = 0;
+      start = times[row];
+    }
+    found.gaps += verdict.missing > 0 ? 1 : 0;
+    rows_off += verdict.is_off || verdict.restarts ? 1 : 0;
+    found.is_even &= !verdict.is_lost;
+    // A coarse time is right only for the row at which it moves on.
+    if (guess.tick > 0 && (row == 0 || times[row] == times[row - 1])) continue;
+    slope.add(number, (times[row] - start) / guess.step - number);
+  }
+  found.is_even &= 4 * rows_off <= times.size();
+  if (slope.is_known() && std::abs(slope.value()) < 0.5) {
+    found.step *= 1 + slope.value();
+    found.error = slope.error();
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Spacing> Spacing::of(std::span<const double> times) {
+  std::optional<Spacing> spacing = first_guess(times);
+  // A rough step finds gaps that are none, so the line bridges gaps only once the step is good.
+  for (const std::uint64_t bridged : {0, 0, 16}) {
+    if (spacing) spacing = refine(times, *spacing, bridged);
+  }
+  return spacing;
+}
+
+RowClock::RowClock(const Spacing& spacing)
+    : step_(spacing.step),
+      tick_(spacing.tick),
+      limit_(step_ / 2 + tick_),
+      gain_(step_ / std::max(step_, tick_) / 8),
+      window_(static_cast<std::size_t>(std::min(32 / gain_, 1e9))) {}
+
+RowClock::Verdict RowClock::next(std::span<const double> times) {
+  const double time = times.front();
+  const std::optional<double> last = std::exchange(last_, time);
+  Verdict verdict{.restarts =
+                      last && (time < *last - step_ / 2 || time - due_ > kMaxMissing * step_)};
+  if (!last || verdict.restarts) due_ = time;
+  if (time - due_ > limit_) {
+    if (const double delay = lasting_delay(times); delay > limit_) {
+      const double lost = tick_ > 0 ? time - due_ - tick_ / 2 : delay;
+      verdict.missing = std::llround(lost / step_);
+      due_ += static_cast<double>(verdict.missing) * step_;
+    }
+  }
+  const double late = time - due_;
+  const double pull = late > 2 * limit_ ? 0 : gain_ * std::clamp(late, -limit_, limit_);
+  due_ += step_ + pull;
+
+  if (++rows_ > window_) {
+    rows_ = rows_off_ = 0;
+    pulled_ = 0;
+  }
+  verdict.is_off = std::abs(late) > limit_;
+  rows_off_ += verdict.is_off ? 1 : 0;
+  pulled_ += pull;
+  verdict.is_lost =
+      2 * rows_off_ > window_ ||
+      std::abs(pulled_) > kMaxDrift * static_cast<double>(window_) * step_ + 2 * limit_;
+  return verdict;
+}
+
+double RowClock::lasting_delay(std::span<const double> times) const {
+  double least = times.front() - due_;
+  const auto reach = static_cast<std::size_t>(std::min<double>(4 + 2 * least / step_, kLookAhead));
+  for (std::size_t row = 1; row < std::min(reach, times.size()) && least > limit_; ++row) {
+    if (times[row] < times[row - 1] - step_ / 2) break;
+    least = std::min(least, times[row] - due_ - static_cast<double>(row) * step_);
+  }
+  return least;
+}
+
+}  // namespace penstock::csv

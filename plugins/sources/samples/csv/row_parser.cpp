@@ -1,0 +1,100 @@
+#include "plugins/sources/samples/csv/row_parser.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
+#include "plugins/sources/samples/bad_input.hpp"
+#include "plugins/sources/samples/csv/cells.hpp"
+#include "plugins/sources/samples/csv/splitter.hpp"
+
+namespace penstock::csv {
+namespace {
+
+constexpr double kDayS = 86'400;
+
+std::string_view cell_at(std::span<const std::string_view> cells, std::size_t column) {
+  return column < cells.size() ? cells[column] : std::string_view();
+}
+
+}  // namespace
+
+void RowParser::parse(std::span<const std::string_view> cells, std::size_t line, Rows& rows) {
+  const std::string_view first = cells.front();
+  // Each segment of LabVIEW's may have a header, whose settings look like rows behind a word.
+  if (layout_.is_lvm && !first.empty() && !number_in(first)) {
+    const auto step_s = first == "Delta_X" ? number_in(cell_at(cells, 1)) : std::nullopt;
+    if (!step_s || std::exchange(lvm_step_s_, step_s).value_or(*step_s) == *step_s) return;
+    throw BadInput(concat("changes its Delta_X on line ", line, "; save a file for each rate"));
+  }
+  if (line < layout_.first_line || is_comment(first)) return;
+  if (cells.size() > layout_.names.size() && number_in(cells[layout_.names.size()]) &&
+      !layout_.is_lvm) {
+    throw BadInput(
+        concat("has more numbers on line ", line, " than its ", layout_.names.size(), " columns"));
+  }
+
+  const std::size_t before = rows.values.size();
+  const auto give_up = [&](std::size_t column) {
+    rows.values.resize(before);
+    excuse(cells, line, column);
+  };
+  for (const std::size_t column : layout_.channels) {
+    const std::optional<double> value = number_in(cell_at(cells, column));
+    if (!value) return give_up(column);
+    rows.values.push_back(*value);
+  }
+  if (layout_.time) {
+    const std::optional<double> time = time_of(cell_at(cells, layout_.time->column));
+    if (!time) return give_up(layout_.time->column);
+    rows.times.push_back(*time);
+  }
+  rows.lines.push_back(line);
+}
+
+std::optional<double> RowParser::time_of(std::string_view cell) {
+  if (layout_.time->holds != TimeColumn::Holds::clock) {
+    const std::optional<double> time = number_in(cell);
+    if (!time || !(std::abs(*time) < 1e100)) return std::nullopt;
+    if (!first_time_) {
+      first_time_ = time;
+      const double unix_s = *time * layout_.time->unit_s.value_or(0);
+      // A double holds such a time to about a microsecond.
+      if (unix_s > 9e8 && unix_s < 4e9) start_ns_ = std::llround(unix_s * 1e6) * 1000;
+    }
+    return *time - *first_time_;
+  }
+  const std::optional<ClockTime> clock = time_in(cell);
+  if (!clock) return std::nullopt;
+  if (!first_time_) {
+    first_time_ = static_cast<double>(clock->whole_s);
+    start_ns_ = clock->unix_ns();
+  }
+  const double time = static_cast<double>(clock->whole_s) - *first_time_ + clock->fraction_s;
+  if (!clock->has_date && time + days_s_ < last_time_ - kDayS / 2) days_s_ += kDayS;
+  last_time_ = time + days_s_;
+  return last_time_;
+}
+
+void RowParser::excuse(std::span<const std::string_view> cells, std::size_t line,
+                       std::size_t column) {
+  const std::string_view cell = cell_at(cells, column);
+  // Files that were joined repeat their names.
+  if (!cell.empty() && cell == layout_.names[column]) return;
+  // The times show that such a row is missing. Loggers write them for another sensor's columns.
+  const auto is_empty = [&](std::size_t each) { return cell_at(cells, each).empty(); };
+  if (layout_.time && std::ranges::all_of(layout_.channels, is_empty) &&
+      time_of(cell_at(cells, layout_.time->column))) {
+    return;
+  }
+  if (cells.size() == 1 && cells.front() == "\x1a") return;  // The end of a file, to DOS.
+  const bool is_time = layout_.time && column == layout_.time->column;
+  const char* const wanted = is_time ? "time" : "number";
+  const std::string place = concat(" on line ", line, ", in column ", layout_.name_of(column));
+  throw BadInput(cell.empty() ? concat("has no ", wanted, place)
+                              : concat("has ", csv::quoted(cell), place, ", which is no ", wanted));
+}
+
+}  // namespace penstock::csv

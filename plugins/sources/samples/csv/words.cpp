@@ -1,0 +1,170 @@
+#include "plugins/sources/samples/csv/words.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "plugins/sources/samples/csv/cells.hpp"
+
+namespace penstock::csv {
+namespace {
+
+// Each list has its words between bars.
+struct Unit {
+  std::string_view names;
+  double factor;
+};
+
+constexpr auto kTimeUnits = std::to_array<Unit>({
+    {"|s|sec|secs|second|seconds|", 1},
+    {"|ms|msec|millis|millisecond|milliseconds|", 1e-3},
+    // The micro sign in UTF-8 and in Latin-1, and the Greek letter.
+    {"|us|usec|\u00b5s|\xb5s|\u03bcs|micros|microsecond|microseconds|", 1e-6},
+    {"|ns|nsec|nanos|nanosecond|nanoseconds|", 1e-9},
+    {"|ps|", 1e-12},
+    {"|min|minutes|", 60},
+    {"|h|hours|", 3600},
+});
+constexpr auto kRateUnits = std::to_array<Unit>({
+    {"|hz|sps|s/s|sa/s|samples/s|", 1},
+    {"|khz|ksps|ks/s|ksa/s|", 1e3},
+    {"|mhz|msps|ms/s|msa/s|", 1e6},
+    {"|ghz|gsps|gs/s|gsa/s|", 1e9},
+});
+constexpr std::string_view kOtherUnits =
+    "|sequence|v|mv|volt|volts|a|ma|g|mg|m/s|mm/s|m/s2|m/s^2|m/s\u00b2|m/s\xb2|mm|pa|kpa|bar|n|db|"
+    "rpm|counts|\u00b0c|\xb0\x63|%|";
+constexpr std::string_view kTimeNames =
+    "|time|timestamp|time stamp|datetime|date time|elapsed|elapsed time|x value|zeit|temps|tiempo|"
+    "tempo|";
+constexpr std::string_view kIndexNames =
+    "||index|idx|i|n|no|no.|nr|nr.|number|id|row|x|seq|sequence|count|counter|point|sample|samples|"
+    "sample number|sample no|sample index|sample count|scan|unnamed: 0|";
+constexpr std::string_view kRateKeys =
+    "|sample rate|samplerate|sampling rate|sample frequency|sampling frequency|rate|fs|";
+constexpr std::string_view kStepKeys =
+    "|delta x|delta t|dt|increment|xinc|sample interval|sampling interval|sample period|"
+    "sampling period|time step|";
+
+bool is_among(std::string_view word, std::string_view list) {
+  return word.find('|') == std::string_view::npos &&
+         list.find(std::string("|").append(word).append("|")) != std::string_view::npos;
+}
+
+std::optional<double> factor_of(std::string_view word, std::span<const Unit> units) {
+  for (const Unit& unit : units) {
+    if (is_among(word, unit.names)) return unit.factor;
+  }
+  return std::nullopt;
+}
+
+/// In lower case.
+std::vector<std::string> words_in(std::string_view text, std::string_view breaks) {
+  std::vector<std::string> words(1);
+  for (const char letter : text) {
+    if (breaks.find(letter) == std::string_view::npos) {
+      words.back() += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
+    } else if (!words.back().empty()) {
+      words.emplace_back();
+    }
+  }
+  if (words.back().empty()) words.pop_back();
+  return words;
+}
+
+std::string joined(std::span<const std::string> words) {
+  std::string text;
+  for (const std::string& word : words) text.append(text.empty() ? "" : " ").append(word);
+  return text;
+}
+
+/// From a key, a number, and perhaps a unit before or behind the number.
+std::optional<double> rate_in(std::string_view setting) {
+  std::vector<std::string> words = words_in(setting, " \t_:=#%;()[]");
+  const auto starts_number = [](const std::string& word) {
+    return word[0] >= '0' && word[0] <= '9';
+  };
+  const auto found = std::ranges::find_if(words, starts_number);
+  if (found == words.end() || found == words.begin()) return std::nullopt;
+  const std::size_t digits = found->find_last_of("0123456789") + 1;
+  const std::string number = found->substr(0, digits);
+  std::string unit = found->substr(digits);
+  // LabVIEW repeats the number for each channel.
+  if (unit.empty() && found + 1 != words.end() && found[1] != number) unit = found[1];
+  words.erase(found, words.end());
+  if (factor_of(words.back(), kRateUnits) || factor_of(words.back(), kTimeUnits)) {
+    unit = words.back();
+    words.pop_back();
+  }
+
+  const bool is_rate = is_among(joined(words), kRateKeys);
+  if (!is_rate && !is_among(joined(words), kStepKeys)) return std::nullopt;
+  const std::optional<double> value = number_in(number);
+  const std::optional<double> factor = unit.empty() ? 1
+                                       : is_rate    ? factor_of(unit, kRateUnits)
+                                                    : factor_of(unit, kTimeUnits);
+  if (!value || !factor || may_have_thousands(number)) return std::nullopt;
+  const double rate_hz = is_rate ? *value * *factor : 1 / (*value * *factor);
+  return std::isnormal(rate_hz) ? std::optional(rate_hz) : std::nullopt;
+}
+
+}  // namespace
+
+Label::Label(std::string_view cell) {
+  const std::size_t bracket = std::min(cell.find_first_of("(["), cell.size());
+  const std::vector<std::string> words = words_in(cell.substr(0, bracket), " _#%");
+  name = joined(words);
+  unit = joined(words_in(cell.substr(bracket), " ()[]"));
+  unit_s = factor_of(unit, kTimeUnits);
+  if (!unit.empty()) return;
+  for (const std::string& word : words_in(name, " /")) {
+    // The `s` of `m/s` is no unit of time, but that of `t/s` is.
+    const bool is_ratio = name.find('/') != std::string::npos && !name.starts_with('t');
+    if (!is_ratio && !unit_s) unit_s = factor_of(word, kTimeUnits);
+  }
+}
+
+bool Label::is_time() const {
+  return is_among(name, kTimeNames);
+}
+
+bool Label::may_be_time() const {
+  if (unit_s || (unit.empty() && name == "t")) return true;
+  return std::ranges::any_of(words_in(name, " /.-"), [](const std::string& word) {
+    return is_among(word, kTimeNames) || is_among(word, "|epoch|unix|uptime|ts|");
+  });
+}
+
+bool Label::may_be_index() const {
+  return is_among(name, kIndexNames);
+}
+
+bool Label::is_part_of_date() const {
+  return is_among(name, "|date|year|month|day|hour|minute|");
+}
+
+bool Label::is_unit() const {
+  return name.empty()
+             ? !unit.empty()
+             : unit.empty() && (factor_of(name, kTimeUnits) || is_among(name, kOtherUnits));
+}
+
+std::optional<double> stated_rate_hz(const TableHead& table) {
+  for (std::size_t at = 0; at < table.rows.size(); ++at) {
+    const HeadRow& row = table.rows[at];
+    if (at >= table.first && !row.has_key) continue;
+    // The setting ends at an empty cell, since some instruments put the table beside it.
+    const std::span cells(row.cells.begin(), std::ranges::find(row.cells, ""));
+    if (const auto rate_hz = rate_in(joined(cells))) return rate_hz;
+    // Others put the number below its name.
+    for (std::size_t column = 0; at + 1 < table.first && column < row.cells.size(); ++column) {
+      if (!table.rows[at + 1].has_value(column)) continue;
+      const auto rate_hz = rate_in(row.cells[column] + ' ' + table.rows[at + 1].cells[column]);
+      if (rate_hz) return rate_hz;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace penstock::csv

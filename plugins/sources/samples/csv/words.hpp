@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "plugins/sources/samples/csv/table_head.hpp"
+
+// The words with which instruments and people label tables.
+
+namespace penstock::csv {
+
+/// A column's heading, such as `Time (ms)` or `time_ms`.
+struct Label {
+  explicit Label(std::string_view cell);
+
+  /// Whether it can only mean a time, as `timestamp` does and `t` does not.
+  bool is_time() const;
+  /// Whether it means a time in a column that rises.
+  bool may_be_time() const;
+  /// Whether it means the row's number in a column that counts.
+  bool may_be_index() const;
+  /// Such as `hour`.
+  bool is_part_of_date() const;
+  /// Whether it is a unit and nothing else.
+  bool is_unit() const;
+
+  std::string
+      name;  ///< In lower case, with spaces for underscores, and without what is in brackets.
+  std::string unit;              ///< What is in brackets, in lower case.
+  std::optional<double> unit_s;  ///< If it has or is a unit of time.
+};
+
+/// The sample rate that the settings above or beside a table state, such as `Delta_X` or
+/// `Sample rate: 10 kHz`.
+std::optional<double> stated_rate_hz(const TableHead& table);
+
+}  // namespace penstock::csv
