@@ -101,6 +101,12 @@ def test_real_formats(penstock, name, dtype):
     assert np.array_equal(samples(clip), counts[4000:6100])
 
 
+def test_doubles_stay_doubles(penstock):
+    values = knocks(5) + 1e-9
+    [clip] = clips(record(penstock, values.astype("<f8"), sensor(format="f64le") + sinks()))
+    assert np.array_equal(samples(clip), values[4000:6100])
+
+
 def test_counts_that_no_float_holds_go_on_as_doubles(penstock):
     counts = knocks()
     counts[5000] = 2**30 + 1

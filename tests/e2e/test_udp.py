@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -147,6 +148,23 @@ def test_a_steady_stream_is_received_in_place_and_none_of_it_is_lost_at_a_stop(p
     assert copied[1] - copied[0] == len(b"end")
     whole = [(first, 128) for first in range(0, 128 * 20, 128)]
     assert blocks(service.stop().ok().records) == [*whole, (128 * 20, 32)]
+
+
+def test_a_rate_that_is_not_the_declared_one_is_logged(penstock):
+    service, sender = listen(penstock, 4096, rate_hz=2000, counter={})
+    start_s, counts = time.monotonic(), itertools.count()
+    sent = 0
+
+    def is_logged():
+        nonlocal sent
+        while sent < (time.monotonic() - start_s) * 4000:
+            sender.send(next(counts).to_bytes(4, "big") + ramp(0, 200))
+            sent += 200
+        return "its rate is not the declared 2000 Hz" in service.log
+
+    with sender:
+        wait_for(is_logged)
+    assert 'source "s": gets about ' in service.log
 
 
 def test_multicast(penstock):

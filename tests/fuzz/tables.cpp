@@ -1,10 +1,12 @@
 // CSV: its layout, its rows and their times.
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstring>
 
 #include "plugins/sources/samples/bad_input.hpp"
+#include "plugins/sources/samples/csv/cells.hpp"
 #include "plugins/sources/samples/csv/row_parser.hpp"
 #include "plugins/sources/samples/csv/splitter.hpp"
 #include "plugins/sources/samples/csv/text.hpp"
@@ -46,7 +48,19 @@ void check_timing(const csv::Layout& layout, std::span<const double> times) {
   }
 }
 
+/// The short way to a number must give the bits that the library does.
+void check_numbers(std::string_view text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    double expected = 0;
+    const auto parsed =
+        std::from_chars(&text[at], text.data() + std::min(text.size(), at + 20), expected);
+    if (parsed.ec != std::errc{} || std::isnan(expected)) continue;
+    require(csv::number_in({&text[at], parsed.ptr}) == expected, "numbers are rounded right");
+  }
+}
+
 bool check(std::string_view input) {
+  check_numbers(input);
   try {
     csv::TextDecoder decoder(input);
     const std::string_view text = decoder.decode(input);

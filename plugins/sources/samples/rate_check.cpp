@@ -38,8 +38,9 @@ std::optional<double> RateCheck::add(std::uint64_t samples, std::int64_t now_ns)
 
   if (++whole_windows_ >= windows_.size() && (is_fast(now_s) || is_slow(now_s))) {
     has_told_ = true;
-    const Window& oldest = windows_.front();
-    return declared_hz_ * (1 + (lead_s_ - oldest.start_lead_s) / (now_s - oldest.start_s));
+    // The first window may hold the burst with which the stream began.
+    const Window& second = windows_[1];
+    return declared_hz_ * (1 + (lead_s_ - second.start_lead_s) / (now_s - second.start_s));
   }
   std::shift_left(windows_.begin(), windows_.end(), 1);
   windows_.back() = {.start_s = now_s, .start_lead_s = lead_s_, .least_lead_s = lead_s_};

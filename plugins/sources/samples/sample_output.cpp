@@ -1,5 +1,6 @@
 #include "plugins/sources/samples/sample_output.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <iomanip>
 
@@ -66,6 +67,14 @@ BlockFormat SampleOutput::complete(BlockFormat found) {
 BlockWriter& SampleOutput::begin(const BlockFormat& format) {
   end();
   return blocks_.emplace(ingest_, timeline_, format, stop_);
+}
+
+void SampleOutput::append(std::span<const std::byte> samples) {
+  do {
+    const std::size_t bytes = std::min(samples.size(), blocks_->block_bytes());
+    blocks_->append(samples.first(bytes));
+    samples = samples.subspan(bytes);
+  } while (!samples.empty() && is_open());
 }
 
 void SampleOutput::flush() {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <stop_token>
 #include <string>
 
@@ -29,6 +30,9 @@ class SampleOutput {
   BlockFormat complete(BlockFormat found);
   /// Commits what waits, and begins a new series. The result lasts until the next call or `end`.
   BlockWriter& begin(const BlockFormat& format);
+  /// Adds to that series. A stop leaves out all but the first block's worth, which would else go
+  /// unpaced.
+  void append(std::span<const std::byte> samples);
   /// Commits what waits, as a short block.
   void flush();
   /// The same at the end of a pass.

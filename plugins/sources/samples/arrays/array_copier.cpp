@@ -44,9 +44,9 @@ std::uint64_t ArrayCopier::copy(ByteStream& input, std::uint64_t bytes) {
 
 void ArrayCopier::append(std::vector<std::byte>& samples) {
   picker_.pick(samples, type_.bytes());
-  if (type_.as_it_is()) return blocks_->append(samples);
+  if (type_.as_it_is()) return output_.append(samples);
   type_.convert(samples, converted_);
-  blocks_->append(converted_);
+  output_.append(converted_);
 }
 
 }  // namespace penstock

@@ -24,6 +24,29 @@ std::optional<double> with_point(const char* first, const char* last) {
   return parsed.ec == std::errc{} && parsed.ptr == last ? std::optional(value) : std::nullopt;
 }
 
+/// Most cells are such as `-12.5`. Up to 15 digits and their power of ten are exact in a double, so
+/// one division rounds as `from_chars` does, in a fraction of its time.
+std::optional<double> short_decimal(std::string_view cell) {
+  static constexpr std::array kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
+                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  const bool is_negative = cell.starts_with('-');
+  if (is_negative) cell.remove_prefix(1);
+  if (cell.size() > kPowers.size()) return std::nullopt;
+  std::int64_t digits = 0;
+  std::size_t at = 0;
+  const auto take_digits = [&] {
+    const std::size_t first = at;
+    for (; at < cell.size() && is_digit(cell[at]); ++at) digits = 10 * digits + (cell[at] - '0');
+    return at - first;
+  };
+  if (take_digits() == 0) return std::nullopt;
+  if (at < cell.size() && (cell[at] == '.' || cell[at] == ',')) ++at;
+  const std::size_t decimals = take_digits();
+  if (at < cell.size()) return std::nullopt;
+  const double value = static_cast<double>(digits) / kPowers[decimals];
+  return is_negative ? -value : value;
+}
+
 /// Takes the parts of a time off the front of its text.
 struct Scanner {
   /// Whether the next letter was one of these.
@@ -98,6 +121,7 @@ int take_zone(Scanner& text) {
 }  // namespace
 
 std::optional<double> number_in(std::string_view cell) {
+  if (const auto value = short_decimal(cell)) return value;
   if (cell.size() > 1 && cell[0] == '+' && cell[1] != '-') cell.remove_prefix(1);
   std::array<char, 64> plain;
   if (cell.empty() || cell.size() > plain.size()) return std::nullopt;

@@ -167,6 +167,15 @@ void check_commas(const TableHead& table, std::size_t column) {
                         "separator of thousands"));
 }
 
+std::optional<std::size_t> find_patchy_column(const TableHead& table) {
+  for (const HeadRow& row : table.body()) {
+    for (std::size_t column = 0; !row.has_key && column < row.pattern.size(); ++column) {
+      if (row.has_value(column) && !table.holds_values(column)) return column;
+    }
+  }
+  return std::nullopt;
+}
+
 /// Sets `time`, and `channels` unless they are chosen.
 void find_roles(Layout& layout, const TableHead& table, const std::vector<HeadRow>& headings) {
   const bool is_chosen = !layout.channels.empty();
@@ -212,6 +221,7 @@ Layout Layout::of(std::string_view head, const std::vector<ColumnChoice>& chosen
   if (layout.channels.empty()) {
     throw BadInput("has no numbers but times and indexes; columns can choose among those");
   }
+  if (chosen.empty()) layout.patchy_column = find_patchy_column(table);
   for (const std::size_t column : layout.channels) check_commas(table, column);
   // LabVIEW writes a step of 1 for values that have no timing.
   if (table.is_lvm && layout.rate_hz == 1) {

@@ -40,6 +40,8 @@ struct Layout {
   std::vector<std::string> names;     ///< One for each column. Any may be empty.
   std::vector<std::size_t> channels;  ///< Their columns, from 0. There is at least one.
   std::optional<TimeColumn> time;
+  /// The first that is no channel by default since most rows have no number in it, though some do.
+  std::optional<std::size_t> patchy_column;
   std::optional<double> rate_hz;  ///< If a setting above the table states it.
 };
 

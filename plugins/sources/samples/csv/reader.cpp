@@ -53,6 +53,7 @@ class TablePass {
       if (!has_lost_time_ && (blocks_ || can_begin())) pass_on(0);
       throw;
     }
+    if (!blocks_ && input_.is_regular() && !output_.is_open()) return;
     if (!blocks_ && rows_.lines.empty()) throw BadInput("has no rows of numbers");
     pass_on(0);
   }
@@ -128,6 +129,11 @@ class TablePass {
     output_.tell(LogLevel::info, concat(std::setprecision(12), "is read from line ",
                                         layout_.first_line, " at ", format.rate_hz, " Hz, in ",
                                         format.channels == 1 ? "column " : "columns ", names));
+    if (layout_.patchy_column) {
+      output_.tell(LogLevel::warn, concat("has numbers in only some rows of column ",
+                                          layout_.name_of(*layout_.patchy_column),
+                                          ", which is left out; set columns to choose"));
+    }
     if (!timing.warning.empty()) output_.tell(LogLevel::warn, timing.warning);
   }
 
@@ -139,7 +145,7 @@ class TablePass {
     const std::size_t channels = layout_.channels.size();
     std::size_t done = 0;
     const auto append_until = [&](std::size_t row) {
-      blocks_->append(
+      output_.append(
           std::as_bytes(std::span(rows_.values).subspan(done * channels, (row - done) * channels)));
       done = row;
     };
@@ -147,9 +153,10 @@ class TablePass {
       const RowClock::Verdict verdict = clock_->next(std::span(rows_.times).subspan(row));
       if (verdict.missing == 0 && !verdict.restarts && !verdict.is_lost) continue;
       append_until(row);
+      if (!output_.is_open()) break;
       follow(verdict, rows_.lines[row]);
     }
-    append_until(count);
+    if (done == 0 || output_.is_open()) append_until(count);
 
     const auto erase = [](auto& list, std::size_t length) {
       list.erase(list.begin(), list.begin() + std::min<std::ptrdiff_t>(length, std::ssize(list)));

@@ -58,7 +58,7 @@ std::optional<Spacing> without_gaps(std::span<const double> times, double stated
 Timing Timing::of(const Layout& layout, std::span<const double> times,
                   std::optional<double> given_hz) {
   const std::optional<double> stated_hz = layout.rate_hz ? layout.rate_hz : given_hz;
-  Timing timing{.rate_hz = layout.rate_hz.value_or(0)};
+  Timing timing{.rate_hz = layout.rate_hz ? plainest(*layout.rate_hz, 1e-12) : 0};
   if (!layout.time) return timing;
   const TimeColumn& time = *layout.time;
   const std::string name = layout.name_of(time.column);

@@ -19,7 +19,7 @@ std::uint64_t Locator::locate(const Packet& packet, std::size_t samples) {
 }
 
 bool Locator::has_time() const {
-  return last_ && last_->time.counts != Timestamp::Fraction::none;
+  return last_ && !repeats_time_ && last_->time.counts != Timestamp::Fraction::none;
 }
 
 std::optional<double> Locator::other_rate_hz() const {
@@ -32,8 +32,6 @@ std::optional<double> Locator::samples_until(const Timestamp& time) const {
   using enum Timestamp::Fraction;
   const Timestamp& last = last_->time;
   if (time.counts == none || time.counts != last.counts) return std::nullopt;
-  // A sender with no clock repeats one timestamp.
-  if (time.seconds == last.seconds && time.fraction == last.fraction) return std::nullopt;
   const auto fraction =
       static_cast<double>(static_cast<std::int64_t>(time.fraction - last.fraction));
   const double seconds =
@@ -49,7 +47,8 @@ std::int64_t Locator::distance_to(const Packet& packet) {
   const auto each = static_cast<double>(last_->samples);
   const unsigned counted = (packet.count - last_->count) % 16;
   const std::optional<double> by_time = samples_until(packet.time);
-  if (!by_time) {
+  repeats_time_ |= counted == 1 && by_time == 0;
+  if (!by_time || repeats_time_) {
     const double packets = counted >= 16 - kMostOvertaken ? counted - 16.0 : counted;
     return std::llround(packets * each);
   }

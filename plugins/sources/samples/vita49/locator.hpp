@@ -44,6 +44,7 @@ class Locator {
   double samples_by_count_ = 0;
   double samples_by_time_ = 0;
   bool jitters_ = false;
+  bool repeats_time_ = false;  ///< As a sender does that has no clock, or a coarse one.
 };
 
 }  // namespace penstock::vita49
