@@ -177,11 +177,16 @@ def test_uneven_times_give_gaps_or_a_message(penstock):
         name: "time,x\n" + "".join(f"{t:.6f},{np.sin(2 * np.pi * 62.5 * t):.3f}\n" for t in each)
         for name, each in times.items()
     }
+    texts["six_digits"] = "t,x\n" + "".join(f"{7 + i / 25_600:g},{i % 2}\n" for i in numbers)
+    texts["days"] = "Time,x\n" + "".join(f"{45_000 + i / 86_400:.8f},1\n" for i in range(9))
     texts["counted"] = "# fs = 500\nsample,x\n" + "".join(f"{i},{i % 8 // 4}\n" for i in kept)
     result, found = tables(penstock, texts, block=4096)
     for name in ("lost", "jitter", "counted"):
         assert (found[name].gaps, found[name].samples) == ([(700, 5), (80_000, 1)], len(kept))
         assert (found[name].rate_hz, found[name].peak_hz) == pytest.approx((RATE, 62.5), rel=1e-3)
+    six = found["six_digits"]
+    assert (six.end[0], six.samples, six.gaps, six.rate_hz) == ("ended", 100_000, [], 25_600)
+    assert 'days.csv does not say that column "Time" is a time in seconds' in result.log
     assert found["tenth"].gaps == [(at, 1) for at in range(9, 1990, 10)]
     assert re.search(r"no longer keep to its sample rate .* line 70\d\d\d", found["faster"].end[1])
     assert "unevenly spaced times" in found["two_rates"].end[1]

@@ -105,7 +105,9 @@ std::optional<TimeColumn> as_time(const TableHead& table, std::size_t column, co
     const std::optional<double> unit_s = table.is_lvm                ? 1
                                          : with_unit != labels.end() ? with_unit->unit_s
                                                                      : unit_by_size(trend.first);
-    return TimeColumn{column, Holds::time, unit_s};
+    // Spreadsheets count days from 1900, which look like seconds from midnight.
+    const bool may_be_days = !unit_s && trend.first > 36'500 && trend.first < 60'000;
+    return TimeColumn{column, may_be_days ? Holds::steps : Holds::time, unit_s};
   }
   // A table's only numbers are a channel, whatever they do.
   if (std::ranges::count(table.pattern, 'v') == 1) return std::nullopt;

@@ -16,7 +16,7 @@ struct TimeColumn {
   enum class Holds : std::uint8_t {
     clock,  ///< Times of day.
     time,   ///< Numbers that its heading calls a time.
-    steps,  ///< Numbers that rise evenly, and have no heading that says so.
+    steps,  ///< Numbers that rise evenly, but may be no seconds.
     index,  ///< The row's number. It shows gaps, but no rate.
   };
 

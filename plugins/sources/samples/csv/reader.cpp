@@ -1,6 +1,7 @@
 #include "plugins/sources/samples/csv/reader.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <utility>
 
@@ -120,7 +121,10 @@ class TablePass {
                           .samples = SampleFormat::f64le});
     output_.timeline().take_recorded_time(parser_.start_ns());
     blocks_ = &output_.begin(format);
-    if (timing.spacing) clock_.emplace(*timing.spacing);
+    if (timing.spacing) {
+      step_ = timing.spacing->step;
+      clock_.emplace(*timing.spacing);
+    }
 
     std::string names;
     for (const std::size_t column : layout_.channels) {
@@ -154,7 +158,11 @@ class TablePass {
       if (verdict.missing == 0 && !verdict.restarts && !verdict.is_lost) continue;
       append_until(row);
       if (!output_.is_open()) break;
-      follow(verdict, rows_.lines[row]);
+      if (verdict.is_lost) {
+        recover(row);
+      } else {
+        follow(verdict, rows_.lines[row]);
+      }
     }
     if (done == 0 || output_.is_open()) append_until(count);
 
@@ -166,13 +174,25 @@ class TablePass {
     erase(rows_.lines, count);
   }
 
+  /// For a row by which the times have left the clock.
+  void recover(std::size_t row) {
+    // Times with a fixed number of digits get coarser as they grow, at the same rate.
+    const std::optional<Spacing> now = Spacing::of(std::span(rows_.times).subspan(row));
+    if (now && now->is_even && now->tick > 0 && std::abs(now->step - step_) < 0.02 * step_) {
+      clock_.emplace(Spacing{.step = step_, .tick = now->tick});
+      return;
+    }
+    const std::string cause = concat("has times that no longer keep to its sample rate of ",
+                                     blocks_->format().rate_hz, " Hz by line ", rows_.lines[row]);
+    has_lost_time_ = !output_.options().rate_hz;
+    if (has_lost_time_) throw BadInput(cause + "; resample it, or save a file for each rate");
+    output_.tell(LogLevel::warn,
+                 cause + "; the rest is taken as evenly spaced, so frequencies may be wrong");
+    clock_.reset();
+  }
+
   void follow(const RowClock::Verdict& verdict, std::size_t line) {
     const double rate_hz = blocks_->format().rate_hz;
-    if (verdict.is_lost) {
-      has_lost_time_ = true;
-      throw BadInput(concat("has times that no longer keep to its sample rate of ", rate_hz,
-                            " Hz by line ", line, "; resample it, or save a file for each rate"));
-    }
     if (!verdict.restarts && static_cast<double>(verdict.missing) <= kMaxGapS * rate_hz) {
       return blocks_->skip(verdict.missing);
     }
@@ -193,6 +213,7 @@ class TablePass {
   Rows rows_;
   BlockWriter* blocks_ = nullptr;  ///< Null until the rate is known.
   std::optional<RowClock> clock_;
+  double step_ = 0;  ///< The clock's.
   bool has_restarted_ = false;
   bool has_lost_time_ = false;
 };

@@ -118,10 +118,11 @@ Label::Label(std::string_view cell) {
   unit = joined(words_in(cell.substr(bracket), " ()[]"));
   unit_s = factor_of(unit, kTimeUnits);
   if (!unit.empty()) return;
-  for (const std::string& word : words_in(name, " /")) {
-    // The `s` of `m/s` is no unit of time, but that of `t/s` is.
-    const bool is_ratio = name.find('/') != std::string::npos && !name.starts_with('t');
-    if (!is_ratio && !unit_s) unit_s = factor_of(word, kTimeUnits);
+  // The `s` of `m/s` or `mm_s` is no unit of time, but that of `t/s` is.
+  const std::vector<std::string> parts = words_in(name, " /");
+  if (parts.size() > 1 && parts.front() != "t" && !may_be_time()) return;
+  for (const std::string& word : parts) {
+    if (!unit_s) unit_s = factor_of(word, kTimeUnits);
   }
 }
 

@@ -85,7 +85,7 @@ bool Context::update(const Packet& packet) {
     const std::uint64_t field = words.take(length);
     if (bit == kRf) now.rf_hz = hertz(field) > 0 ? std::optional(hertz(field)) : std::nullopt;
     if (bit == kRfOffset) now.rf_offset_hz = hertz(field);
-    if (bit == kRate && hertz(field) > 0) now.rate_hz = hertz(field);
+    if (bit == kRate && hertz(field) >= 1) now.rate_hz = hertz(field);
     if (bit == kPayloadFormat) now.payload_format = field;
   }
   if (words.is_short) return false;

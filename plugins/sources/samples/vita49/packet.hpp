@@ -39,7 +39,7 @@ struct Context {
 
   bool operator==(const Context&) const = default;
 
-  std::optional<double> rate_hz;  ///< Above 0.
+  std::optional<double> rate_hz;  ///< 1 or more.
   std::optional<double> rf_hz;
   double rf_offset_hz = 0;
   std::optional<std::uint64_t> payload_format;
