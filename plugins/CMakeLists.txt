@@ -59,14 +59,18 @@ penstock_plugin(stages/infer ${CMAKE_DL_LIBS})
 penstock_plugin(stages/count)
 penstock_plugin(stages/track penstock_opencv)
 
+# The service uses this too, without the types.
+pkg_check_modules(Sqlite REQUIRED IMPORTED_TARGET GLOBAL sqlite3)
+add_library(penstock_store STATIC store/database.cpp)
+target_link_libraries(penstock_store PUBLIC penstock_pipeline PkgConfig::Sqlite)
+
 # Sinks
-target_sources(penstock_plugins PRIVATE sinks/record_json.cpp)
 penstock_plugin(sinks/jsonl nlohmann_json::nlohmann_json)
 penstock_plugin(sinks/prometheus)
-pkg_check_modules(Mqtt REQUIRED IMPORTED_TARGET libmosquitto libcrypto sqlite3)
+pkg_check_modules(Mqtt REQUIRED IMPORTED_TARGET libmosquitto libcrypto)
 penstock_sources(shared_by_remote_sinks sinks/spool)
 target_sources(penstock_plugins PRIVATE ${shared_by_remote_sinks})
-penstock_plugin(sinks/mqtt PkgConfig::Mqtt)
+penstock_plugin(sinks/mqtt PkgConfig::Mqtt penstock_store)
 pkg_check_modules(Curl REQUIRED IMPORTED_TARGET libcurl>=7.87)
 penstock_plugin(sinks/webhook PkgConfig::Curl)
 pkg_check_modules(Kafka REQUIRED IMPORTED_TARGET rdkafka)
@@ -75,8 +79,7 @@ penstock_sources(shared_by_recorders sinks/recording)
 target_sources(penstock_plugins PRIVATE ${shared_by_recorders})
 penstock_plugin(sinks/clips PkgConfig::GStreamer nlohmann_json::nlohmann_json)
 penstock_plugin(sinks/annotated_video PkgConfig::GStreamer penstock_opencv)
-pkg_check_modules(Sqlite REQUIRED IMPORTED_TARGET sqlite3)
-penstock_plugin(sinks/history PkgConfig::Sqlite)
+penstock_plugin(sinks/history penstock_store)
 
 # Pictures with their objects, lines and zones, for the `video` sink and for snapshots.
 pkg_check_modules(Jpeg REQUIRED IMPORTED_TARGET libturbojpeg)

@@ -1,5 +1,5 @@
 pkg_check_modules(ServiceLibraries REQUIRED IMPORTED_TARGET
-                  CLI11 libmicrohttpd prometheus-cpp-core sqlite3 tomlplusplus)
+                  CLI11 libmicrohttpd prometheus-cpp-core tomlplusplus)
 
 # The status page goes into the binary as string literals.
 file(GLOB page_files CONFIGURE_DEPENDS http/page/*.html http/page/*.css http/page/*.js http/page/*.svg)
@@ -14,7 +14,8 @@ configure_file(http/page_files.cpp.in page_files.cpp @ONLY)
 penstock_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(penstock_service STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp")
-target_link_libraries(penstock_service PUBLIC penstock_pipeline PRIVATE PkgConfig::ServiceLibraries)
+target_link_libraries(penstock_service PUBLIC penstock_pipeline
+                      PRIVATE penstock_store PkgConfig::ServiceLibraries)
 set_source_files_properties(version.cpp PROPERTIES
                             COMPILE_DEFINITIONS PENSTOCK_VERSION="${PROJECT_VERSION}")
 

@@ -13,18 +13,7 @@
 
 namespace penstock {
 
-/// Whether a history keeps this record: an event, or a change of health.
-inline bool is_history(const Record& record) {
-  return record.stage == kHealthStage || record.data["event"];
-}
-
-/// Whether this is a sink's announcement of a clip. No stage can make one.
-inline bool announces_clip(const Record& record) {
-  return record.stage == kHealthStage && record.data["event"].text() == "clip";
-}
-
-/// A sink that can be asked for the events that it has kept. It reads every stage that may give
-/// events, and is offered only the records that `is_history` accepts.
+/// A sink that can be asked for the events that it has kept.
 ///
 /// Any thread may call these, from `open` to the destructor, and they never hold `write` up. They
 /// throw `std::invalid_argument` for a question that cannot be answered, and `std::runtime_error`

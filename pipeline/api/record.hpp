@@ -87,6 +87,9 @@ struct Record {
   /// `instance`.
   std::uint64_t series = 0;
   bool is_live = false;  ///< Otherwise it is of a file, and must not make way for another.
+  /// For a sink that `wants_json`: the record as JSON, with a line break. It may be empty all the
+  /// same, and `append_json` serves either way.
+  std::string_view json_line;
 };
 
 /// One frame, with what the stages gave for it.

@@ -83,10 +83,16 @@ struct SinkType {
 
   /// `results` are the stages that no other reads. `objects` are all that give objects, or in a
   /// pipeline with none, its results. `events` are the results' records with an `event` or objects.
-  enum class Reads : std::uint8_t { results_and_health, results, objects, events };
+  /// `all_events` are health, the results, and every other stage that may give an `event`.
+  enum class Reads : std::uint8_t { results_and_health, results, objects, events, all_events };
   Reads by_default = Reads::results_and_health;  ///< If it has no `inputs`.
   /// What it gives to `SinkHost::announce`. By default, anything.
   Fields announces;
+
+  using RecordTest = std::function<bool(const Record&)>;
+  /// Optional: which records of its inputs it is offered, given the test that `where` and the like
+  /// have made, which is empty if all pass. Delivery threads run the result.
+  std::function<RecordTest(RecordTest configured)> accepts;
 };
 
 /// Makes a JPEG file of a snapshot, upright and at most `max_width` wide, with its objects, lines
@@ -114,7 +120,7 @@ class Registry {
 
   // What the HTTP routes share with the sinks. `add_builtin_types` sets them.
   JpegEncoder encode_jpeg;
-  /// Appends a record as `jsonl` writes it, without the line break. Any thread may call it.
+  /// The function of that name in `record_json.hpp`.
   std::function<void(std::string& out, const Record& record)> append_json;
   /// Those of the built-in `video` source, if that has been added.
   std::shared_ptr<Decoders> decoders;

@@ -34,7 +34,7 @@ inline bool is_disk_trouble(int error) {
 
 /// One series of a sink's own, about one source.
 struct Measure {
-  enum class Kind : std::uint8_t { value, events_total, trigger_active };
+  enum class Kind : std::uint8_t { value, events_total, trigger_active, value_max, value_min };
 
   Kind kind = Kind::value;
   std::vector<std::pair<std::string, std::string>> labels;  ///< Beside `pipeline` and `source`.
@@ -57,6 +57,9 @@ class SinkHost {
   virtual void count_failed(std::uint64_t records) = 0;
   /// From `close`: so many are kept for a later run to deliver. A run over files has then failed.
   virtual void count_kept(std::uint64_t /*records*/) {}
+  /// For a sink that keeps more than its queue shows: while this is set, sources that block wait,
+  /// as they do for a full queue. Live ones go on.
+  virtual void hold_files(bool /*holds*/) {}
   /// Gives the sinks a `health` record of that source, with a copy of `data`, a table. It is lost
   /// only if the source's pipeline has been removed.
   virtual void announce(const SourceInfo& source, Value data) = 0;
@@ -82,7 +85,8 @@ class Sink {
   virtual std::size_t write(std::span<const Record> records) = 0;
 
   /// After a source's last item, and again after each later announcement. Also once a reload has
-  /// taken the source's pipeline out of `inputs`. This and the next two log an exception and go on.
+  /// taken the source's pipeline out of `inputs`. This and the next two log an exception and go on,
+  /// but this one is called again for as long as it throws `SinkWaits`.
   virtual void end_source(const SourceInfo& /*source*/) {}
   /// About ten times a second, unless `write` blocks.
   virtual void tick() {}
@@ -97,6 +101,9 @@ class Sink {
   /// lose no frame: they wait while half as many of theirs are queued. It must let go of them all
   /// by the end of its destructor.
   virtual std::size_t frames_wanted() const { return 0; }
+  /// Whether it writes all its records as JSON. They then come with `Record::json_line`, which is
+  /// made once for all such sinks, on several threads.
+  virtual bool wants_json() const { return false; }
 };
 
 // A sink derives from these too if it has a use for them.

@@ -16,7 +16,7 @@ namespace penstock {
 class Bequest {
  public:
   struct Records {
-    std::vector<Record> records;  ///< With no `data` and no `frame`.
+    std::vector<Record> records;  ///< With no `data`, `frame` or `json_line`.
     std::vector<std::byte> data;
     std::vector<std::shared_ptr<const SourceHandle>> sources;
   };
@@ -31,6 +31,7 @@ class Bequest {
       }
       held_.records.push_back(record);
       held_.records.back().frame = {};
+      held_.records.back().json_line = {};
       const auto bytes = record.data.bytes();
       held_.data.insert(held_.data.end(), bytes.begin(), bytes.end());
     }

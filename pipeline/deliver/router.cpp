@@ -2,19 +2,8 @@
 
 #include <algorithm>
 
-#include "pipeline/device/thread.hpp"
-
 namespace penstock {
 namespace {
-
-/// Fetches the `bytes` that will be appended a few records from now.
-template <class T>
-void claim_ahead(const std::vector<T>& buffer, std::size_t bytes) {
-  constexpr std::size_t kAheadBytes = 2048;
-  if ((buffer.capacity() - buffer.size()) * sizeof(T) < 2 * kAheadBytes) return;
-  claim_lines(reinterpret_cast<const std::byte*>(buffer.data() + buffer.size()) + kAheadBytes,
-              std::min(bytes, kAheadBytes));
-}
 
 bool ends_with_frame_of(const RecordBatch& batch, const Record& record) {
   if (batch.records.empty()) return false;
@@ -62,8 +51,10 @@ bool Router::refresh() {
   routes_.clear();
   for (auto& readers : readers_) readers.clear();
   wants_frames_ = false;
+  pages_.close_all();
   Feeds::unsubscribe(std::exchange(feeds_, std::move(next)));
   routes_.reserve(feeds_.list->size());
+  takers_.reserve(feeds_.list->size());
   for (const SinkFeed& feed : *feeds_.list) {
     const SinkOptions& options = feed.sink->options();
     routes_.push_back({&feed, RecordBatch(options.queue_bytes)});
@@ -98,35 +89,44 @@ void Router::add(SourcePort& source, int stage, const Item& item, const FrameFor
                 .data = data,
                 .is_live = source.ring.is_live()};
   give_id(record, source, stage, place);
+  const auto may_drop = [&](const SinkRunner& sink) {
+    return !source.ring.blocks() || sink.options().is_watcher;
+  };
+  takers_.clear();
+  // Sinks that share a bit only keep each other's records in memory for longer.
+  std::uint64_t taker_bits = 0;
   for (Route* route : readers_[stage + 1]) {
     const SinkFeed& feed = *route->feed;
     if (feed.accept && !feed.accept(record)) continue;
-    SinkRunner& sink = *feed.sink;
-    RecordBatch& staged = route->staged;
-    const bool may_drop = !source.ring.blocks() || sink.options().is_watcher;
-    if (may_drop && !sink.has_room(staged)) {
-      sink.count_drop(record);
+    if (may_drop(*feed.sink) && !feed.sink->has_room(route->staged)) {
+      feed.sink->count_drop(record);
       continue;
     }
+    takers_.push_back(route);
+    taker_bits |= std::uint64_t{1} << (route - routes_.data()) % 64;
+  }
+  if (takers_.empty()) return;
+
+  const auto bytes = data.bytes();
+  RecordPage& page = pages_.page_for(taker_bits, bytes.size());
+  record.data = page.add(bytes);
+  for (Route* route : takers_) {
+    SinkRunner& sink = *route->feed->sink;
+    RecordBatch& staged = route->staged;
     Ref<Frame> frame;
     if (format && !sink.frames().empty()) {
       if (ends_with_frame_of(staged, record)) {
         frame = staged.records.back().frame;
-      } else if (may_drop) {
+      } else if (may_drop(sink)) {
         frame = sink.frames().lend(item, *format);
       } else {
         frame = make_frame(item, *format);
         ++staged.waiting_frames;
       }
     }
-    staged.records.push_back(record);
+    staged.add(record, page);
     staged.records.back().frame = std::move(frame);
-    const auto bytes = data.bytes();
-    staged.data.insert(staged.data.end(), bytes.begin(), bytes.end());
-    if (may_drop) staged.droppable_bytes += sizeof(Record) + bytes.size();
-    // The sink's thread read these buffers last.
-    claim_ahead(staged.records, sizeof(Record));
-    claim_ahead(staged.data, bytes.size());
+    if (may_drop(sink)) staged.droppable_bytes += sizeof(Record) + bytes.size();
   }
 }
 

@@ -61,6 +61,8 @@ class Router {
   std::vector<Route> routes_;
   std::vector<std::vector<Route*>> readers_;  ///< Of health, then of each stage.
   bool wants_frames_ = false;
+  RecordPages pages_;
+  std::vector<Route*> takers_;  ///< Of the record at hand.
 };
 
 }  // namespace penstock

@@ -98,9 +98,9 @@ bool SinkProgress::settle(const Cursor& cursor) const {
   return true;
 }
 
-bool SinkProgress::end(const FileProgress& file) {
+bool SinkProgress::end(const FileProgress& file, bool is_finished) {
   const auto cursor = cursors_.extract(&file);
-  return !cursor || settle(cursor.mapped());
+  return is_finished && (!cursor || settle(cursor.mapped()));
 }
 
 void SinkProgress::close() {

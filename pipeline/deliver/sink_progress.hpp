@@ -33,8 +33,9 @@ class SinkProgress {
   /// Their files' marks stay where they are, so that the next run fills the holes.
   void note_lost(std::span<const Record> records);
 
-  /// After the last record that the sink gets of this file. Returns whether it has them all.
-  bool end(const FileProgress& file);
+  /// After the last record that the sink gets of this file. Returns whether it has them all, which
+  /// it has not unless it `is_finished` with them.
+  bool end(const FileProgress& file, bool is_finished);
   /// After the sink has closed: saves where it is in the files that have not ended.
   void close();
 

@@ -1,7 +1,6 @@
 #include "pipeline/deliver/sink_runner.hpp"
 
 #include <algorithm>
-#include <iterator>
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/device/thread.hpp"
@@ -13,32 +12,17 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTick = 100ms;
+constexpr auto kRetry = 50ms;
 /// A sink that is stuck on its way out holds up the next one for no longer than this.
 constexpr auto kWaitForEarlier = 5s;
 
-template <class T>
-void move_to_end(std::vector<T>& from, std::vector<T>& to) {
-  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
-}
-
 }  // namespace
 
-RecordBatch::RecordBatch(std::size_t queue_bytes) {
-  records.reserve(queue_bytes / sizeof(Record));
-  data.reserve(queue_bytes);
-}
-
-void RecordBatch::clear() {
-  records.clear();
-  data.clear();
-  sources.clear();
-  droppable_bytes = 0;
-  waiting_frames = 0;
-}
-
-SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir)
+SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir,
+                       std::shared_ptr<EncoderPool> encoders)
     : options_(std::move(options)),
       state_dir_(std::move(state_dir)),
+      encoders_(std::move(encoders)),
       frames_(sink->frames_wanted()),
       sink_(std::move(sink)),
       queue_(options_.queue_bytes),
@@ -50,6 +34,12 @@ SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::str
 SinkRunner::~SinkRunner() {
   stop();
   sink_.reset();  // Its own threads may be using this host.
+}
+
+void SinkRunner::hold_files(bool holds) {
+  const std::lock_guard lock(mutex_);
+  holds_files_ = holds;
+  set_queued_bytes(queued_bytes(), droppable_bytes());
 }
 
 void SinkRunner::announce(const SourceInfo& source, Value data) {
@@ -149,15 +139,7 @@ void SinkRunner::submit(RecordBatch& batch) {
     unsettled_ += batch.records.size();
     waiting_frames_ += batch.waiting_frames;
     set_queued_bytes(queued_bytes() + batch.bytes(), droppable_bytes() + batch.droppable_bytes);
-    if (queue_.empty()) {
-      std::swap(queue_, batch);
-    } else {
-      move_to_end(batch.records, queue_.records);
-      move_to_end(batch.data, queue_.data);
-      move_to_end(batch.sources, queue_.sources);
-      queue_.droppable_bytes += batch.droppable_bytes;
-      queue_.waiting_frames += batch.waiting_frames;
-    }
+    queue_.take(batch);
   }
   batch.clear();
   bell_.ring();
@@ -166,8 +148,9 @@ void SinkRunner::submit(RecordBatch& batch) {
 void SinkRunner::set_queued_bytes(std::size_t bytes, std::size_t droppable) {
   droppable_bytes_.store(droppable, std::memory_order_relaxed);
   queued_bytes_.store(bytes, std::memory_order_release);
-  const bool is_half_full = !options_.is_watcher && (bytes >= options_.queue_bytes / 2 ||
-                                                     waiting_frames_ > frames_.size() / 2);
+  const bool is_half_full =
+      !options_.is_watcher &&
+      (holds_files_ || bytes >= options_.queue_bytes / 2 || waiting_frames_ > frames_.size() / 2);
   if (is_half_full != holds_back()) is_half_full_ = is_half_full;
 }
 
@@ -225,6 +208,7 @@ void SinkRunner::tick() {
     begin();
   } catch (const std::exception& error) {
     note_failure(error);
+    hold_files(false);  // It gets no `tick` in which to let go of them.
   }
   guarded([this] { sink_->tick(); });
 }
@@ -234,12 +218,15 @@ void SinkRunner::write_queue(const std::stop_token& stop) {
     const std::lock_guard lock(mutex_);
     std::swap(queue_, writing_);
   }
-  Value::Iterator data(writing_.data.data());
-  for (Record& record : writing_.records) record.data = *data++;
-  write(writing_.records, stop);
+  if (sink_->wants_json() && !closed_) {
+    BatchEncoder encoder(*encoders_, writing_);
+    for (auto ready = encoder.next(); !ready.empty(); ready = encoder.next()) write(ready, stop);
+  } else {
+    write(writing_.records, stop);
+  }
   for (const auto& source : writing_.sources) {
-    if (source.has_ended) guarded([&] { sink_->end_source(source.handle->info()); });
-    if (source.held_file) release(*source.held_file, progress_.end(*source.held_file));
+    const bool is_finished = !source.has_ended || end_source(source.handle->info(), stop);
+    if (FileProgress* file = source.held_file) release(*file, progress_.end(*file, is_finished));
   }
   const std::size_t bytes = writing_.bytes();
   const std::size_t droppable = writing_.droppable_bytes;
@@ -248,6 +235,25 @@ void SinkRunner::write_queue(const std::stop_token& stop) {
   const std::lock_guard lock(mutex_);
   waiting_frames_ -= frames;
   set_queued_bytes(queued_bytes() - bytes, droppable_bytes() - droppable);
+}
+
+bool SinkRunner::end_source(const SourceInfo& source, const std::stop_token& stop) {
+  for (bool has_waited = false;; has_waited = true) {
+    bool is_patient = false;
+    bool waits = false;
+    guarded([&] {
+      try {
+        sink_->end_source(source);
+        if (has_waited) note_success();
+      } catch (const SinkWaits& error) {
+        waits = true;
+        is_patient = note_failure(error);
+      }
+    });
+    if (!is_patient || stop.stop_requested()) return !waits;
+    std::this_thread::sleep_for(kRetry);
+    tick();
+  }
 }
 
 void SinkRunner::write_inherited(const std::stop_token& stop) {
@@ -278,7 +284,7 @@ void SinkRunner::write(std::span<const Record> records, const std::stop_token& s
       const bool is_patient = note_failure(error);
       has_bequeathed_ = heir() != nullptr;
       if (!is_patient || has_bequeathed_) break;
-      std::this_thread::sleep_for(50ms);
+      std::this_thread::sleep_for(kRetry);
       tick();
     }
   }
@@ -310,6 +316,10 @@ void SinkRunner::write_some(std::span<const Record>& stretch) {
     if (failed_ != failed_before) progress_.note_lost(stretch.first(count));
   }
   stretch = stretch.subspan(count);
+  note_success();
+}
+
+void SinkRunner::note_success() {
   if (is_down_) log(LogLevel::info, "sink ", options_.name, " works again");
   is_down_ = false;
   up_ = true;

@@ -13,7 +13,9 @@
 #include "pipeline/api/log_throttle.hpp"
 #include "pipeline/api/sink.hpp"
 #include "pipeline/deliver/bequest.hpp"
+#include "pipeline/deliver/encoder_pool.hpp"
 #include "pipeline/deliver/frame_pool.hpp"
+#include "pipeline/deliver/record_batch.hpp"
 #include "pipeline/deliver/sink_progress.hpp"
 #include "pipeline/device/doorbell.hpp"
 #include "pipeline/plan/counters.hpp"
@@ -22,38 +24,14 @@
 
 namespace penstock {
 
-/// Records on their way to one sink. Batches trade places rather than being made anew.
-struct RecordBatch {
-  struct KeptSource {
-    std::shared_ptr<const SourceHandle> handle;
-    bool has_ended = false;
-    FileProgress* held_file = nullptr;  ///< The source's own, if the sink has a hold on it.
-  };
-
-  /// Only the pages that get used count as memory.
-  explicit RecordBatch(std::size_t queue_bytes);
-
-  std::size_t bytes() const {
-    return (records.size() + sources.size()) * sizeof(Record) + data.size();
-  }
-  bool empty() const { return records.empty() && sources.empty(); }
-  void clear();
-
-  std::vector<Record> records;  ///< Their `data` is not set until the sink gets them...
-  std::vector<std::byte> data;  ///< ...and lies here meanwhile, one after another.
-  /// Those that give this sink no more, kept until the records that point at them are written.
-  std::vector<KeptSource> sources;
-  std::size_t droppable_bytes = 0;  ///< Of `bytes`, those of sources that do not block.
-  std::size_t waiting_frames = 0;   ///< Of sources that do.
-};
-
 /// A sink with its queue and its thread. Nothing here ever makes a delivery thread wait for it.
 ///
 ///     opened ─start─► waits for earlier sinks ─► writes ─leave─► writes the rest ─► closed, ended
 class SinkRunner final : public SinkHost {
  public:
   /// Opens the sink.
-  SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir);
+  SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::string state_dir,
+             std::shared_ptr<EncoderPool> encoders);
   SinkRunner(const SinkRunner&) = delete;
   SinkRunner& operator=(const SinkRunner&) = delete;
   ~SinkRunner() override;
@@ -64,6 +42,7 @@ class SinkRunner final : public SinkHost {
   void count_lost(std::uint64_t records) override { dropped_ += records; }
   void count_failed(std::uint64_t records) override { failed_ += records; }
   void count_kept(std::uint64_t records) override { kept_ += records; }
+  void hold_files(bool holds) override;
   void announce(const SourceInfo& source, Value data) override;
 
   /// The sink begins once `earlier` are ready, or have had a few seconds.
@@ -129,6 +108,8 @@ class SinkRunner final : public SinkHost {
   void give_up_holds();
   void run(const std::stop_token& stop);
   void write_queue(const std::stop_token& stop);
+  /// False if the sink was still waiting when it had to stop.
+  bool end_source(const SourceInfo& source, const std::stop_token& stop);
   void write_inherited(const std::stop_token& stop);
   void write(std::span<const Record> records, const std::stop_token& stop);
   void give_up(std::span<const Record> records, bool is_stopped);
@@ -142,9 +123,11 @@ class SinkRunner final : public SinkHost {
   void guarded(Action action);
   /// Returns whether the records are worth another try.
   bool note_failure(const std::exception& error);
+  void note_success();
 
   const SinkOptions options_;
   const std::string state_dir_;
+  const std::shared_ptr<EncoderPool> encoders_;
   FramePool frames_;
   std::unique_ptr<Sink> sink_;
   const std::shared_ptr<Bequest> inherited_ = std::make_shared<Bequest>();
@@ -156,6 +139,7 @@ class SinkRunner final : public SinkHost {
   RecordBatch queue_;
   std::unordered_multiset<FileProgress*> holds_;  ///< Its batches keep them alive.
   std::shared_ptr<Bequest> heir_;
+  bool holds_files_ = false;
   std::size_t waiting_frames_ = 0;                        ///< With those being written.
   alignas(64) std::atomic<std::size_t> queued_bytes_{0};  ///< With those being written.
   std::atomic<std::size_t> droppable_bytes_{0};

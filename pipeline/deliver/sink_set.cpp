@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "pipeline/api/history.hpp"
-
 namespace penstock {
 namespace {
 
@@ -15,15 +13,6 @@ void add_counts(const SinkRunner& sink, SinkStats& sum) {
   sum.dropped += stats.dropped;
   sum.failed += stats.failed;
   sum.kept += stats.kept;
-}
-
-/// Other records would take a history's queue and frames from its events. It hears of every clip,
-/// so that a `where` for events does not cost them their clips.
-std::function<bool(const Record&)> accept_for(const SinkRunner& sink, const SinkOptions& options) {
-  if (!sink.as<KeepsHistory>()) return options.accept;
-  return [accept = options.accept](const Record& record) {
-    return is_history(record) && (!accept || accept(record) || announces_clip(record));
-  };
 }
 
 }  // namespace
@@ -45,7 +34,7 @@ SinkRunner* SinkSet::install(const std::shared_ptr<SinkRunner>& sink) {
     if (other->name() == options.name) other->bequeath_to(*sink);
   }
   sink->start(std::move(earlier));
-  installed_.push_back({sink, options.inputs, accept_for(*sink, options)});
+  installed_.push_back({sink, options.inputs, options.accept});
   return replaced;
 }
 
@@ -77,7 +66,7 @@ void SinkSet::reroute(const SinkOptions& options) {
   const auto feed = find(options.name, options.is_watcher);
   if (feed == installed_.end()) return;
   feed->inputs = options.inputs;
-  feed->accept = accept_for(*feed->sink, options);
+  feed->accept = options.accept;
 }
 
 std::vector<SinkFeed> SinkSet::feeds_of(const std::string& pipeline) const {

@@ -50,6 +50,7 @@ bool wait_until(std::chrono::steady_clock::time_point deadline, Condition is_met
 struct Runtime::Parts {
   RuntimeOptions options;
   std::shared_ptr<Budget> pinned = std::make_shared<Budget>();
+  std::shared_ptr<EncoderPool> encoders = std::make_shared<EncoderPool>();
   mutable std::mutex mutex;  ///< Around the sinks, and changes to the lists.
   std::list<RunningDevice> devices;
   SinkSet sinks;
@@ -95,7 +96,7 @@ Runtime::~Runtime() {
 
 OpenedSink Runtime::open_sink(SinkOptions options, std::unique_ptr<Sink> sink) const {
   return std::make_shared<SinkRunner>(std::move(options), std::move(sink),
-                                      parts_->options.state_dir);
+                                      parts_->options.state_dir, parts_->encoders);
 }
 
 void Runtime::install_sink(const OpenedSink& sink) {

@@ -1,6 +1,5 @@
 #include <filesystem>
 
-#include "pipeline/api/history.hpp"
 #include "pipeline/api/source_path.hpp"
 #include "service/config/file_glob.hpp"
 #include "service/config/keys.hpp"
@@ -17,28 +16,20 @@ Inputs default_inputs(std::span<const PipelineDraft> pipelines, SinkType::Reads 
   const auto gives_objects = [](const StageGraph::Node& node) {
     return node.output.kind == Kind::objects;
   };
+  const bool takes_all_events = reads == SinkType::Reads::all_events;
   Inputs inputs;
   for (const PipelineDraft& pipeline : pipelines) {
     const std::string& name = pipeline.config.name;
-    if (reads == SinkType::Reads::results_and_health) inputs.emplace(name, kHealthStage);
+    if (reads == SinkType::Reads::results_and_health || takes_all_events) {
+      inputs.emplace(name, kHealthStage);
+    }
     if (!pipeline.graph) continue;
     const bool takes_objects = reads == SinkType::Reads::objects &&
                                std::ranges::any_of(pipeline.graph->nodes, gives_objects);
     for (const StageGraph::Node& node : pipeline.graph->nodes) {
       const bool is_result = !node.is_read && gives_records(node.output.kind);
       if (takes_objects ? gives_objects(node) : is_result) inputs.emplace(name, node.name);
-    }
-  }
-  return inputs;
-}
-
-/// Any of these may give events, which a history wants even if another stage reads them too.
-Inputs host_stages(std::span<const PipelineDraft> pipelines) {
-  Inputs inputs;
-  for (const PipelineDraft& pipeline : pipelines) {
-    if (!pipeline.graph) continue;
-    for (const StageGraph::Node& node : pipeline.graph->nodes) {
-      if (!node.on_device) inputs.emplace(pipeline.config.name, node.name);
+      if (takes_all_events && !node.on_device) inputs.emplace(name, node.name);
     }
   }
   return inputs;
@@ -149,9 +140,8 @@ SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& g
   reading.check_name_of(given, key, name);
   const auto checked =
       reading.check_typed(reading.registry.sinks(), "sink", sink_keys(), given, key);
-  std::unique_ptr<Sink> made;
   if (checked.can_make) {
-    reading.try_make(checked.params, key, [&] { made = checked.type->make(checked.params); });
+    reading.try_make(checked.params, key, [&] { checked.type->make(checked.params); });
   }
   SinkConfig sink{.name = name,
                   .type = text_or_empty(checked.common["type"]),
@@ -166,9 +156,6 @@ SinkConfig read_sink(Reading& reading, const std::string& name, const Setting& g
     const std::string index = given["inputs"].is<Setting::List>() ? concat('[', i, ']') : "";
     sink.inputs.merge(
         matching_inputs(reading, patterns[i], concat(key, ".inputs", index), pipelines));
-  }
-  if (patterns.empty() && dynamic_cast<KeepsHistory*>(made.get())) {
-    sink.inputs.merge(host_stages(pipelines));
   }
   read_where(reading, checked.common["where"], key + ".where", "", sink.where);
   if (checked.type) check_spares_inputs(reading, *checked.type, sink, sources);

@@ -10,11 +10,11 @@
 #include <system_error>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/hash.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/shown_path.hpp"
 #include "pipeline/api/source.hpp"
 #include "service/files/opened_path.hpp"
-#include "service/hash.hpp"
 #include "service/text.hpp"
 
 namespace penstock {

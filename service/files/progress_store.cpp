@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <system_error>
 
+#include "pipeline/api/hash.hpp"
 #include "pipeline/api/log.hpp"
-#include "service/hash.hpp"
 
 namespace penstock {
 namespace {
@@ -18,6 +18,8 @@ constexpr std::int64_t kApplicationId = 0x5053'5052;  // "PSPR"
 constexpr std::int64_t kVersion = 1;
 /// Locked while a process checks or makes the tables. The files' bytes come after it.
 constexpr std::int64_t kSetUpByte = 0;
+/// Another process holds the file for one short statement at a time.
+constexpr int kLockWaitMs = 30'000;
 
 constexpr const char* kSchema = R"(
 CREATE TABLE files (
@@ -60,7 +62,7 @@ ProgressStore::ProgressStore(const std::string& state_dir, const std::string& co
     : path_(make_folder(state_dir) + "/progress.db"),
       config_folder_(config_folder + '/'),
       locks_(state_dir + "/progress.lock", O_RDWR | O_CREAT),
-      database_(path_) {
+      database_(path_, {.lock_wait_ms = kLockWaitMs}) {
   if (locks_.number < 0) throw std::runtime_error("cannot open " + state_dir + "/progress.lock");
   lock(F_OFD_SETLKW, F_WRLCK, kSetUpByte);
   set_up(state_dir);
@@ -68,9 +70,9 @@ ProgressStore::ProgressStore(const std::string& state_dir, const std::string& co
 }
 
 void ProgressStore::set_up(const std::string& state_dir) {
-  const std::int64_t version = database_.query("PRAGMA user_version").at(0);
-  const bool is_new = database_.query("SELECT count(*) FROM sqlite_master").at(0) == 0;
-  if (!is_new && database_.query("PRAGMA application_id").at(0) != kApplicationId) {
+  const std::int64_t version = database_.run("PRAGMA user_version");
+  const bool is_new = database_.run("SELECT count(*) FROM sqlite_master") == 0;
+  if (!is_new && database_.run("PRAGMA application_id") != kApplicationId) {
     throw std::runtime_error(path_ + " is a database, but not Penstock's progress; move it away");
   }
   if (version > kVersion) {
@@ -78,6 +80,7 @@ void ProgressStore::set_up(const std::string& state_dir) {
                                     ", and this Penstock knows only ", kVersion,
                                     "; use a newer one, or move the file away to start anew"));
   }
+  database_.set_checkpoint_on_close(true);
   database_.execute(concat("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = ",
                            may_span_machines(state_dir) ? "TRUNCATE" : "WAL"));
   if (!is_new) return;
@@ -120,44 +123,43 @@ void ProgressStore::give_up_claim(const FileKey& file) {
 
 std::optional<FileEntry> ProgressStore::find(const FileKey& file) {
   const std::scoped_lock guard(mutex_);
-  const auto row = database_.query(
+  const std::string path = kept_path(file);
+  Rows row = database_.rows(
       "SELECT series, first_opened_ns, size_bytes, modified_ns, sample_hash, is_done FROM files"
       " WHERE source = ? AND path = ?",
-      {file.source, kept_path(file)});
-  if (row.empty()) return std::nullopt;
-  return FileEntry{.series = static_cast<std::uint64_t>(row[0]),
-                   .first_opened_ns = row[1],
-                   .stamp = {.size_bytes = row[2], .modified_ns = row[3]},
-                   .sample_hash = static_cast<std::uint64_t>(row[4]),
-                   .is_done = row[5] != 0};
+      file.source, path);
+  if (!row.next()) return std::nullopt;
+  return FileEntry{.series = static_cast<std::uint64_t>(row.integer(0)),
+                   .first_opened_ns = row.integer(1),
+                   .stamp = {.size_bytes = row.integer(2), .modified_ns = row.integer(3)},
+                   .sample_hash = static_cast<std::uint64_t>(row.integer(4)),
+                   .is_done = row.integer(5) != 0};
 }
 
 void ProgressStore::save(const FileKey& file, const FileEntry& entry) {
   const std::scoped_lock guard(mutex_);
-  database_.query("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                  {file.source, kept_path(file), stored(entry.series), entry.first_opened_ns,
-                   entry.stamp.size_bytes, entry.stamp.modified_ns, stored(entry.sample_hash),
-                   std::int64_t{entry.is_done}});
+  database_.run("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", file.source, kept_path(file),
+                stored(entry.series), entry.first_opened_ns, entry.stamp.size_bytes,
+                entry.stamp.modified_ns, stored(entry.sample_hash), std::int64_t{entry.is_done});
 }
 
 SinkMark ProgressStore::mark_of(std::uint64_t series, const std::string& sink) {
   const std::scoped_lock guard(mutex_);
-  const auto row =
-      database_.query("SELECT from_number, is_exact FROM marks WHERE series = ? AND sink = ?",
-                      {stored(series), sink});
-  if (row.empty()) return {};
-  return {.from = static_cast<std::uint64_t>(row[0]), .is_exact = row[1] != 0};
+  Rows row = database_.rows("SELECT from_number, is_exact FROM marks WHERE series = ? AND sink = ?",
+                            stored(series), sink);
+  if (!row.next()) return {};
+  return {.from = static_cast<std::uint64_t>(row.integer(0)), .is_exact = row.integer(1) != 0};
 }
 
 void ProgressStore::save_mark(std::uint64_t series, const std::string& sink, SinkMark mark) {
   const std::scoped_lock guard(mutex_);
-  database_.query("REPLACE INTO marks VALUES (?, ?, ?, ?)",
-                  {stored(series), sink, stored(mark.from), std::int64_t{mark.is_exact}});
+  database_.run("REPLACE INTO marks VALUES (?, ?, ?, ?)", stored(series), sink, stored(mark.from),
+                std::int64_t{mark.is_exact});
 }
 
 void ProgressStore::forget_marks(std::uint64_t series) {
   const std::scoped_lock guard(mutex_);
-  database_.query("DELETE FROM marks WHERE series = ?", {stored(series)});
+  database_.run("DELETE FROM marks WHERE series = ?", stored(series));
 }
 
 }  // namespace penstock

@@ -6,8 +6,8 @@
 #include <set>
 #include <string>
 
+#include "pipeline/api/database.hpp"
 #include "pipeline/plan/file_progress.hpp"
-#include "service/files/database.hpp"
 #include "service/files/file_stamp.hpp"
 #include "service/files/opened_path.hpp"
 

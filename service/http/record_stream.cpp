@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/record_json.hpp"
 #include "pipeline/deliver/sink_runner.hpp"
 #include "service/http/query.hpp"
 #include "service/http/record_query.hpp"
@@ -50,11 +51,11 @@ struct Mail {
   bool closed = false;
 };
 
-/// It never waits for the reader.
+/// It never waits for the reader. It encodes for itself, since it may leave most records out.
 class Watcher final : public Sink {
  public:
-  Watcher(const Registry& registry, std::shared_ptr<Mail> mail, std::int64_t every_ns)
-      : registry_(registry), mail_(std::move(mail)), every_ns_(every_ns) {}
+  Watcher(std::shared_ptr<Mail> mail, std::int64_t every_ns)
+      : mail_(std::move(mail)), every_ns_(every_ns) {}
 
   std::size_t write(std::span<const Record> records) override {
     const std::int64_t now_ns = steady_ns();
@@ -68,7 +69,7 @@ class Watcher final : public Sink {
         continue;
       }
       mail_->text += "data: ";
-      registry_.append_json(mail_->text, record);
+      append_json(mail_->text, record);
       mail_->text += "\n\n";
     }
     mail_->filled.notify_one();
@@ -93,7 +94,6 @@ class Watcher final : public Sink {
     return true;
   }
 
-  const Registry& registry_;
   const std::shared_ptr<Mail> mail_;
   const std::int64_t every_ns_;
   std::map<std::uint64_t, std::map<std::string, std::int64_t>> due_ns_;  ///< By source and stage.
@@ -107,12 +107,11 @@ class RecordStream final : public BodyStream {
       ++mail->offered;
       return true;
     };
-    watcher_ =
-        runtime_.open_sink({.name = concat("stream ", static_cast<const void*>(this)),
-                            .accept = accept,
-                            .queue_bytes = kQueueBytes,
-                            .is_watcher = true},
-                           std::make_unique<Watcher>(control.registry, mail_, selection.every_ns));
+    watcher_ = runtime_.open_sink({.name = concat("stream ", static_cast<const void*>(this)),
+                                   .accept = accept,
+                                   .queue_bytes = kQueueBytes,
+                                   .is_watcher = true},
+                                  std::make_unique<Watcher>(mail_, selection.every_ns));
     runtime_.install_sink(watcher_);
   }
   RecordStream(const RecordStream&) = delete;

@@ -10,10 +10,11 @@
 namespace penstock {
 namespace {
 
-SinkOptions options_of(const SinkConfig& sink) {
+SinkOptions options_of(const SinkConfig& sink, const SinkType& type) {
+  const auto configured = record_filter(sink.where, sink.skip_empty, sink.only_events);
   return {.name = sink.name,
           .inputs = sink.inputs,
-          .accept = record_filter(sink.where, sink.skip_empty, sink.only_events)};
+          .accept = type.accepts ? type.accepts(configured) : configured};
 }
 
 struct Tally {
@@ -87,7 +88,7 @@ Deployment::SinkPart Deployment::prepare_sink(const SinkConfig& config, FileWatc
   const auto running = parts_.sinks.find(config.name);
   if (running == parts_.sinks.end() || running->second.config.type != config.type ||
       running->second.config.params != config.params || running->second.files != part.files) {
-    part.opened = runtime_.open_sink(options_of(config), type.make(config.params));
+    part.opened = runtime_.open_sink(options_of(config, type), type.make(config.params));
   }
   return part;
 }
@@ -139,7 +140,7 @@ std::string Deployment::commit(Parts parts, const Plan& plan) {
     if (part.opened) {
       sinks.install.push_back(std::move(part.opened));
     } else if (part.config != parts_.sinks.at(name).config) {
-      sinks.reroute.push_back(options_of(part.config));
+      sinks.reroute.push_back(options_of(part.config, registry_.sinks().at(part.config.type)));
     }
   }
   runtime_.change_sinks(sinks);

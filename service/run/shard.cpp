@@ -3,7 +3,7 @@
 #include <set>
 #include <vector>
 
-#include "service/hash.hpp"
+#include "pipeline/api/hash.hpp"
 
 namespace penstock {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "pipeline/api/record_json.hpp"
 #include "plugins/field_path.hpp"
-#include "plugins/sinks/record_json.hpp"
 #include "plugins/sources/records/json_data.hpp"
 #include "tests/fuzz/targets.hpp"
 

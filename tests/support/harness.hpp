@@ -52,6 +52,9 @@ class LambdaSink final : public Sink {
 
   std::size_t write(std::span<const Record> records) override;
   std::size_t frames_wanted() const override { return frames_; }
+  bool wants_json() const override { return takes_json; }
+
+  bool takes_json = false;
 
  private:
   std::function<void(const Record&)> take_;

@@ -7,7 +7,7 @@
 #include "plugins/sinks/clips/mp4_file.hpp"
 #include "plugins/sinks/clips/sample_file.hpp"
 #include "plugins/sinks/count_loss.hpp"
-#include "plugins/sinks/record_json.hpp"
+#include "pipeline/api/record_json.hpp"
 
 namespace penstock {
 namespace {

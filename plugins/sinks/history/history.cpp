@@ -7,13 +7,14 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/log_throttle.hpp"
+#include "pipeline/api/record_json.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/source_path.hpp"
 #include "plugins/drawing/drawing.hpp"
 #include "plugins/sinks/count_loss.hpp"
+#include "plugins/sinks/history/kept.hpp"
 #include "plugins/sinks/history/reader.hpp"
 #include "plugins/sinks/history/store.hpp"
-#include "plugins/sinks/record_json.hpp"
 #include "plugins/sinks/recording/paths.hpp"
 
 namespace penstock {
@@ -80,6 +81,7 @@ class HistorySink final : public Sink, public KeepsHistory {
   void close() override { store_.reset(); }
 
   std::size_t frames_wanted() const override { return has_pictures_ ? kFrames : 0; }
+  bool wants_json() const override { return true; }
 
   Page events(const Filter& filter, const std::optional<Cursor>& after, bool newest_first,
               std::size_t limit) const override {
@@ -110,9 +112,6 @@ class HistorySink final : public Sink, public KeepsHistory {
     try {
       if (store_ && store_->has_moved()) store_.reset();
       if (!store_) {
-        if (const std::error_code error = make_folder(folder_); is_disk_trouble(error.value())) {
-          throw SinkWaits(cannot_write_in(folder_, error));
-        }
         prepare_folder(folder_);
         store_.emplace(path_, limits_, gate_);
         set_failure("");
@@ -146,7 +145,7 @@ class HistorySink final : public Sink, public KeepsHistory {
   }
 
   std::optional<Entry> entry_of(const Record& record) {
-    if (!is_history(record)) return std::nullopt;
+    if (!history::is_kept(record)) return std::nullopt;
     Entry entry{.record = &record};
     append_id(entry.id, record);
     append_json(entry.json, record);
@@ -186,6 +185,15 @@ class HistorySink final : public Sink, public KeepsHistory {
   LogThrottle warnings_{60 * kNsPerSecond};
 };
 
+/// Other records would take the queue and the frames from the events. It hears of every clip, so
+/// that a `where` for events does not cost them their clips.
+SinkType::RecordTest accepted(SinkType::RecordTest configured) {
+  return [passes = std::move(configured)](const Record& record) {
+    return history::is_kept(record) &&
+           (!passes || passes(record) || history::announces_clip(record));
+  };
+}
+
 }  // namespace
 
 void add_history(Registry& registry) {
@@ -209,7 +217,9 @@ void add_history(Registry& registry) {
                   .preset(640),
           },
       .make = [](const Setting& params) { return std::make_unique<HistorySink>(params); },
+      .by_default = SinkType::Reads::all_events,
       .announces = Fields::nothing(),
+      .accepts = accepted,
   });
 }
 

@@ -81,7 +81,7 @@ struct Search {
 }  // namespace
 
 Reader::Reader(std::string path)
-    : database_(std::move(path), Database::Mode::read), deadline_ns_(steady_ns() + kLongestReadNs) {
+    : database_(std::move(path), {.role = kRole, .is_read_only = true}), deadline_ns_(steady_ns() + kLongestReadNs) {
   constexpr int kStepsBetweenLooks = 10'000;
   sqlite3_progress_handler(
       database_.handle(), kStepsBetweenLooks,

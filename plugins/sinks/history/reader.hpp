@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/api/database.hpp"
 #include "pipeline/api/history.hpp"
-#include "plugins/sinks/history/database.hpp"
 
 namespace penstock::history {
 

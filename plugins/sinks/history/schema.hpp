@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "plugins/sinks/history/database.hpp"
+#include "pipeline/api/database.hpp"
 
 // The format of the history's file. A change to anything here needs a new version and a migration.
 
@@ -18,6 +18,9 @@ inline constexpr auto kKindFields = std::to_array<std::string_view>(
 /// The lengths in seconds of the intervals that `counts` has, longest first. Each divides the one
 /// before it.
 inline constexpr auto kSpans = std::to_array<std::int64_t>({3600, 900, 60});
+
+/// For `DatabaseOptions`.
+inline constexpr std::string_view kRole = "the history ";
 
 inline constexpr std::int64_t kUsPerSecond = 1'000'000;
 inline constexpr std::int64_t kPageBytes = 4096;

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "pipeline/api/clock.hpp"
-#include "pipeline/api/history.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sinks/history/kept.hpp"
 #include "plugins/sinks/history/schema.hpp"
 
 namespace penstock::history {
@@ -53,9 +53,7 @@ std::int64_t Entry::bytes() const {
 }
 
 Store::Store(std::string path, Limits limits, ReadGate& gate)
-    : database_(made_private(std::move(path)), Database::Mode::write),
-      limits_(limits),
-      gate_(gate) {
+    : database_(made_private(std::move(path)), {.role = kRole}), limits_(limits), gate_(gate) {
   prepare_schema(database_);
   // Where it is on by default, deleting a picture would write as much as storing it did.
   database_.execute(
@@ -69,8 +67,7 @@ Store::Store(std::string path, Limits limits, ReadGate& gate)
         return SQLITE_OK;
       },
       &log_pages_);
-  // The file is ours, so closing may fold the log into it.
-  sqlite3_db_config(database_.handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+  database_.set_checkpoint_on_close(true);
   // SQLite opens a file that cannot be written, and says so only now.
   database_.execute("BEGIN IMMEDIATE; COMMIT");
 }
@@ -191,17 +188,10 @@ void Store::commit() {
   empty_log();
 }
 
-/// With no timeout, the checkpoint copies what it can and waits for nobody. If no reader is in its
-/// way, the next commit starts the log again.
 void Store::empty_log() {
   const std::int64_t bytes = log_pages_ * kPageBytes;
   if (bytes < limits_.log_bytes() / 4) return;
-  sqlite3_busy_timeout(database_.handle(), 0);
-  const int result = sqlite3_wal_checkpoint_v2(database_.handle(), nullptr,
-                                               SQLITE_CHECKPOINT_RESTART, nullptr, nullptr);
-  sqlite3_busy_timeout(database_.handle(), kLockWaitMs);
-  if (result == SQLITE_BUSY) return gate_.set_open(bytes < limits_.log_bytes() / 2);
-  database_.check(result);
+  if (!database_.try_checkpoint()) return gate_.set_open(bytes < limits_.log_bytes() / 2);
   log_pages_ = 0;
   gate_.set_open(true);
 }

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "pipeline/api/database.hpp"
 #include "pipeline/api/record.hpp"
-#include "plugins/sinks/history/database.hpp"
 #include "plugins/sinks/history/read_gate.hpp"
 
 namespace penstock::history {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "pipeline/api/history.hpp"
-#include "plugins/sinks/history/database.hpp"
+#include "pipeline/api/database.hpp"
 
 namespace penstock::history {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "pipeline/api/history.hpp"
-#include "plugins/sinks/history/database.hpp"
+#include "pipeline/api/database.hpp"
 
 namespace penstock::history {
 

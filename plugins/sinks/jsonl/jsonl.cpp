@@ -5,11 +5,11 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/quota.hpp"
+#include "pipeline/api/record_json.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/source_path.hpp"
 #include "plugins/sinks/count_loss.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
-#include "plugins/sinks/record_json.hpp"
 #include "plugins/sinks/recording/paths.hpp"
 
 namespace penstock {
@@ -19,6 +19,8 @@ namespace {
 constexpr std::size_t kOwnFiles = 256;
 /// Enough to make the cost of a system call vanish, and little enough to stay in the cache.
 constexpr std::size_t kWriteBytes = std::size_t{256} << 10;
+/// Copying so much costs as much as the system calls that gathering more would save.
+constexpr std::size_t kDirectBytes = std::size_t{16} << 10;
 
 class JsonlSink final : public Sink, public FindsWritten {
  public:
@@ -50,6 +52,8 @@ class JsonlSink final : public Sink, public FindsWritten {
       return;  // It is met again with the first record, and logged then.
     }
   }
+
+  bool wants_json() const override { return true; }
 
   void begin() override {
     if (!per_source_) file_of({}).wait_for_reader();
@@ -99,17 +103,43 @@ class JsonlSink final : public Sink, public FindsWritten {
   std::size_t write_some(LineFile& file, std::span<const Record> records) {
     has_met_reader_ = file.has_reader();
     const std::size_t most = has_met_reader_ ? PIPE_BUF : kWriteBytes;
+    if (const auto [lines, count] = adjacent_lines(records, most); lines.size() >= kDirectBytes) {
+      return file.append(lines, count);
+    }
     lines_.clear();
+    std::size_t count = 0;
     for (const Record& record : records) {
       const std::size_t before = lines_.size();
-      if (per_source_ && record.source != records.front().source) break;
+      if (!share_file(record, records.front())) break;
       append_json(lines_, record);
       lines_ += '\n';
-      if (lines_.size() <= most) continue;
-      if (before > 0) lines_.resize(before);
-      break;
+      if (lines_.size() > most && count > 0) {
+        lines_.resize(before);
+        break;
+      }
+      ++count;
     }
-    return file.append(lines_);
+    return file.append(lines_, count);
+  }
+
+  /// The first records' lines and their number, as far as they follow each other in memory.
+  std::pair<std::string_view, std::size_t> adjacent_lines(std::span<const Record> records,
+                                                          std::size_t most_bytes) const {
+    std::string_view lines = records.front().json_line;
+    std::size_t count = 1;
+    for (; count < records.size() && !lines.empty(); ++count) {
+      const std::string_view next = records[count].json_line;
+      if (next.data() != lines.data() + lines.size() || lines.size() + next.size() > most_bytes ||
+          !share_file(records[count], records.front())) {
+        break;
+      }
+      lines = {lines.data(), lines.size() + next.size()};
+    }
+    return {lines, count};
+  }
+
+  bool share_file(const Record& one, const Record& other) const {
+    return !per_source_ || one.source == other.source;
   }
 
   std::size_t write_shared(std::span<const Record> records) {

@@ -50,15 +50,6 @@ std::string_view lines_within(std::string_view lines, std::size_t bytes) {
   return lines.substr(0, lines.substr(0, bytes).rfind('\n') + 1);
 }
 
-/// By `find`, which takes many bytes at a step where `std::count` takes one.
-std::size_t count_lines(std::string_view lines) {
-  std::size_t count = 0;
-  for (auto at = lines.find('\n'); at != std::string_view::npos; at = lines.find('\n', at + 1)) {
-    ++count;
-  }
-  return count;
-}
-
 }  // namespace
 
 LineFile::LineFile(std::string path, Rotation rotation)
@@ -82,7 +73,7 @@ void LineFile::wait_for_reader() {
   open();
 }
 
-std::size_t LineFile::append(std::string_view lines) {
+std::size_t LineFile::append(std::string_view lines, std::size_t count) {
   std::unique_lock guard(standard_output_mutex, std::defer_lock);
   if (path_ == kStandardOutput) guard.lock();
   std::size_t done = 0;
@@ -96,7 +87,7 @@ std::size_t LineFile::append(std::string_view lines) {
     unlock();
     if (done == 0) throw;  // Otherwise the next call meets the same error, and reports it.
   }
-  return count_lines(lines.substr(0, done));
+  return done == lines.size() ? count : std::ranges::count(lines.substr(0, done), '\n');
 }
 
 std::vector<std::uint64_t> LineFile::find_written(std::uint64_t series, std::uint64_t from) {

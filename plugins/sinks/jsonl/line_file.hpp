@@ -44,9 +44,9 @@ class LineFile {
   /// Opens such a pipe, which takes until it has a reader. So does `append`.
   void wait_for_reader();
 
-  /// Returns how many of `lines` were written, and throws if none was: `SinkClosed` if the reader
-  /// of a pipe has gone, and `SinkWaits` if the disk is full.
-  std::size_t append(std::string_view lines);
+  /// Returns how many of the `count` lines were written, and throws if none was: `SinkClosed` if
+  /// the reader of a pipe has gone, and `SinkWaits` if the disk is full.
+  std::size_t append(std::string_view lines, std::size_t count);
 
   /// As `Sink::find_written`. Nothing is found in a pipe, a device or standard output.
   std::vector<std::uint64_t> find_written(std::uint64_t series, std::uint64_t from);

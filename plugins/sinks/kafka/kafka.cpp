@@ -1,4 +1,5 @@
 #include "plugins/sinks/kafka/producer.hpp"
+#include "plugins/sinks/spool/batch_size.hpp"
 #include "plugins/sinks/spool/courier.hpp"
 #include "plugins/sinks/spool/spooled_sink.hpp"
 
@@ -10,8 +11,6 @@ namespace {
 constexpr std::size_t kMaxRecords = 4000;
 constexpr std::size_t kMaxBytes = 900'000;
 
-/// A broker refuses a whole batch for one record, so batches are halved until that is alone, and
-/// grow again as they are taken.
 class Sender final : public spool::Transport {
  public:
   explicit Sender(const Setting& params) : cluster_(Cluster::from(params)) {}
@@ -24,7 +23,8 @@ class Sender final : public spool::Transport {
   void carry(spool::Courier& courier, const std::stop_token& stop) override {
     Producer producer(cluster_);
     while (!stop.stop_requested()) {
-      const std::vector<spool::Message> messages = courier.wait_for_messages(batch_, kMaxBytes);
+      const std::vector<spool::Message> messages =
+          courier.wait_for_messages(batch_.count(), kMaxBytes);
       if (const std::string trouble = producer.trouble(); !trouble.empty()) {
         // Brokers close connections that are idle. If they are down, the next one says so.
         if (producer.has_connected()) return;
@@ -40,12 +40,12 @@ class Sender final : public spool::Transport {
         courier.note_up();
       }
       if (taken == messages.size()) {
-        batch_ = std::min(kMaxRecords, batch_ + batch_ / 4 + 1);
+        batch_.note_taken();
       } else if (!blames_message) {
         if (!failure.empty()) courier.note_down(failure);
         return;
       } else if (messages.size() > 1) {
-        batch_ = (messages.size() - taken + 1) / 2;
+        batch_.note_refused(messages.size() - taken);
       } else {
         courier.set_aside(messages.front().number, "Kafka says: " + failure);
         courier.spool().settle(messages.front().number);
@@ -55,7 +55,7 @@ class Sender final : public spool::Transport {
 
  private:
   const Cluster cluster_;
-  std::size_t batch_ = kMaxRecords;
+  spool::BatchSize batch_{kMaxRecords};
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/sinks/spool/transport.hpp"
 
 namespace penstock::kafka {
 namespace {
@@ -17,8 +18,6 @@ namespace {
 using namespace std::chrono_literals;
 using Settings = std::unique_ptr<rd_kafka_conf_t, decltype(&rd_kafka_conf_destroy)>;
 using Report = std::optional<rd_kafka_resp_err_t>;
-
-constexpr auto kFarewell = 250ms;
 
 std::string set(const Settings& settings, const std::string& name, const std::string& value) {
   // The library's own words may quote the value, which may be a secret.
@@ -114,7 +113,7 @@ Producer::Outcome Producer::send(std::span<const spool::Message> messages,
   auto deadline = std::chrono::steady_clock::time_point::max();
   while (!std::ranges::all_of(reports, &Report::has_value) && client_->trouble.empty()) {
     const auto now = std::chrono::steady_clock::now();
-    if (stop.stop_requested()) deadline = std::min(deadline, now + kFarewell);
+    if (stop.stop_requested()) deadline = std::min(deadline, now + spool::kFarewell);
     if (now >= deadline) break;
     rd_kafka_poll(client_->handle, 50);
   }

@@ -12,7 +12,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTurn = spool::Courier::kTurn;
-constexpr auto kFarewell = 250ms;
 /// What the library may hold. It keeps no more of that on the wire than the broker allows.
 constexpr std::size_t kWindow = 128;
 constexpr std::size_t kWindowBytes = 1 << 20;
@@ -182,7 +181,7 @@ void Publisher::note_hang_up(const Connection& connection, const HungUp& end) {
 
 void Publisher::take_leave(Connection& connection) {
   if (!status_topic_.empty()) connection.send(status("offline"), true);
-  const auto deadline = Clock::now() + kFarewell;
+  const auto deadline = Clock::now() + spool::kFarewell;
   for (take_answers(connection); connection.unanswered() > 0; take_answers(connection)) {
     if (Clock::now() > deadline) return;  // The will says it instead.
     connection.exchange(-1, 10ms);

@@ -7,11 +7,21 @@
 #include <stdexcept>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/sink.hpp"
 #include "pipeline/api/source_path.hpp"
 
 namespace penstock {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+[[noreturn]] void fail(const std::string& message, int error) {
+  if (is_disk_trouble(error)) throw SinkWaits(message);
+  throw std::runtime_error(message);
+}
+
+}  // namespace
 
 std::error_code make_folder(const fs::path& folder) {
   std::error_code error;
@@ -25,8 +35,23 @@ std::string cannot_write_in(const fs::path& folder, std::error_code error) {
 }
 
 void prepare_folder(const fs::path& folder) {
-  if (const auto error = make_folder(folder))
-    throw std::runtime_error(cannot_write_in(folder, error));
+  if (const auto error = make_folder(folder)) fail(cannot_write_in(folder, error), error.value());
+}
+
+int write_at(int descriptor, std::uint64_t at, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written =
+        ::pwrite(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(at));
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return errno;
+    at += written;
+    bytes = bytes.subspan(written);
+  }
+  return 0;
+}
+
+std::string cannot_write(const fs::path& file, int error) {
+  return concat("cannot write ", file.string(), ": ", std::generic_category().message(error));
 }
 
 fs::path fixed_folder_of(std::string_view pattern) {
@@ -48,8 +73,8 @@ NewFile::NewFile(const fs::path& wanted, std::string_view companion) : path_(wan
       return;
     }
     if (const int error = errno; error != EEXIST) {
-      throw std::runtime_error(
-          concat("cannot make ", path_.string(), ": ", std::generic_category().message(error)));
+      fail(concat("cannot make ", path_.string(), ": ", std::generic_category().message(error)),
+           error);
     }
   }
 }

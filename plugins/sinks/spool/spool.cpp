@@ -7,10 +7,10 @@
 #include <map>
 #include <utility>
 
+#include "pipeline/api/hash.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
 #include "plugins/sinks/mqtt/topic.hpp"
-#include "plugins/sinks/spool/hash.hpp"
 
 namespace penstock::spool {
 namespace {
@@ -22,7 +22,7 @@ std::string file_name(const std::string& sink) {
   constexpr std::size_t kMaxBytes = 200;
   const std::string name = mqtt::escape_level(sink);
   if (name.size() <= kMaxBytes) return name + ".sqlite";
-  return concat('#', std::hex, fnv1a(sink), ".sqlite");
+  return concat('#', std::hex, hash_bytes(sink), ".sqlite");
 }
 
 }  // namespace

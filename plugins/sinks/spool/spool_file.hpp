@@ -2,15 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "pipeline/api/database.hpp"
 #include "plugins/sinks/spool/message.hpp"
-
-struct sqlite3;
 
 namespace penstock::spool {
 
@@ -32,7 +30,6 @@ class SpoolFile {
   explicit SpoolFile(std::string path);
   SpoolFile(const SpoolFile&) = delete;
   SpoolFile& operator=(const SpoolFile&) = delete;
-  ~SpoolFile();
 
   std::string client_id() const;
   /// These two are 0 if there are no messages.
@@ -64,23 +61,14 @@ class SpoolFile {
   void freeze();
 
  private:
-  class Statement;
-  struct Close {
-    void operator()(sqlite3* database) const;
-  };
-
-  void check(int result) const;
-  void execute(const std::string& sql) const;
-  std::int64_t integer(const char* sql) const;
   template <class Change>
   void transact(Change change);
 
-  std::string path_;
   std::int64_t last_of_files_ = 0;
   std::size_t log_limit_bytes_ = 0;
   std::size_t log_bytes_ = 0;
   bool must_empty_log_ = true;  ///< Its size is unknown, or it has failed to grow.
-  std::unique_ptr<sqlite3, Close> database_;
+  mutable Database database_;   ///< Reading prepares statements.
 };
 
 }  // namespace penstock::spool

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "pipeline/api/log.hpp"
-#include "plugins/sinks/record_json.hpp"
+#include "pipeline/api/record_json.hpp"
 #include "plugins/sinks/spool/courier.hpp"
 
 namespace penstock::spool {
@@ -88,6 +88,7 @@ class SpooledSink final : public Sink {
   }
 
   bool is_busy() const override { return busy_; }
+  bool wants_json() const override { return true; }
 
  private:
   void open_spool() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <stop_token>
 #include <string>
 
@@ -8,6 +9,9 @@
 namespace penstock::spool {
 
 class Courier;
+
+/// How long a transport that is told to stop still waits for the answers that it is owed.
+inline constexpr std::chrono::milliseconds kFarewell{250};
 
 /// What differs between the remote sinks: how a spool's messages reach their receiver.
 class Transport {

@@ -8,13 +8,12 @@
 #include <stdexcept>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/sinks/spool/transport.hpp"
 
 namespace penstock::webhook {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr auto kFarewell = 250ms;
 
 /// Empty if the URI has no such part.
 std::string part_of(CURLU* uri, CURLUPart part) {
@@ -145,7 +144,7 @@ std::optional<Client::Answer> Client::post(const std::string& json, const std::s
   int running = 0;
   while (curl_multi_perform(own.multi, &running) == CURLM_OK && running > 0) {
     const auto now = std::chrono::steady_clock::now();
-    if (stop.stop_requested()) deadline = std::min(deadline, now + kFarewell);
+    if (stop.stop_requested()) deadline = std::min(deadline, now + spool::kFarewell);
     if (now >= deadline) break;
     curl_multi_poll(own.multi, nullptr, 0, 50, nullptr);
   }

@@ -2,6 +2,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sinks/spool/batch_size.hpp"
 #include "plugins/sinks/spool/courier.hpp"
 #include "plugins/sinks/spool/spooled_sink.hpp"
 #include "plugins/sinks/webhook/client.hpp"
@@ -29,8 +30,7 @@ std::string array_of(std::span<const spool::Message> messages) {
   return json += ']';
 }
 
-/// One request at a time keeps the order. A batch that is refused is halved until the record at
-/// fault is alone, and batches grow again as they are taken.
+/// One request at a time keeps the order.
 class Poster final : public spool::Transport {
  public:
   explicit Poster(const Setting& params) : endpoint_(Endpoint::from(params)) {}
@@ -41,7 +41,8 @@ class Poster final : public spool::Transport {
   void carry(spool::Courier& courier, const std::stop_token& stop) override {
     Client client(endpoint_);
     while (!stop.stop_requested()) {
-      const std::vector<spool::Message> messages = courier.wait_for_messages(batch_, kMaxBytes);
+      const std::vector<spool::Message> messages =
+          courier.wait_for_messages(batch_.count(), kMaxBytes);
       if (messages.empty()) {
         courier.note_up();
         continue;
@@ -50,13 +51,13 @@ class Poster final : public spool::Transport {
       if (!answer) return;
       const std::string said = concat("it answers ", answer->status);
       if (answer->status / 100 == 2) {
-        batch_ = std::min(kMaxRecords, batch_ + batch_ / 4 + 1);
+        batch_.note_taken();
       } else if (!blames_body(answer->status)) {
         courier.note_down(answer->status / 100 == 3 ? said + "; set uri to where it leads" : said);
         sleep_unless(stop, std::min(answer->retry_after, kLongestRetryAfter));
         return;
       } else if (messages.size() > 1) {
-        batch_ = messages.size() / 2;
+        batch_.note_refused(messages.size());
         continue;
       } else {
         courier.set_aside(messages.front().number,
@@ -69,7 +70,7 @@ class Poster final : public spool::Transport {
 
  private:
   const Endpoint endpoint_;
-  std::size_t batch_ = kMaxRecords;
+  spool::BatchSize batch_{kMaxRecords};
 };
 
 }  // namespace

@@ -12,10 +12,10 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace penstock::history {
+// SQLite, for the sinks and the service. The plugins layer defines it, in plugins/store/, so that
+// the runtime needs no SQLite.
 
-/// Only another process that writes to the same file makes anyone wait.
-inline constexpr int kLockWaitMs = 2000;
+namespace penstock {
 
 struct Blob {
   std::string_view bytes;
@@ -45,17 +45,32 @@ class Rows {
   sqlite3_stmt* statement_;
 };
 
-/// One connection to the history's file, for one thread at a time. Errors are `std::runtime_error`s
-/// that name the file and the cause. Closing it undoes an open transaction, and writes nothing.
+struct DatabaseOptions {
+  std::string_view role;  ///< A literal that stands before the path in errors: "the spool ".
+  bool is_read_only = false;
+  /// How long it waits for another process that has the file locked.
+  int lock_wait_ms = 2000;
+  /// Optional: called first at each failure, with SQLite's code, to throw an error of its own.
+  void (*explain)(int result, const std::string& path, const std::string& cause) = nullptr;
+};
+
+/// One connection to a file, for one thread at a time. Errors are `std::runtime_error`s that name
+/// the file and the cause, and `SinkWaits` if the disk is at fault. Closing it undoes an open
+/// transaction, and writes nothing unless it is told to.
 class Database {
  public:
-  enum class Mode : std::uint8_t { read, write };
-
-  Database(std::string path, Mode mode);
+  /// Makes the file if it is missing and may be written, and reads nothing yet.
+  Database(std::string path, DatabaseOptions options);
 
   const std::string& path() const { return path_; }
   sqlite3* handle() const { return handle_.get(); }
   void check(int result) const;
+  /// Whether closing moves the write-ahead log into the file. That is for a file that is known to
+  /// be sound, and ours.
+  void set_checkpoint_on_close(bool does);
+  /// Copies what it can of the log, and waits for nobody. If no reader is in its way, it returns
+  /// true, and the next commit starts the log again.
+  bool try_checkpoint();
 
   /// Runs any number of statements.
   void execute(const std::string& sql);
@@ -80,8 +95,9 @@ class Database {
   };
 
   const std::string path_;
+  const DatabaseOptions options_;
   std::unique_ptr<sqlite3, Close> handle_;
   std::map<std::string, std::unique_ptr<sqlite3_stmt, Close>, std::less<>> statements_;
 };
 
-}  // namespace penstock::history
+}  // namespace penstock

@@ -1,4 +1,4 @@
-#include "plugins/sinks/history/database.hpp"
+#include "pipeline/api/database.hpp"
 
 #include <sqlite3.h>
 
@@ -8,7 +8,7 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
 
-namespace penstock::history {
+namespace penstock {
 namespace {
 
 int bind(sqlite3_stmt* statement, int index, const Argument& argument) {
@@ -52,20 +52,35 @@ void Database::Close::operator()(sqlite3_stmt* statement) const {
   sqlite3_finalize(statement);
 }
 
-Database::Database(std::string path, Mode mode) : path_(std::move(path)) {
+Database::Database(std::string path, DatabaseOptions options)
+    : path_(std::move(path)), options_(options) {
   const int flags =
-      mode == Mode::read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+      options.is_read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* handle = nullptr;
   const int result = sqlite3_open_v2(path_.c_str(), &handle, flags | SQLITE_OPEN_NOMUTEX, nullptr);
   handle_.reset(handle);
   check(result);
-  sqlite3_busy_timeout(handle, kLockWaitMs);
-  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  sqlite3_busy_timeout(handle, options.lock_wait_ms);
+  set_checkpoint_on_close(false);
+}
+
+void Database::set_checkpoint_on_close(bool does) {
+  sqlite3_db_config(handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, does ? 0 : 1, nullptr);
+}
+
+bool Database::try_checkpoint() {
+  sqlite3_busy_timeout(handle(), 0);
+  const int result =
+      sqlite3_wal_checkpoint_v2(handle(), nullptr, SQLITE_CHECKPOINT_RESTART, nullptr, nullptr);
+  sqlite3_busy_timeout(handle(), options_.lock_wait_ms);
+  if (result != SQLITE_BUSY) check(result);
+  return result == SQLITE_OK;
 }
 
 void Database::check(int result) const {
   if (result == SQLITE_OK) return;
   std::string cause = sqlite3_errmsg(handle());
+  if (options_.explain) options_.explain(result, path_, cause);
   if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB) {
     cause += "; restore it, or move it away to start anew";
   } else if (const int error = sqlite3_system_errno(handle());
@@ -74,7 +89,7 @@ void Database::check(int result) const {
   } else if (result == SQLITE_INTERRUPT) {
     cause = "the search took too long; ask for less";
   }
-  const std::string message = concat("cannot use the history ", path_, ": ", cause);
+  const std::string message = concat("cannot use ", options_.role, path_, ": ", cause);
   if (result == SQLITE_FULL || result == SQLITE_IOERR || result == SQLITE_READONLY ||
       (result == SQLITE_CANTOPEN && is_disk_trouble(sqlite3_system_errno(handle())))) {
     throw SinkWaits(message);
@@ -100,4 +115,4 @@ Rows Database::query(std::string_view sql, std::span<const Argument> arguments) 
   return {*this, statement};
 }
 
-}  // namespace penstock::history
+}  // namespace penstock
