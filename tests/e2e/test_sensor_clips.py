@@ -250,3 +250,12 @@ def test_a_clip_has_the_blocks_that_the_ring_dropped(penstock):
     service.metrics(lambda m: m("items_dropped_total") == 10)
     [clip] = clips(service.stop().ok().records)
     assert np.array_equal(samples(clip), counts)
+
+
+def test_a_file_that_is_larger_than_the_buffer_loses_no_block(penstock):
+    counts = knocks(*range(5, 1000, 50), length_s=1000)
+    config = sensor(format="f32le") + sinks(buffer_mb=1)
+    found = clips(record(penstock, counts.astype("<f4"), config))
+    assert len(found) == 20
+    for clip, knock_s in zip(found, range(5, 1000, 50), strict=True):
+        assert np.array_equal(samples(clip), counts[(knock_s - 1) * RATE :][: 2 * RATE + BLOCK])

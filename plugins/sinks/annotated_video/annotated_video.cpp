@@ -75,22 +75,25 @@ class VideoSink final : public Sink {
     if (first.source->type == "video" || first.frame) {
       Channel& channel = channels_[first.source->instance];
       // What a stage gives as it closes repeats a `seq`, and is no new picture.
-      const bool is_new = std::exchange(channel.last_seq, first.seq) != first.seq;
+      const bool is_new = channel.last_seq != first.seq;
+      channel.is_file = !first.is_live;
       if (is_new && !first.frame) {
         host_->count_lost(results_.size());
       } else if (is_new) {
         const bool is_shown = show(channel, first);
-        channel.is_file = !first.is_live;
         if (!is_shown) count_loss(*host_, results_.size(), channel.is_file);
         channel.last_records = is_shown ? results_.size() : 0;
       }
+      channel.last_seq = first.seq;
     }
     return results_.size();
   }
 
   void end_source(const SourceInfo& source) override {
-    const auto ended = channels_.extract(source.instance);
-    if (ended) finish(ended.mapped());
+    const auto ended = channels_.find(source.instance);
+    if (ended == channels_.end()) return;
+    finish(ended->second, true);
+    channels_.erase(ended);
   }
 
   void tick() override {
@@ -103,7 +106,7 @@ class VideoSink final : public Sink {
     for (auto& [instance, channel] : channels_) {
       if (channel.stream) channel.stream->end();
     }
-    for (auto& [instance, channel] : channels_) finish(channel);
+    for (auto& [instance, channel] : channels_) finish(channel, false);
     channels_.clear();
   }
 
@@ -122,7 +125,12 @@ class VideoSink final : public Sink {
 
   bool disk_works() { return !disk_ || disk_->works(); }
 
-  /// A failure stays with its source: the others' pictures go on, so `write` does not throw.
+  /// Only a file waits for a disk.
+  static bool must_wait(const Channel& channel, const std::exception& error) {
+    return channel.is_file && dynamic_cast<const SinkWaits*>(&error) != nullptr;
+  }
+
+  /// Any other failure stays with its source: the others' pictures go on, so it is not thrown.
   bool show(Channel& channel, const Record& record) {
     try {
       if (!channel.stream && !start(channel, record)) return false;
@@ -131,6 +139,7 @@ class VideoSink final : public Sink {
         return false;
       }
     } catch (const std::exception& error) {
+      if (must_wait(channel, error)) throw;
       note_trouble(channel, error.what());
       channel.stream.reset();
       channel.retry_ns = steady_ns() + kRetryNs;
@@ -152,15 +161,16 @@ class VideoSink final : public Sink {
       note_trouble(channel, "launch has no {source} in it, so it shows one source at a time");
       return false;
     }
-    channel.stream =
-        std::make_unique<VideoStream>(host_->name(), destination_, channel.name, *record.frame);
+    channel.stream = std::make_unique<VideoStream>(host_->name(), destination_, channel.name,
+                                                   *record.frame, channel.is_file);
     return true;
   }
 
-  void finish(Channel& channel) {
+  void finish(Channel& channel, bool may_wait) {
     try {
       if (channel.stream) channel.stream->finish();
     } catch (const std::exception& error) {
+      if (may_wait && must_wait(channel, error)) throw;
       note_trouble(channel, error.what());
       count_loss(*host_, channel.last_records, channel.is_file);
     }

@@ -50,7 +50,7 @@ void fill_in_source(GstElement* element, std::string_view source) {
 }  // namespace
 
 VideoStream::VideoStream(const std::string& sink, const Destination& destination,
-                         std::string_view source, const Frame& first)
+                         std::string_view source, const Frame& first, bool is_patient)
     : output_(destination.description),
       patience_(destination.patience),
       size_(made_encodable(upright_size(first.format))),
@@ -68,6 +68,7 @@ VideoStream::VideoStream(const std::string& sink, const Destination& destination
     if (wanted.empty()) throw std::runtime_error("launch has a filesink with no location");
     const std::string path = files_.emplace_back(wanted).path();
     g_object_set(element.get(), "location", path.c_str(), nullptr);
+    if (is_patient) output_.wait_for_disk_at(element.get());
     if (path != wanted) {
       log(LogLevel::warn, "sink ", sink, ": ", wanted, " exists, so source ", source, " goes to ",
           path);

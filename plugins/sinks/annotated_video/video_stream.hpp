@@ -24,13 +24,14 @@ struct Destination {
 };
 
 /// One source's annotated pictures on their way out. The first sets the size for all.
-/// After an exception it is of no further use.
+/// After `SinkWaits` a call may be made again. After any other exception it is of no further use.
 class VideoStream {
  public:
   static constexpr std::size_t kWaitingPictures = 3;
 
+  /// One that `is_patient` waits for a disk that takes nothing.
   VideoStream(const std::string& sink, const Destination& destination, std::string_view source,
-              const Frame& first);
+              const Frame& first, bool is_patient);
 
   /// Returns false if the far end has had no room for a long time, and the frame was left out.
   bool add(const Frame& frame, const SourceInfo& source, std::span<const StageResult> results);

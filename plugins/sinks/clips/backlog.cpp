@@ -66,6 +66,7 @@ void Backlog::push(Entry entry) {
     state_.latest_time_ns = entry.time_ns;
   if (entry.is_keyframe) keyframes_.push_back(entry.index);
   state_.bytes += bytes_of(entry);
+  untended_bytes_ += bytes_of(entry);
   entries_.push_back(std::move(entry));
   while (state_.bytes > max_bytes_) drop_oldest();
 }
@@ -97,6 +98,16 @@ void Backlog::end(const SourceInfo& source) {
 Backlog::State Backlog::state() const {
   const std::lock_guard lock(mutex_);
   return state_;
+}
+
+bool Backlog::is_flooded() const {
+  const std::lock_guard lock(mutex_);
+  return untended_bytes_ > max_bytes_ / 4;
+}
+
+void Backlog::note_tended() {
+  const std::lock_guard lock(mutex_);
+  untended_bytes_ = 0;
 }
 
 std::optional<Backlog::Entry> Backlog::packet_from(std::uint64_t index) const {

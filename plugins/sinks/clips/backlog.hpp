@@ -60,6 +60,9 @@ class Backlog {
   /// Does nothing if another source of that name has taken over.
   void end(const SourceInfo& source);
   State state() const;
+  /// Whether so much has come since `note_tended` that what is still needed could soon be dropped.
+  bool is_flooded() const;
+  void note_tended();
 
   /// The first packet that is kept, from `index` on.
   std::optional<Entry> packet_from(std::uint64_t index) const;
@@ -84,6 +87,7 @@ class Backlog {
   std::deque<Entry> entries_;
   std::deque<std::uint64_t> keyframes_;  ///< Their indexes.
   std::uint64_t next_index_ = 0;
+  std::size_t untended_bytes_ = 0;
   std::shared_ptr<const std::string> caps_;
   std::deque<std::int64_t> recent_pts_ns_;
   State state_;

@@ -18,6 +18,9 @@ class ClipFile {
   virtual bool may_end_before(const Backlog::Entry& next) const = 0;
   virtual void add(const Backlog::Entry& entry, const Cadence& cadence) = 0;
   virtual void finish() {}
+  /// Throws `SinkWaits` while the disk has not taken all that was added. So may the two above,
+  /// which have then done nothing, and may be called again.
+  virtual void catch_up() = 0;
 
   virtual const std::filesystem::path& path() const = 0;
   /// Of the entry that is shown last.

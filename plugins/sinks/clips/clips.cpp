@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/takes_samples.hpp"
 #include "plugins/sinks/clips/clip_clock.hpp"
@@ -46,13 +47,13 @@ class ClipsSink final : public Sink, public TakesSamples {
 
   void take_packet(const SourceInfo& source, const std::shared_ptr<const Packet>& packet) override {
     const std::int64_t time_ns = clock_.time_of(source, packet->time_ns, packet->pts_ns);
-    recorder_for(source, time_ns)->backlog().add(source, packet, time_ns);
+    keep(source, packet, time_ns);
   }
 
   void take_samples(const SourceInfo& source, const SampleBlock& block) override {
     if (!saves_samples_) return;
     const std::int64_t time_ns = clock_.time_of(source, block.time_ns, block.pts_ns);
-    recorder_for(source, time_ns)->backlog().add(source, block, time_ns);
+    keep(source, block, time_ns);
   }
 
   std::size_t write(std::span<const Record> records) override {
@@ -78,30 +79,36 @@ class ClipsSink final : public Sink, public TakesSamples {
     if (const auto ended = progress_.extract(source.instance)) {
       ended.mapped()->settled_ns = Progress::kEnded;
     }
+    std::string obstacle;
     for (const auto& [name, recorder] : recorders()) {
       if (name == source.name) recorder->backlog().end(source);
       recorder->advance();
+      const bool is_its = name == source.name || std::ranges::count(source.cameras, name) > 0;
+      if (is_its && obstacle.empty()) obstacle = recorder->obstacle();
     }
+    // So the run does not end, and the file is not done, before its clips are written.
+    is_queue_stuck_ = !obstacle.empty();
+    if (is_queue_stuck_) throw SinkWaits(obstacle);
     clock_.forget(source);
     release_ended();
   }
 
   void tick() override {
-    // The queue has been emptied since the last tick.
-    for (const auto& [instance, progress] : progress_) {
-      const SourceHandle& source = *progress->source;
-      progress->settled_ns = std::exchange(
-          progress->queued_ns, clock_.time_of(source.info(), source.delivered_time_ns()));
-    }
+    if (!is_queue_stuck_) settle_progress();
     bool works = true;
+    std::string obstacle;
     for (const auto& [name, recorder] : recorders()) {
+      if (waits_) recorder->excuse_silence();
       recorder->advance();
+      recorder->backlog().note_tended();
+      if (obstacle.empty()) obstacle = recorder->obstacle();
       const Backlog::State stream = recorder->backlog().state();
       if (stream.has_ended) continue;
       if (stream.source) recorder->trim(progress_of(stream.source)->settled_ns);
       works = works && !recorder->has_failed();
     }
-    host_->set_reachable(disk_->works() && works);
+    wait_for_disk(obstacle);
+    host_->set_reachable(disk_->works() && works && !waits_);
   }
 
   void close() override {
@@ -110,6 +117,37 @@ class ClipsSink final : public Sink, public TakesSamples {
 
  private:
   using Recorders = std::multimap<std::string, std::shared_ptr<Recorder>>;
+
+  /// The source's thread. A file that is read faster than its clips are cut waits for the next
+  /// tick.
+  template <class Piece>
+  void keep(const SourceInfo& source, const Piece& piece, std::int64_t time_ns) {
+    const std::shared_ptr<Recorder> recorder = recorder_for(source, time_ns);
+    recorder->backlog().add(source, piece, time_ns);
+    if (recorder->backlog().is_flooded()) host_->hold_files(true);
+  }
+
+  /// Only while the queue has been emptied since the last tick.
+  void settle_progress() {
+    for (const auto& [instance, progress] : progress_) {
+      const SourceHandle& source = *progress->source;
+      progress->settled_ns = std::exchange(
+          progress->queued_ns, clock_.time_of(source.info(), source.delivered_time_ns()));
+    }
+  }
+
+  /// Events take little room in the queue, so it would not hold the files back in time.
+  void wait_for_disk(const std::string& obstacle) {
+    const bool waits = !obstacle.empty();
+    host_->hold_files(waits);
+    if (std::exchange(waits_, waits) == waits || is_queue_stuck_) return;
+    if (waits) {
+      log(LogLevel::error, "sink ", host_->name(), ": ", obstacle,
+          "; its clips are kept, and files wait");
+    } else {
+      log(LogLevel::info, "sink ", host_->name(), " writes its clips again");
+    }
+  }
 
   /// Events and packets meet by `time`, so a source that takes a camera's name and goes back in
   /// time, as the next of two files does, must not share that camera's recorder.
@@ -193,6 +231,8 @@ class ClipsSink final : public Sink, public TakesSamples {
   ClipClock clock_;
   std::unique_ptr<DiskWatch> disk_;  ///< From `open` on.
   SinkHost* host_ = nullptr;
+  bool waits_ = false;           ///< For a disk, as of the last tick.
+  bool is_queue_stuck_ = false;  ///< Behind an `end_source` that waits.
   std::map<std::uint64_t, std::shared_ptr<Progress>> progress_;  ///< By `SourceInfo::instance`.
   std::mutex mutex_;
   Recorders recorders_;  ///< By camera, and the newest of each last.

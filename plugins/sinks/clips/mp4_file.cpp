@@ -85,7 +85,7 @@ std::string why_unfit_for_clips(const std::string& caps) {
 }
 
 Mp4File::Mp4File(ClipStore& store, std::string_view source, const Packet& keyframe,
-                 const Cadence& cadence)
+                 const Cadence& cadence, bool is_patient)
     : store_(store),
       file_(store.path_for(source, keyframe.time_ns, ClipStore::kMp4)),
       output_(description_for(*codec_of(*keyframe.caps))),
@@ -93,6 +93,7 @@ Mp4File::Mp4File(ClipStore& store, std::string_view source, const Packet& keyfra
       last_pts_ns_(keyframe.pts_ns),
       lead_ns_(static_cast<std::int64_t>(cadence.reorder_depth) * cadence.step_ns) {
   g_object_set(output_.element("file").get(), "location", path().c_str(), nullptr);
+  if (is_patient) output_.wait_for_disk_at(output_.element("file").get());
   const gst::Handle<GstElement> muxer = output_.element("muxer");
   gst_tag_setter_add_tags(GST_TAG_SETTER(muxer.get()), GST_TAG_MERGE_REPLACE, GST_TAG_COMMENT,
                           store.mark_of(path()).c_str(), nullptr);

@@ -21,9 +21,10 @@ std::string why_unfit_for_clips(const std::string& caps);
 /// A fragmented MP4 file that packets go in as they are.
 class Mp4File final : public ClipFile {
  public:
-  /// `store` must outlive it. `keyframe` is yet to be added.
-  Mp4File(ClipStore& store, std::string_view source, const Packet& keyframe,
-          const Cadence& cadence);
+  /// `store` must outlive it. `keyframe` is yet to be added. Unless it `is_patient`, a disk that
+  /// takes nothing spoils the file.
+  Mp4File(ClipStore& store, std::string_view source, const Packet& keyframe, const Cadence& cadence,
+          bool is_patient);
   Mp4File(const Mp4File&) = delete;
   Mp4File& operator=(const Mp4File&) = delete;
   ~Mp4File() override;
@@ -31,6 +32,7 @@ class Mp4File final : public ClipFile {
   bool may_end_before(const Backlog::Entry& next) const override { return next.is_keyframe; }
   void add(const Backlog::Entry& entry, const Cadence& cadence) override;
   void finish() override;
+  void catch_up() override { output_.check_disks(); }
 
   const std::filesystem::path& path() const override { return file_.path(); }
   std::int64_t last_pts_ns() const override { return last_pts_ns_; }

@@ -4,15 +4,15 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/record_json.hpp"
 #include "plugins/sinks/clips/mp4_file.hpp"
 #include "plugins/sinks/clips/sample_file.hpp"
 #include "plugins/sinks/count_loss.hpp"
-#include "pipeline/api/record_json.hpp"
 
 namespace penstock {
 namespace {
 
-/// How late another source's event may be, and how long a camera may be silent.
+/// How late an event may be, and how long a camera may be silent.
 constexpr std::int64_t kSlackNs = 10 * kNsPerSecond;
 constexpr std::int64_t kLongestClipNs = 600 * kNsPerSecond;
 constexpr std::int64_t kRetryNs = kNsPerSecond;
@@ -38,9 +38,13 @@ Recorder::Recorder(std::string camera, const ClipOptions& options, ClipStore& st
 void Recorder::add_event(const Record& record, std::int64_t time_ns,
                          const std::shared_ptr<const Progress>& origin) {
   has_files_ = has_files_ || !record.is_live;
+  if (const Backlog::State stream = backlog_.state();
+      stream.has_samples && stream.is_of(*record.source) && record.stage != kHealthStage) {
+    most_lag_ns_ = std::max(most_lag_ns_, origin->settled_ns - time_ns);
+  }
   if (events_.size() == kMaxWaitingEvents) advance();
   if (events_.size() == kMaxWaitingEvents) {
-    host_.count_lost(1);
+    count_loss(host_, 1, !record.is_live);
     log_loss(concat(kMaxWaitingEvents, " events already wait for its video"));
     return;
   }
@@ -50,6 +54,7 @@ void Recorder::add_event(const Record& record, std::int64_t time_ns,
 }
 
 void Recorder::advance() {
+  obstacle_.clear();
   for (bool goes_on = true; goes_on && has_work();) {
     // Read before the packets: once it says that they have ended, they are all there.
     Backlog::State stream = backlog_.state();
@@ -57,6 +62,14 @@ void Recorder::advance() {
     if (!stream.has_ended && steady_ns() < retry_ns_) return;
     try {
       goes_on = clip_ ? continue_clip(stream) : begin_clip(stream);
+    } catch (const SinkWaits& error) {
+      if (!has_files_ || is_closing_) {
+        give_up_clip(error.what());
+        continue;
+      }
+      if (!clip_->file) clip_.reset();
+      obstacle_ = error.what();
+      return;
     } catch (const std::exception& error) {
       give_up_clip(error.what());
     }
@@ -68,10 +81,17 @@ void Recorder::close() {
   advance();
 }
 
+void Recorder::excuse_silence() {
+  if (has_files_) excused_ns_ = steady_ns();
+}
+
 void Recorder::trim(std::int64_t settled_ns) {
+  const bool has_samples = backlog_.state().has_samples;
+  // A sensor's event may have the time of the first of many samples that it was found in.
+  if (has_samples) settled_ns -= kSlackNs + most_lag_ns_;
   if (!events_.empty()) settled_ns = std::min(settled_ns, events_.begin()->first);
   // Only a camera is recorded for other sources' events, which may be late.
-  const std::int64_t kept_ns = backlog_.state().has_samples ? 0 : options_.before_ns + kSlackNs;
+  const std::int64_t kept_ns = has_samples ? 0 : options_.before_ns + kSlackNs;
   backlog_.forget(settled_ns - options_.before_ns, steady_ns() - kept_ns,
                   clip_ ? clip_->next_index : std::numeric_limits<std::uint64_t>::max());
 }
@@ -80,25 +100,27 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
   const auto& [time_ns, event] = *events_.begin();
   const auto start = event.resume_index ? backlog_.keyframe_from(*event.resume_index)
                                         : backlog_.keyframe_for(time_ns - options_.before_ns);
-  const std::int64_t silent_ns = steady_ns() - std::max(event.arrival_ns, stream.arrival_ns);
+  const std::int64_t silent_ns =
+      steady_ns() - std::max({event.arrival_ns, stream.arrival_ns, excused_ns_});
   if (!start && !stream.has_ended && silent_ns < options_.after_ns + slack_ns(stream)) return false;
 
-  std::string obstacle;
+  std::string lack;
   if (start && start->time_ns <= time_ns + options_.after_ns) {
-    if (start->packet) obstacle = why_unfit_for_clips(*start->packet->caps);
+    if (start->packet) lack = why_unfit_for_clips(*start->packet->caps);
   } else if (stream.has_samples) {
-    obstacle = "its samples of that time are no longer in buffer_mb";
+    lack = "its samples of that time are no longer in buffer_mb";
   } else if (stream.source || start) {
-    obstacle = "it sent no video at that time, or buffer_mb does not reach back to a keyframe";
+    lack = "it sent no video at that time, or buffer_mb does not reach back to a keyframe";
   } else {
-    obstacle =
+    lack =
         "it has sent no compressed video (a raw source needs the video sink, and a sensor needs "
         "cameras or save_samples)";
   }
-  if (!obstacle.empty()) {
+  if (!lack.empty()) {
     if (!event.resume_index) {
-      host_.count_lost(1);
-      log_loss(obstacle);
+      // A camera may have had nothing to record, but a sensor's samples were there.
+      count_loss(host_, 1, has_files_ && stream.has_samples);
+      log_loss(lack);
     }
     events_.erase(events_.begin());
     return true;
@@ -109,7 +131,8 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
                .latest_ns = time_ns,
                .source = backlog_.state().source};
   if (start->packet) {
-    clip_->file = std::make_unique<Mp4File>(store_, camera_, *start->packet, stream.cadence);
+    clip_->file =
+        std::make_unique<Mp4File>(store_, camera_, *start->packet, stream.cadence, has_files_);
   } else {
     clip_->file = std::make_unique<SampleFile>(store_, *start->block);
   }
@@ -119,6 +142,11 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
 
 bool Recorder::continue_clip(const Backlog::State& stream) {
   Clip& clip = *clip_;
+  clip.file->catch_up();
+  if (clip.is_ending) {
+    end_clip();
+    return true;
+  }
   const auto next = backlog_.packet_from(clip.next_index);
   const bool follows =
       next && next->index == clip.next_index && !next->begins_run && clip.file->takes(*next);
@@ -149,7 +177,8 @@ bool Recorder::continue_clip(const Backlog::State& stream) {
   };
   const bool expects_more = (!next && !stream.has_ended) ||
                             (events_.empty() && std::ranges::any_of(clip.origins, may_add_events));
-  const bool is_idle = steady_ns() - clip.written_ns >= options_.before_ns + slack_ns(stream);
+  const bool is_idle =
+      steady_ns() - std::max(clip.written_ns, excused_ns_) >= options_.before_ns + slack_ns(stream);
   if (expects_more && !is_idle && !is_closing_) return false;
   if (belongs && next && next->index != clip.next_index) {
     log(LogLevel::warn, "sink ", host_.name(), ": ", next->index - clip.next_index,
@@ -176,6 +205,7 @@ void Recorder::list_event(const Event& event) {
 
 void Recorder::end_clip() {
   Clip& clip = *clip_;
+  clip.is_ending = true;
   clip.file->finish();
   const auto last = events_.upper_bound(clip.latest_ns);
   for (auto each = events_.lower_bound(clip.earliest_ns); each != last; ++each) {

@@ -57,6 +57,11 @@ class Recorder {
   /// read up to `settled_ns`.
   void trim(std::int64_t settled_ns);
 
+  /// Why a clip of a file's events cannot go on until the disk takes data. Empty if none waits.
+  const std::string& obstacle() const { return obstacle_; }
+  /// Files have been held until now, so their silence ends no clip.
+  void excuse_silence();
+
   bool has_work() const { return clip_ || !events_.empty(); }
   /// Whether its last clip could not be written, though the sink's folder worked.
   bool has_failed() const { return has_failed_; }
@@ -84,6 +89,7 @@ class Recorder {
     std::vector<std::string> event_ids;
     std::set<std::shared_ptr<const Progress>> origins;
     std::shared_ptr<SourceHandle> source;
+    bool is_ending = false;  ///< Its file has been told so, and takes no more.
   };
 
   // Each returns whether it got any further.
@@ -108,6 +114,10 @@ class Recorder {
   std::int64_t retry_ns_ = 0;
   bool has_failed_ = false;
   bool has_files_ = false;  ///< Whether any event was a file's.
+  std::string obstacle_;
+  std::int64_t excused_ns_ = 0;  ///< By `steady_ns`.
+  /// How far a sensor's own event has lain behind the records that came before it, at most.
+  std::int64_t most_lag_ns_ = 0;
   LogThrottle loss_log_{60 * kNsPerSecond};
   bool is_closing_ = false;
 };

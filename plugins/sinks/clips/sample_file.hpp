@@ -23,6 +23,10 @@ class SampleFile final : public ClipFile {
   bool takes(const Backlog::Entry& next) const override;
   bool may_end_before(const Backlog::Entry& next) const override;
   void add(const Backlog::Entry& entry, const Cadence& cadence) override;
+  void catch_up() override {
+    sidecar_.catch_up();
+    file_.catch_up();
+  }
 
   const std::filesystem::path& path() const override { return file_.path(); }
   std::int64_t last_pts_ns() const override { return last_pts_ns_; }

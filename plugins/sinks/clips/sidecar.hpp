@@ -25,6 +25,7 @@ class Sidecar {
   /// Both count samples per channel, and `at` from the clip's first.
   void add_gap(std::uint64_t at, std::uint64_t missing);
   std::uint64_t bytes() const;
+  void catch_up() { file_.catch_up(); }
 
  private:
   /// Writes it in the place of the closing brackets, and those behind it.

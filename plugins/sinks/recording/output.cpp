@@ -60,6 +60,7 @@ Output::Output(const std::string& description) {
 }
 
 Output::~Output() {
+  for (const auto& writer : writers_) writer->give_up();
   if (!stopped_.valid()) return;
   stop_.set_value();
   stopped_.wait_for(100ms);
@@ -73,6 +74,21 @@ std::vector<Handle<GstElement>> Output::elements() const {
   std::vector<Handle<GstElement>> found;
   add_children(pipeline_.get(), found);
   return found;
+}
+
+void Output::wait_for_disk_at(GstElement* filesink) {
+  auto writer = PatientWriter::take_over(filesink, text_of(filesink, "location"));
+  if (writer) writers_.push_back(std::move(writer));
+}
+
+void Output::check_disks() const {
+  for (const auto& writer : writers_) writer->check();
+}
+
+bool Output::is_over(std::chrono::steady_clock::time_point deadline) const {
+  if (std::chrono::steady_clock::now() < deadline) return false;
+  for (const auto& writer : writers_) writer->check_returned();
+  return true;
 }
 
 void Output::start(const GstCaps* caps, std::size_t room_bytes) {
@@ -101,8 +117,9 @@ bool Output::wait_for_room(std::chrono::milliseconds limit) {
   const auto deadline = std::chrono::steady_clock::now() + limit;
   for (auto pause = 0ms;; pause = 2ms) {
     if (read_bus(pause)) throw std::runtime_error("it takes no more");
+    check_disks();
     if (gst_app_src_get_current_level_bytes(GST_APP_SRC(source_.get())) < room_bytes_) return true;
-    if (std::chrono::steady_clock::now() >= deadline) return false;
+    if (is_over(deadline)) return false;
   }
 }
 
@@ -116,7 +133,12 @@ void Output::end() {
 
 bool Output::wait_for_end(std::chrono::milliseconds limit) {
   end();
-  return read_bus(limit);
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  while (!read_bus(std::min(limit, 10ms))) {
+    check_disks();
+    if (is_over(deadline)) return false;
+  }
+  return true;
 }
 
 bool Output::read_bus(std::chrono::milliseconds limit) {

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "plugins/sinks/recording/patient_writer.hpp"
 #include "plugins/sources/gstreamer/handles.hpp"
 #include "plugins/sources/gstreamer/secrets.hpp"
 
@@ -33,6 +34,12 @@ class Output {
   /// Those of the description, without the parts that they have themselves. Call it before `start`.
   std::vector<Handle<GstElement>> elements() const;
 
+  /// Before `start`: that `filesink`, which has its location, waits for a disk that takes nothing.
+  /// Meanwhile the calls that wait throw `SinkWaits`, after which they may be made again.
+  void wait_for_disk_at(GstElement* filesink);
+  /// Throws that too.
+  void check_disks() const;
+
   /// `room_bytes` may wait to go in. From here on, errors and logs hide the elements' URLs and
   /// passwords; whoever sets one before needs a `Hush`.
   void start(const GstCaps* caps, std::size_t room_bytes);
@@ -46,12 +53,15 @@ class Output {
  private:
   /// Returns whether the end was reported.
   bool read_bus(std::chrono::milliseconds limit);
+  /// Whether a wait must end now. It throws if that is a disk's fault.
+  bool is_over(std::chrono::steady_clock::time_point deadline) const;
 
   /// Shared with the thread that stops the pipeline, which may outlive this.
   std::shared_ptr<Secrets> secrets_ = std::make_shared<Secrets>();
   Handle<GstElement> pipeline_;
   Handle<GstElement> source_;
   Handle<GstBus> bus_;
+  std::vector<std::shared_ptr<PatientWriter>> writers_;
   std::size_t room_bytes_ = 0;
   std::promise<void> stop_;
   std::future<void> stopped_;
