@@ -62,6 +62,8 @@ constexpr auto kMetrics = std::to_array<Declaration>({
     {"sink_dropped_total", kCounter, "Records meant for the sink and not written."},
     {"sink_up", kGauge, "1 unless the sink's last write failed."},
     {"value", kGauge, "A field of a stage's latest record, while the source is up."},
+    {"value_max", kGauge, "Its highest in the recent records, so that no scrape misses a peak."},
+    {"value_min", kGauge, "Its lowest, likewise."},
     {"events_total", kCounter, "Records that report an event."},
     {"trigger_active", kGauge, "1 while any alarm of a trigger's rule has started and not ended."},
     {"reloads_total", kCounter, "Times that the configuration was read again."},
@@ -150,7 +152,16 @@ void add_mishaps(Families& out, const Labels& labels, const SourceStats& stats) 
 }
 
 void add_measures(Families& out, const Labels& of_source, std::vector<Measure> measures) {
-  constexpr std::array<Metric, 3> kByKind{"value", "events_total", "trigger_active"};
+  constexpr std::array<Metric, 5> kByKind{"value", "events_total", "trigger_active", "value_max",
+                                          "value_min"};
+  // A value that has stood for longer than peaks are held is its own peak. These come last, so
+  // they count only then.
+  for (std::size_t index = 0, given = measures.size(); index < given; ++index) {
+    if (measures[index].kind != Measure::Kind::value) continue;
+    for (const Measure::Kind kind : {Measure::Kind::value_max, Measure::Kind::value_min}) {
+      measures.push_back({kind, measures[index].labels, measures[index].value});
+    }
+  }
   // Two sinks, or two paths of one, may give the same series, which a scrape must have only once.
   // The 0 of a sink whose `where` keeps an event out must not hide another's count of it.
   std::ranges::stable_partition(measures, [](const Measure& each) {

@@ -35,6 +35,10 @@ void write_levels(DataWriter& data, const Levels& levels) {
   data.add("bin_hz", 0.5);
 }
 
+bool is_peak(const Measure& measure) {
+  return measure.kind == Measure::Kind::value_max || measure.kind == Measure::Kind::value_min;
+}
+
 /// Gives the levels for each item's `seq`, and then a record of another kind.
 class Script final : public HostStage {
  public:
@@ -92,6 +96,7 @@ class Watch {
   Lines measures() {
     Lines lines;
     for (const Measure& measure : harness_.runtime().measures(*source)) {
+      if (is_peak(measure)) continue;
       std::string& line = lines.emplace_back();
       for (const auto& label : measure.labels) line += label.second + '|';
       line += concat(measure.value);
@@ -238,6 +243,7 @@ TEST(PrometheusSink, ShowsNoValueFromBeforeAnOutage) {
     sink->write(std::array{Record{.source = &source, .stage = stage, .data = *data.begin()}});
     std::vector<Measure> measures;
     dynamic_cast<GivesMeasures&>(*sink).measure(source, measures);
+    std::erase_if(measures, is_peak);
     Lines stages;
     for (const Measure& each : measures) stages.push_back(each.labels.front().second);
     return stages;
@@ -268,6 +274,7 @@ TEST(PrometheusSink, BoundsItsSeries) {
   std::vector<Measure> measures;
   dynamic_cast<GivesMeasures&>(*sink).measure(source, measures);
   EXPECT_EQ(std::ranges::count(measures, Measure::Kind::value, &Measure::kind), 8192);
+  EXPECT_EQ(std::ranges::count_if(measures, is_peak), 2 * 8192);
   EXPECT_EQ(std::ranges::count(measures, Measure::Kind::events_total, &Measure::kind), 8192);
 }
 

@@ -6,23 +6,28 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <unordered_map>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/field_path.hpp"
+#include "plugins/sinks/prometheus/peaks.hpp"
 
 namespace penstock {
 namespace {
 
-/// Of values, and again of events, for one source.
+/// Of values, and again of peaks and of events, for one source.
 constexpr std::size_t kMaxSeries = 8192;
 /// A glob brings ever new sources. Past this, those that nobody has asked about lately are let go.
 constexpr std::size_t kMaxSources = 8192;
+/// A scrape waits for one write for each source.
+constexpr std::size_t kRecordsPerWrite = 256;
 
-/// What is kept of one source's records. Fields are looked up at a scrape, since records are many.
+/// What is kept of one source's records.
 struct Ledger {
   /// Stage, name, event, direction and label.
   using Event = std::array<std::string, 5>;
@@ -35,6 +40,9 @@ struct Ledger {
   using Alarm = std::array<std::string, 2>;
 
   std::map<Origin, std::vector<std::byte>, std::less<>> latest;  ///< `data`.
+  std::map<Origin, Peaks, std::less<>> peaks;
+  std::size_t peak_series = 0;           ///< Of all those.
+  std::optional<std::int64_t> ended_ns;  ///< By `steady_ns`, unless a record has come since.
   Counts events;
   std::map<Rule, std::set<Alarm>> alarms;  ///< Those that have started and not ended.
   std::uint64_t last_use = 0;
@@ -136,7 +144,43 @@ void forget_removed(Ledger& ledger, std::span<const StageInfo> stages) {
            std::ranges::count(figures->zones, zone, &Figures::Zone::name) == 0;
   };
   std::erase_if(ledger.latest, [&](const auto& entry) { return std::apply(is_gone, entry.first); });
+  std::erase_if(ledger.peaks, [&](const auto& entry) { return std::apply(is_gone, entry.first); });
   std::erase_if(ledger.alarms, [&](const auto& entry) { return is_gone(entry.first[0], ""); });
+}
+
+/// For a zone's record, the zone stands in the place of the channel.
+Measure gauge_of(Measure::Kind kind, const Ledger::Origin& origin, std::string_view field,
+                 std::string_view channel, double value) {
+  const auto& [stage, zone] = origin;
+  return {kind,
+          {{"stage", stage},
+           {"field", std::string(field)},
+           {"channel", zone.empty() ? std::string(channel) : zone}},
+          value};
+}
+
+bool is_shown(const Field& field) {
+  return field.value.is_number() && std::isfinite(field.value.number());
+}
+
+void add_peaks(Ledger& ledger, std::int64_t hold_ns, std::vector<Measure>& measures) {
+  ledger.peak_series = 0;
+  for (auto& entry : ledger.peaks) {
+    const auto show = [&](const std::string& name, const std::string& channel, Peaks::Range range) {
+      measures.push_back(
+          gauge_of(Measure::Kind::value_max, entry.first, name, channel, range.high));
+      measures.push_back(gauge_of(Measure::Kind::value_min, entry.first, name, channel, range.low));
+    };
+    entry.second.scrape(steady_ns(), hold_ns, show);
+    ledger.peak_series += entry.second.size();
+  }
+}
+
+/// The entry is made if it is missing, and its key only then.
+template <class Map, class Key>
+Map::mapped_type& entry_of(Map& map, const Key& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : map[typename Map::key_type(key)];
 }
 
 /// A sink shares these with the one that replaces it, so alarms and counts outlast a reload.
@@ -152,6 +196,13 @@ struct Books {
     return books;
   }
 
+  /// Takes `mutex`. A busy sink's thread would otherwise have it again before a scrape had woken.
+  std::unique_lock<std::mutex> lock_in_turn() {
+    const std::scoped_lock in_line(turn);
+    return std::unique_lock(mutex);
+  }
+
+  std::mutex turn;
   std::mutex mutex;
   std::unordered_map<std::uint64_t, Ledger> ledgers;  ///< By `SourceInfo::instance`.
   std::uint64_t uses = 0;
@@ -160,7 +211,7 @@ struct Books {
 
 class PrometheusSink final : public Sink, public GivesMeasures {
  public:
-  explicit PrometheusSink(const Setting& params) {
+  explicit PrometheusSink(const Setting& params) : hold_ns_(to_ns(params["peak_hold_s"].real())) {
     for (const Setting& field : params["fields"].list()) fields_.push_back(field.text());
   }
 
@@ -182,7 +233,8 @@ class PrometheusSink final : public Sink, public GivesMeasures {
   }
 
   std::size_t write(std::span<const Record> records) override {
-    const std::scoped_lock lock(books_->mutex);
+    records = records.first(std::min(records.size(), kRecordsPerWrite));
+    const auto lock = books_->lock_in_turn();
     for (const Record& record : records) {
       Ledger& ledger = ledger_of(*record.source);
       if (record.data["event"]) count_event(ledger, record);
@@ -190,14 +242,7 @@ class PrometheusSink final : public Sink, public GivesMeasures {
           record.stage == kHealthStage && state && state.text() != "up") {
         forget_values(ledger);
       }
-      if (fields_.empty()) continue;
-      const std::tuple origin(record.stage, record.data["zone"].text());
-      auto latest = ledger.latest.find(origin);
-      if (latest == ledger.latest.end()) {
-        latest = ledger.latest.try_emplace(Ledger::Origin(origin)).first;
-      }
-      const std::span<const std::byte> bytes = record.data.bytes();
-      latest->second.assign(bytes.begin(), bytes.end());
+      if (!fields_.empty()) note_values(ledger, record);
     }
     return records.size();
   }
@@ -206,16 +251,30 @@ class PrometheusSink final : public Sink, public GivesMeasures {
   void end_source(const SourceInfo& source) override {
     const std::scoped_lock lock(books_->mutex);
     const auto ended = books_->ledgers.find(source.instance);
-    if (ended != books_->ledgers.end()) ended->second.latest.clear();
+    if (ended == books_->ledgers.end()) return;
+    ended->second.latest.clear();
+    ended->second.ended_ns = steady_ns();
+  }
+
+  /// The peaks of a source that has ended go too, since no scrape may ever ask for them.
+  void tick() override {
+    const std::scoped_lock lock(books_->mutex);
+    const std::int64_t now_ns = steady_ns();
+    for (auto& [instance, ledger] : books_->ledgers) {
+      if (!ledger.ended_ns || now_ns - *ledger.ended_ns < hold_ns_) continue;
+      ledger.peaks.clear();
+      ledger.peak_series = 0;
+    }
   }
 
   void measure(const SourceInfo& source, std::vector<Measure>& measures) override {
-    const std::scoped_lock lock(books_->mutex);
+    const auto lock = books_->lock_in_turn();
     const CurrentStages::List stages = source.stages.get();
     if (!books_->ledgers.contains(source.instance)) return add_events({}, *stages, measures);
     Ledger& ledger = ledger_of(source);
     forget_removed(ledger, *stages);
     if (!add_values(ledger, measures)) warn_of_limit(ledger, source);
+    add_peaks(ledger, hold_ns_, measures);
     add_events(ledger.events, *stages, measures);
     for (const auto& [rule, active] : ledger.alarms) {
       measures.push_back({Measure::Kind::trigger_active,
@@ -235,26 +294,39 @@ class PrometheusSink final : public Sink, public GivesMeasures {
     return ledger;
   }
 
+  void note_values(Ledger& ledger, const Record& record) {
+    const std::tuple origin(record.stage, record.data["zone"].text());
+    const std::span<const std::byte> bytes = record.data.bytes();
+    entry_of(ledger.latest, origin).assign(bytes.begin(), bytes.end());
+    ledger.ended_ns.reset();
+
+    Peaks& peaks = entry_of(ledger.peaks, origin);
+    const std::size_t others = ledger.peak_series - peaks.size();
+    bool has_all = true;
+    const auto add = [&](const Field& field) {
+      if (is_shown(field) && !peaks.add(field, others + peaks.size() < kMaxSeries)) has_all = false;
+    };
+    peaks.begin_record();
+    for (const std::string& path : fields_) finder_.find(record.data, path, std::cref(add));
+    ledger.peak_series = others + peaks.size();
+    if (!has_all) warn_of_limit(ledger, *record.source);
+  }
+
   /// False if there were too many.
   bool add_values(const Ledger& ledger, std::vector<Measure>& measures) {
     std::size_t found = 0;
     for (const auto& latest : ledger.latest) {
-      const std::string& stage = std::get<0>(latest.first);
-      const std::string& zone = std::get<1>(latest.first);
       const auto add = [&](const Field& field) {
-        const double value = field.value.number();
-        if (!field.value.is_number() || !std::isfinite(value) || ++found > kMaxSeries) return;
-        measures.push_back({Measure::Kind::value,
-                            {{"stage", stage},
-                             {"field", std::string(field.name)},
-                             {"channel", zone.empty() ? std::string(field.channel) : zone}},
-                            value});
+        if (!is_shown(field) || ++found > kMaxSeries) return;
+        measures.push_back(gauge_of(Measure::Kind::value, latest.first, field.name, field.channel,
+                                    field.value.number()));
       };
       for (const std::string& path : fields_) finder_.find(Value(latest.second.data()), path, add);
     }
     return found <= kMaxSeries;
   }
 
+  const std::int64_t hold_ns_;
   std::vector<std::string> fields_;
   bool is_open_ = false;
 
@@ -272,7 +344,13 @@ void add_prometheus(Registry& registry) {
                      "fields", "Paths in the records' `data`, such as `channels.*.rms`.",
                      Param::text("", "").as(ParamRole::number_field).check(check_field_path))
                      .or_single()
-                     .range(0, 256)},
+                     .range(0, 256),
+                 Param::real(
+                     "peak_hold_s",
+                     "How long a field's highest and lowest values stay after their first scrape. "
+                     "With several scrapers, make it longer than the interval of each.")
+                     .range(0.1, 86400)
+                     .preset(65.0)},
       .make = [](const Setting& params) { return std::make_unique<PrometheusSink>(params); },
       .announces = Fields::nothing(),
   });
