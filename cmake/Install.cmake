@@ -57,4 +57,5 @@ endif()
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates glib-networking tzdata gstreamer1.0-libav
        gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad
        gstreamer1.0-plugins-ugly)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3, python3-numpy") # For the python stage.
 include(CPack)

@@ -44,6 +44,7 @@ FROM ${VARIANT}-runtime
 RUN --mount=from=build,source=/src/build,target=/build \
   apt-get update \
   && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /build/*.deb curl \
+    python3 python3-numpy \
   && rm -rf /var/lib/apt/lists/* \
   && groupadd --gid 10001 penstock \
   && useradd --uid 10001 --gid 10001 --home-dir /var/lib/penstock penstock \

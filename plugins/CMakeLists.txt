@@ -39,7 +39,7 @@ penstock_plugin(sources/samples PkgConfig::GStreamer PkgConfig::Pcap ${CSV_LIBRA
 include(media/Media.cmake)
 penstock_plugin(sources/video PkgConfig::GStreamer PkgConfig::Libav penstock_kernels ${CMAKE_DL_LIBS})
 
-target_sources(penstock_plugins PRIVATE field_path.cpp)
+target_sources(penstock_plugins PRIVATE field_path.cpp sample_values.cpp)
 
 # Stages
 target_sources(penstock_plugins PRIVATE stages/fields.cpp)
@@ -54,6 +54,11 @@ penstock_plugin(stages/filter penstock_kernels)
 penstock_plugin(stages/signal_stats penstock_kernels)
 penstock_plugin(stages/spectrum penstock_kernels)
 penstock_plugin(stages/trigger)
+penstock_plugin(stages/python nlohmann_json::nlohmann_json penstock_opencv)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS stages/python/worker.py)
+file(READ stages/python/worker.py worker_text)
+configure_file(stages/python/worker_text.cpp.in worker_text.cpp @ONLY)
+target_sources(penstock_plugins PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/worker_text.cpp")
 include(models/Models.cmake)
 penstock_plugin(stages/classify)
 penstock_plugin(stages/detect penstock_kernels penstock_opencv)

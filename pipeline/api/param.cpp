@@ -40,6 +40,7 @@ const char* wanted_for(ParamRole role, const Param& param) {
       return unless_list_of(ParamType::real, "a list of reals");
     case ParamRole::credential:
     case ParamRole::authorities:
+    case ParamRole::program:
       return unless(ParamType::path, "a path");
     case ParamRole::none:
     case ParamRole::start_time_origin:

@@ -48,6 +48,7 @@ enum class ParamRole : std::uint8_t {
   // Paths of any type. A change to the file starts a reload.
   credential,   ///< A password, a key or one's own certificate.
   authorities,  ///< Whom to trust. It proves nothing, so it may be used with any host.
+  program,      ///< Code of the user's.
 
   /// Of a stage or a sink: text that is a field path to numbers in the records that it reads.
   number_field,

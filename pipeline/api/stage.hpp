@@ -111,14 +111,15 @@ class Stage {
 class HostStage : public Stage {
  public:
   struct Input {
-    const Item& item;  ///< Its memory is gone by now.
+    const Item& item;  ///< Its memory is gone by now, unless it has its `slot`.
     /// What the stage's inputs gave for this item: none, one or many.
     std::span<const Value> records;
     SourceLocal* local;
     /// The first item, or the first after a restart or a change of format.
     bool after_restart = false;
     bool after_gap = false;  ///< Something was lost between the previous item and this one.
-    double rate_hz = 0;      ///< Of the item's samples. It is 0 for anything else.
+    const BlockFormat* block_format = nullptr;  ///< Of an item of samples.
+    const FrameFormat* frame_format = nullptr;  ///< Of a frame that has its `slot`.
   };
 
   /// The attaching thread, for each source. `params` has that source's overrides in it.
@@ -126,6 +127,15 @@ class HostStage : public Stage {
                                               const SourceInfo& /*source*/) const {
     return nullptr;
   }
+
+  /// Whether items keep their frames or samples for it. Their source then has fewer to fill.
+  virtual bool wants_media() const { return false; }
+
+  /// For a stage that is quicker with many items at once. If it `looks_ahead`, it is shown each run
+  /// of one source's inputs before `process` gets them, in the same order. An exception spoils them
+  /// all.
+  virtual bool looks_ahead() const { return false; }
+  virtual void look_ahead(std::span<const Input> /*inputs*/) const {}
 
   /// An exception counts as the stage's error, and spoils this item only.
   virtual void process(const Input& input, Emitter& emit) const = 0;

@@ -100,8 +100,12 @@ void Delivery::follow_sinks() {
 }
 
 bool Delivery::needs_slots() const {
-  return router_.wants_frames() || feeds_.is_newer_than(router_.feeds()) ||
-         gives_records(plan_.graph.source.kind) || intake_.mailbox->snapshots > 0;
+  const auto wants_media = [](const StageGraph::Node& node) {
+    return node.on_host && node.on_host->wants_media();
+  };
+  return std::ranges::any_of(plan_.graph.nodes, wants_media) || router_.wants_frames() ||
+         feeds_.is_newer_than(router_.feeds()) || gives_records(plan_.graph.source.kind) ||
+         intake_.mailbox->snapshots > 0;
 }
 
 bool Delivery::receive() {

@@ -15,10 +15,10 @@ using Step = Parcel::Step;
 constexpr unsigned kLeastThreads = 4;
 constexpr unsigned kMostThreads = 16;
 
-std::span<const Value> gather_inputs(const StageGraph& graph, const StageGraph::Node& node,
-                                     Parcel& parcel, std::size_t index) {
+/// Adds them to `parcel.inputs`.
+void gather_inputs(const StageGraph& graph, const StageGraph::Node& node, Parcel& parcel,
+                   std::size_t index) {
   const Step& step = parcel.steps[index];
-  parcel.inputs.clear();
   for (const int input : node.inputs) {
     if (input != StageGraph::kSource) {
       for (const Value record : parcel.records(index, input)) parcel.inputs.push_back(record);
@@ -27,7 +27,7 @@ std::span<const Value> gather_inputs(const StageGraph& graph, const StageGraph::
       for (Value::Iterator at(step.item.data); at != end; ++at) parcel.inputs.push_back(*at);
     }
   }
-  if (!step.after_change) return parcel.inputs;
+  if (!step.after_change) return;
   parcel.restated.clear();
   Emitter emitter(parcel.restated);
   for (const int input : node.inputs) {
@@ -36,44 +36,91 @@ std::span<const Value> gather_inputs(const StageGraph& graph, const StageGraph::
   }
   parcel.restated.close_all();
   for (const Value record : parcel.restated) parcel.inputs.push_back(record);
-  return parcel.inputs;
 }
 
-void run_stage(const StageGraph& graph, Parcel& parcel, std::size_t index, int stage) {
-  const StageGraph::Node& node = graph.node(stage);
+HostStage::Input input_for(const Step& step, std::span<const Value> records, SourceLocal* local) {
+  return {.item = step.item,
+          .records = records,
+          .local = local,
+          .after_restart = step.after_restart,
+          .after_gap = step.after_gap,
+          .block_format = step.block_format ? &*step.block_format : nullptr,
+          .frame_format = step.format ? &*step.format : nullptr};
+}
+
+/// Whether a stage has anything to do at a step.
+bool is_due(const StageGraph::Node& node, Parcel& parcel, std::size_t index, int stage) {
   const Step& step = parcel.steps[index];
+  if (step.kind == Step::Kind::closing) return (step.closing.stages & stage_bit(stage)) != 0;
+  if (step.kind != Step::Kind::item || parcel.inherits_failure(index, stage, node)) return false;
+  // The stages that give values raise the events, and wait for a whole picture.
+  return !step.item.damaged || node.output.kind != Kind::values;
+}
+
+/// Shows a stage what it is about to get at the steps from `first` up to `end`.
+void look_ahead(const StageGraph& graph, Parcel& parcel, std::size_t first, std::size_t end,
+                int stage) {
+  const StageGraph::Node& node = graph.node(stage);
+  std::vector<std::pair<std::size_t, std::size_t>> ends;  // A step, and the end of its inputs.
+  parcel.inputs.clear();
+  for (std::size_t index = first; index < end; ++index) {
+    if (!is_due(node, parcel, index, stage)) continue;
+    const std::size_t before = parcel.inputs.size();
+    gather_inputs(graph, node, parcel, index);
+    if (parcel.steps[index].kind == Step::Kind::item || parcel.inputs.size() > before) {
+      ends.emplace_back(index, parcel.inputs.size());
+    }
+  }
+  std::vector<HostStage::Input> inputs;
+  inputs.reserve(ends.size());
+  for (std::size_t from = 0; const auto& [index, to] : ends) {
+    inputs.push_back(input_for(parcel.steps[index],
+                               std::span(parcel.inputs).subspan(from, to - from),
+                               parcel.source->host_locals[stage].local.get()));
+    from = to;
+  }
+  if (!inputs.empty()) node.on_host->look_ahead(inputs);
+}
+
+void run_stage(const StageGraph& graph, Parcel& parcel, std::size_t first, std::size_t end,
+               int stage) {
+  const StageGraph::Node& node = graph.node(stage);
   SourceLocal* local = parcel.source->host_locals[stage].local.get();
-  if (step.kind == Step::Kind::closing) {
-    if ((step.closing.stages & stage_bit(stage)) == 0) return;
-    // It first reads what the stages before it have given in closing.
-    parcel.make_records(index, stage, [&](Emitter& emitter) {
-      const auto inputs = gather_inputs(graph, node, parcel, index);
-      if (!inputs.empty()) node.on_host->process({step.item, inputs, local}, emitter);
-      step.closing.apply(node, local, emitter);
-    });
+  const std::int64_t begin_ns = parcel.times_stages ? steady_ns() : 0;
+  try {
+    if (node.on_host->looks_ahead()) look_ahead(graph, parcel, first, end, stage);
+  } catch (const std::exception& error) {
+    for (std::size_t index = first; index < end; ++index) parcel.fail(index, stage, error.what());
     return;
   }
-  if (parcel.inherits_failure(index, stage, node)) return;
-  // The stages that give values raise the events, and wait for a whole picture.
-  if (step.item.damaged && node.output.kind == Kind::values) return;
-  const std::int64_t begin_ns = parcel.times_stages ? steady_ns() : 0;
-  parcel.make_records(index, stage, [&](Emitter& emitter) {
-    node.on_host->process({step.item, gather_inputs(graph, node, parcel, index), local,
-                           step.after_restart, step.after_gap, step.rate_hz},
-                          emitter);
-  });
+  for (std::size_t index = first; index < end; ++index) {
+    if (!is_due(node, parcel, index, stage)) continue;
+    const Step& step = parcel.steps[index];
+    parcel.make_records(index, stage, [&](Emitter& emitter) {
+      parcel.inputs.clear();
+      gather_inputs(graph, node, parcel, index);
+      // In closing, it first reads what the stages before it have given then.
+      const bool closes = step.kind == Step::Kind::closing;
+      if (!closes || !parcel.inputs.empty()) {
+        node.on_host->process(input_for(step, parcel.inputs, local), emitter);
+      }
+      if (closes) step.closing.apply(node, local, emitter);
+    });
+  }
   if (parcel.times_stages) parcel.spent_ns[stage] += steady_ns() - begin_ns;
 }
 
 }  // namespace
 
+/// Each stage takes many steps in a row. The row ends at a step for which the stages restate, since
+/// that must be what holds there.
 void run_host_stages(const StageGraph& graph, Parcel& parcel) {
-  for (std::size_t index = 0; index < parcel.steps.size(); ++index) {
-    const Step::Kind kind = parcel.steps[index].kind;
-    if (kind != Step::Kind::item && kind != Step::Kind::closing) continue;
+  for (std::size_t first = 0, end = 1; first < parcel.steps.size(); ++end) {
+    if (end < parcel.steps.size() && !parcel.steps[end - 1].after_change) continue;
     for (int stage = 0; stage < std::ssize(graph.nodes); ++stage) {
-      if (graph.node(stage).on_host) run_stage(graph, parcel, index, stage);
+      if (graph.node(stage).on_host) run_stage(graph, parcel, first, end, stage);
     }
+    first = end;
   }
 }
 

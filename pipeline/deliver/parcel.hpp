@@ -58,7 +58,7 @@ class Parcel {
     bool after_restart = false;
     bool after_change = false;
     bool after_gap = false;
-    double rate_hz = 0;  ///< Of samples.
+    std::optional<BlockFormat> block_format;
     std::uint64_t failed_stages = 0;
     Closing closing;
     HealthPlace place = HealthPlace::first;

@@ -120,12 +120,13 @@ void Reporter::add_item(Parcel& parcel, Job& job, const Job::Run& run, std::uint
   // The stages that raise events pass a damaged item over.
   const bool after_change =
       !member.item.damaged && std::exchange(parcel.source->delivered.has_changed, false);
-  const std::size_t step = parcel.add({.item = std::move(member.item),
-                                       .format = format ? std::optional(*format) : std::nullopt,
-                                       .after_restart = member.reset,
-                                       .after_change = after_change,
-                                       .after_gap = member.after_gap,
-                                       .rate_hz = samples ? samples->rate_hz : 0});
+  const std::size_t step =
+      parcel.add({.item = std::move(member.item),
+                  .format = format ? std::optional(*format) : std::nullopt,
+                  .after_restart = member.reset,
+                  .after_change = after_change,
+                  .after_gap = member.after_gap,
+                  .block_format = samples ? std::optional(*samples) : std::nullopt});
   for (const int stage : device_stages_) {
     const StageGraph::Node& node = plan_.graph.node(stage);
     if (node.needs.object_rows > 0)

@@ -20,10 +20,11 @@ void collect(const Param& param, const Setting& value, const std::string& key,
   if ((param.type == ParamType::path || param.takes_file) && value.is<std::string>()) {
     const bool is_credential =
         param.role == ParamRole::credential || param.role == ParamRole::authorities;
-    files.push_back({key, value.text(), is_credential});
+    const bool is_watched = is_credential || param.role == ParamRole::program;
+    files.push_back({key, value.text(), is_credential, is_watched});
     if (!param.companions) return;
     for (const std::string& path : param.companions(value.text())) {
-      files.push_back({key, path, is_credential});
+      files.push_back({key, path, is_credential, is_watched});
     }
   } else if (param.type == ParamType::table) {
     collect_members(param.members, value, key + ".", files);
@@ -54,12 +55,12 @@ std::vector<NamedFile> named_files(const Setting& overrides, const PipelineConfi
   return files;
 }
 
-std::vector<std::string> credential_paths(const Config& config, const Registry& registry) {
+std::vector<std::string> watched_paths(const Config& config, const Registry& registry) {
   std::vector<std::string> paths;
   if (!config.service.token_file.empty()) paths.push_back(config.service.token_file);
   const auto add = [&](const std::vector<NamedFile>& files) {
     for (const NamedFile& file : files) {
-      if (file.is_credential) paths.push_back(file.path);
+      if (file.is_watched) paths.push_back(file.path);
     }
   };
   for (const SourceConfig& source : config.sources) {

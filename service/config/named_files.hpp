@@ -13,6 +13,7 @@ struct NamedFile {
   std::string path;
   /// A password, a key or a certificate. Any other may be large, or be an output.
   bool is_credential = false;
+  bool is_watched = false;  ///< A credential or a program.
 };
 
 /// The paths at any depth in `values`, which need not have been checked. A `location` is not one.
@@ -22,8 +23,8 @@ std::vector<NamedFile> named_files(std::span<const Param> params, const Setting&
 std::vector<NamedFile> named_files(const Setting& overrides, const PipelineConfig& pipeline,
                                    const Registry& registry);
 
-/// The paths of the token and of all credentials, which are the files that are watched.
-std::vector<std::string> credential_paths(const Config& config, const Registry& registry);
+/// The paths of the token and of all other files that are watched.
+std::vector<std::string> watched_paths(const Config& config, const Registry& registry);
 
 /// Changes whenever a regular file is written or replaced, also behind symbolic links. Empty for
 /// anything else.

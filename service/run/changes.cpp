@@ -129,8 +129,7 @@ Verdict Changes::try_reload() try {
   }
   std::vector<Problem> problems;
   std::optional<Config> config = load_config(path, registry_, problems);
-  const auto credentials =
-      config ? credential_paths(*config, registry_) : std::vector<std::string>();
+  const auto credentials = config ? watched_paths(*config, registry_) : std::vector<std::string>();
   if (const auto unfinished = files_.await_writer(credentials)) {
     return {
         Verdict::Kind::conflict,

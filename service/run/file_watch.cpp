@@ -46,7 +46,7 @@ Digests FileWatch::digest(const std::vector<NamedFile>& files) {
   Digests digests;
   for (const NamedFile& named : files) {
     File& file = files_[named.path];
-    file.is_watched = file.is_watched || named.is_credential;
+    file.is_watched = file.is_watched || named.is_watched;
     if (!std::exchange(file.is_named, true)) {
       file.read = file.seen = stamp_of(named.path);
       // Reading a pipe would take its contents from whoever it is meant for.

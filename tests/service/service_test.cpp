@@ -215,7 +215,7 @@ TEST_F(Service, RolesAndNotNamesSayWhatASourcesParametersMean) {
   }
   EXPECT_EQ(meanings, (std::vector<std::string>{"/r/*||again|began|1", "|once|||0",
                                                 "|ever||began|1", "||||1"}));
-  EXPECT_EQ(credential_paths(config, registry), std::vector<std::string>{"/p"});
+  EXPECT_EQ(watched_paths(config, registry), std::vector<std::string>{"/p"});
 }
 
 TEST_F(Service, ARoleNeedsItsTypeOfValue) {

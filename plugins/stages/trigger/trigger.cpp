@@ -19,14 +19,14 @@ class DataClock {
  public:
   /// For each item, before its records are read.
   void advance(const HostStage::Input& input) {
-    if (input.rate_hz <= 0) return;
+    if (!input.block_format) return;
     const std::int64_t pts_ns = input.item.pts_ns;
     if (end_ns_ && (input.after_gap || input.after_restart)) {
       lost_before_ns_ = lost_ns_;
       lost_ns_ += std::max<std::int64_t>(pts_ns - *end_ns_, 0);
       resumed_ns_ = pts_ns;
     }
-    end_ns_ = pts_ns + to_ns(input.item.length / input.rate_hz);
+    end_ns_ = pts_ns + to_ns(input.item.length / input.block_format->rate_hz);
   }
 
   /// A spectrum of what came before a gap arrives behind it.
