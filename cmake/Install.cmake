@@ -35,7 +35,8 @@ install(FILES "${PROJECT_BINARY_DIR}/PenstockConfigVersion.cmake" DESTINATION li
 install(DIRECTORY pipeline/api DESTINATION include/penstock/pipeline FILES_MATCHING PATTERN "*.hpp")
 install(DIRECTORY config DESTINATION share/penstock FILES_MATCHING PATTERN "*.toml"
         PATTERN "*.state" EXCLUDE)
-install(DIRECTORY examples DESTINATION share/penstock PATTERN "build" EXCLUDE)
+install(DIRECTORY examples DESTINATION share/penstock PATTERN "build" EXCLUDE
+        PATTERN "*.state" EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/penstock)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/penstock)
 

@@ -1,6 +1,8 @@
 # shellcheck shell=sh
 # Makes programs use the libraries and plugins of the bundle in the folder $bundle.
 
+# A python stage runs the host's Python, which must have the host's libraries.
+export PENSTOCK_HOST_LIBRARY_PATH="${PENSTOCK_HOST_LIBRARY_PATH-${LD_LIBRARY_PATH-}}"
 export LD_LIBRARY_PATH="${bundle:?}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 export GST_PLUGIN_SYSTEM_PATH="${GST_PLUGIN_SYSTEM_PATH-$bundle/lib/gstreamer-1.0}"
 # The host's GIO modules and plugin scanner belong to another GLib.

@@ -1,6 +1,7 @@
 """The `python` stage: what it is given, what it gives, and what its faults cost."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -11,8 +12,6 @@ import numpy as np
 import pytest
 from harness import ROOT, ball, parse_records, select, source, toml, wait_for
 from history import IDLE, answer, sink
-from model_runs import needs_onnx_runtime  # noqa: F401
-from onnx_models import finder
 from signals import config_for, sensor, tone
 from tracks import frames, replay, replay_config, thing
 
@@ -228,6 +227,13 @@ def test_it_has_the_packages_of_a_virtual_environment_and_its_own_folder(penstoc
     assert given(replay(penstock, scene(1), {"python": keys}).ok().records) == [{"n": 42}]
 
 
+def test_it_does_not_get_a_bundles_libraries(penstock):
+    write_rule(penstock, "return {'path': os.environ['LD_LIBRARY_PATH']}", head="import os")
+    host = os.environ.get("LD_LIBRARY_PATH", "/host/lib")
+    penstock.env |= {"LD_LIBRARY_PATH": f"/bundle/lib:{host}", "PENSTOCK_HOST_LIBRARY_PATH": host}
+    assert given(replay(penstock, scene(1), {"python": RULE}).ok().records) == [{"path": host}]
+
+
 def test_a_stuck_stage_holds_up_neither_another_pipeline_nor_the_stop(penstock):
     process = """
         if item.source == "stuck":
@@ -326,10 +332,3 @@ def test_the_example_gives_one_event_for_each_approach(penstock):
     assert [(each["event"], each["box"]) for each in events] == [
         ("near", thing(620, 540)["box"])
     ] * 2
-
-
-@pytest.mark.usefixtures("needs_onnx_runtime")
-def test_the_examples_configuration_is_valid(penstock):
-    model = finder(penstock.folder / "m.onnx", (1, 3, 640, 640), white=1.0, names={0: "person"})
-    penstock.env |= {"PENSTOCK_MODEL": model, "PENSTOCK_URI": model}
-    penstock.call("validate", ROOT / "examples" / "near" / "near.toml").ok()

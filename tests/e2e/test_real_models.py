@@ -1,7 +1,7 @@
 """Published detectors give their known answers."""
 
 import pytest
-from harness import iou, select, wait_for
+from harness import ROOT, iou, select, wait_for
 from model_runs import (
     TO_FILE,
     config,
@@ -11,6 +11,7 @@ from model_runs import (
     preprocess,
     written,
 )
+from onnx_models import finder
 
 # What ONNX Runtime gives after OpenCV's resize: by file and `seq`, label, score and box.
 KNOWN = {
@@ -60,3 +61,27 @@ def test_real_models_give_the_known_detections(penstock, data, model):
             assert each["score"] == pytest.approx(score, abs=0.05)
             assert iou(each["box"], box) >= 0.9
     service.stop().ok()
+
+
+def test_the_example_rule_sees_a_hand_reach_for_bottles(penstock, data):
+    example = ROOT / "examples" / "near"
+    stages = [
+        preprocess(width=352, height=352, color="bgr", scale=1 / 255),
+        infer(data / "models" / "fastestdet-yolov8-layout.onnx"),
+        {
+            "type": "detect",
+            "format": "yolov8",
+            "labels": str(data / "models" / "coco.names"),
+            "min_score": 0.5,
+        },
+        {"type": "track"},
+        {"type": "python", "file": str(example / "near.py"), "params": {"what": "bottle"}},
+    ]
+    clip = {"type": "video", "uri": str(data / "video" / "bottle-detection.mp4"), "max_fps": 5}
+    events = select(penstock.run(config({"s": clip}, stages)).ok().records, stage="python")
+    assert 5 < events[0]["pts"] < 7  # The model first finds the arm at 6 s.
+    assert {(r["data"]["event"], r["data"]["label"]) for r in events} == {("near", "person")}
+
+    model = finder(penstock.folder / "m.onnx", (1, 3, 640, 640), white=1.0, names={0: "person"})
+    penstock.env |= {"PENSTOCK_MODEL": model, "PENSTOCK_URI": clip["uri"]}
+    penstock.call("validate", example / "near.toml").ok()

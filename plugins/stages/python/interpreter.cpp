@@ -6,12 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
 #include <system_error>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "pipeline/api/log.hpp"
 
@@ -19,6 +21,21 @@ namespace penstock {
 namespace {
 
 constexpr int kWorkersSocket = 3;
+
+/// Ours, but without the libraries of a bundle, whose launcher says what the path was before.
+std::vector<std::string> pythons_environment() {
+  constexpr std::string_view kPath = "LD_LIBRARY_PATH=";
+  constexpr std::string_view kHostPath = "PENSTOCK_HOST_LIBRARY_PATH=";
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
+  const auto host = std::ranges::find_if(
+      variables, [&](const std::string& each) { return each.starts_with(kHostPath); });
+  if (host == variables.end()) return variables;
+  const std::string path = host->substr(kHostPath.size());
+  std::erase_if(variables, [&](const std::string& each) { return each.starts_with(kPath); });
+  if (!path.empty()) variables.push_back(concat(kPath, path));
+  return variables;
+}
 
 /// Its standard output goes to the log's stream, since ours carries records.
 pid_t spawn(std::string python, std::string file, int program, int socket) {
@@ -40,9 +57,13 @@ pid_t spawn(std::string python, std::string file, int program, int socket) {
   std::string from_input = "-";
   const std::array<char*, 5> arguments{python.data(), unbuffered.data(), from_input.data(),
                                        file.data(), nullptr};
+  std::vector<std::string> variables = pythons_environment();
+  std::vector<char*> environment(variables.size() + 1);
+  std::ranges::transform(variables, environment.begin(),
+                         [](std::string& each) { return each.data(); });
   pid_t process = 0;
-  const int error =
-      posix_spawn(&process, python.c_str(), &actions, &attributes, arguments.data(), environ);
+  const int error = posix_spawn(&process, python.c_str(), &actions, &attributes, arguments.data(),
+                                environment.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error == 0) return process;
