@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <ctime>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "pipeline/api/json_text.hpp"
 #include "service/http/history_query.hpp"
 #include "service/http/query.hpp"
 
@@ -57,9 +58,11 @@ std::string json_middle(const Texts& by, const Texts& texts) {
   std::string middle = "\",";
   for (std::size_t i = 0; i < by.size(); ++i) {
     if (texts[i].empty()) continue;
-    const nlohmann::json text = texts[i];
-    middle += '"' + by[i] + "\":";
-    middle += text.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + ',';
+    middle.append(1, '"').append(by[i]).append("\":");
+    const std::size_t start = middle.size();
+    middle.resize(start + json::kBytesPerByte * texts[i].size() + 2);
+    middle.resize(json::put_quoted(&middle[start], texts[i]) - middle.data());
+    middle += ',';
   }
   return middle + R"("count":)";
 }
@@ -70,16 +73,27 @@ struct Form {
   std::string_view end;
 };
 
-/// Each time and each group is spelt once, since a day may have tens of thousands of rows.
+/// Each time and each group is spelt once, and the body does not move, since a day may have
+/// hundreds of thousands of rows.
 void append_rows(std::string& body, const KeepsHistory::Counts& counts, const Texts& by,
                  const Form& form) {
+  constexpr std::size_t kOtherBytes = 64;  // A row's time, its count and the signs around them.
   Texts middles(counts.groups.size());
+  std::size_t bytes = body.size() + kOtherBytes;
+  for (const auto& row : counts.rows) {
+    std::string& middle = middles[row.group];
+    if (middle.empty()) middle = form.middle(by, counts.groups[row.group]);
+    bytes += middle.size() + kOtherBytes;
+  }
+  body.reserve(bytes);
   std::int64_t spelt_s = -1;
   std::string start;
   for (const auto& [start_s, group, count] : counts.rows) {
     if (std::exchange(spelt_s, start_s) != start_s) start = concat(form.start, time_text(start_s));
-    if (middles[group].empty()) middles[group] = form.middle(by, counts.groups[group]);
-    body.append(start).append(middles[group]).append(std::to_string(count)).append(form.end);
+    std::array<char, kOtherBytes> rest;
+    char* end = std::to_chars(rest.data(), rest.data() + json::kNumberBytes, count).ptr;
+    for (const char sign : form.end) *end++ = sign;
+    body.append(start).append(middles[group]).append(rest.data(), end - rest.data());
   }
 }
 

@@ -102,8 +102,12 @@ MHD_Response* response_of(MHD_Connection* connection, Reply reply) {
     if (response) file->descriptor = -1;
     return response;
   }
-  return MHD_create_response_from_buffer(reply.body.size(), reply.body.data(),
-                                         MHD_RESPMEM_MUST_COPY);
+  // The response takes the body over, which may have tens of MiB.
+  auto* body = new std::string(std::move(reply.body));
+  MHD_Response* response = MHD_create_response_from_buffer_with_free_callback_cls(
+      body->size(), body->data(), [](void* own) { delete static_cast<std::string*>(own); }, body);
+  if (!response) delete body;
+  return response;
 }
 
 MHD_Result send_reply(MHD_Connection* connection, Reply reply) {

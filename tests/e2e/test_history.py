@@ -128,6 +128,19 @@ def test_counts_are_those_of_the_records(kept, every_s, span, few):
     assert list(csv.reader(io.StringIO(table))) == [[*map(str, row)] for row in [names, *rows]]
 
 
+def test_counts_by_minute_of_one_busy_kind(penstock):
+    """It has too many events to read singly, so each minute's count is looked up."""
+    pacing(penstock.folder / "in.jsonl", 180)
+    records = penstock.run(replayed("gate") + counting() + sink() + OUT).ok().records
+    chosen = {"label": "car", "direction": "in"}
+    minutes = Counter(r["time"][:16] for r in records if chosen.items() <= r["data"].items())
+    query = {f"data.{name}": value for name, value in chosen.items()}
+    query |= {"every_s": 60, "since": START, "until": "2026-03-01T09:33:00Z"}
+    rows = answer(penstock.start(sink() + IDLE), "/v1/counts", query)["counts"]
+    assert len(rows) == 3
+    assert {row["time"][:16]: row["count"] for row in rows} == minutes
+
+
 def test_counts_by_fewer_fields(kept):
     service, records = kept
     cars = [r for r in select(records, source="gate") if r["data"].get("label") == "car"]

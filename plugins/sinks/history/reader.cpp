@@ -81,7 +81,8 @@ struct Search {
 }  // namespace
 
 Reader::Reader(std::string path)
-    : database_(std::move(path), {.role = kRole, .is_read_only = true}), deadline_ns_(steady_ns() + kLongestReadNs) {
+    : database_(std::move(path), {.role = kRole, .is_read_only = true}),
+      deadline_ns_(steady_ns() + kLongestReadNs) {
   constexpr int kStepsBetweenLooks = 10'000;
   sqlite3_progress_handler(
       database_.handle(), kStepsBetweenLooks,
@@ -103,7 +104,9 @@ KeepsHistory::Page Reader::events(const Filter& filter, const std::optional<Curs
   } else {
     const std::vector<Argument> arguments = search.arguments();
     Rows kinds = database_.query("SELECT kind FROM kinds WHERE " + search.sql, arguments);
-    while (kinds.next()) walk.add_kind(kinds.integer(0));
+    std::vector<std::int64_t> chosen;
+    while (kinds.next()) chosen.push_back(kinds.integer(0));
+    walk.add_kinds(std::move(chosen));
   }
 
   KeepsHistory::Page page;
@@ -151,19 +154,26 @@ KeepsHistory::Counts Reader::counts(const Filter& filter, std::int64_t every_s,
     columns += name + ", ";
   }
 
-  KeepsHistory::Counts counts;
-  Tally::Groups groups;
+  // SQLite takes several times as long to sort by so many texts.
+  std::vector<std::pair<std::vector<std::string>, std::int64_t>> found;
   const std::vector<Argument> arguments = search.arguments();
-  Rows kinds = database_.query(concat("SELECT ", columns, "kind FROM kinds WHERE ", search.sql,
-                                      " ORDER BY ", columns, "kind"),
-                               arguments);
-  for (std::vector<std::string> texts(by.size()); kinds.next();) {
+  for (Rows kinds = database_.query(
+           concat("SELECT ", columns, "kind FROM kinds WHERE ", search.sql), arguments);
+       kinds.next();) {
+    auto& [texts, kind] = found.emplace_back(by.size(), kinds.integer(static_cast<int>(by.size())));
     for (int column = 0; std::string & text : texts) text = kinds.text(column++);
-    if (counts.groups.empty() || counts.groups.back() != texts) counts.groups.push_back(texts);
-    groups.emplace(kinds.integer(static_cast<int>(by.size())), counts.groups.size() - 1);
   }
-  if (groups.empty()) return counts;
-  counts.rows = Tally(database_, groups, every_s).between(filter.since_us, filter.until_us);
+  if (found.empty()) return {};
+  std::ranges::sort(found);
+
+  KeepsHistory::Counts counts;
+  std::vector<Tally::Member> members;
+  for (auto& [texts, kind] : found) {
+    if (counts.groups.empty() || counts.groups.back() != texts)
+      counts.groups.push_back(std::move(texts));
+    members.push_back({kind, static_cast<std::uint32_t>(counts.groups.size() - 1)});
+  }
+  counts.rows = Tally(database_, members, every_s).between(filter.since_us, filter.until_us);
   return counts;
 }
 

@@ -4,6 +4,12 @@
 #include <iterator>
 
 namespace penstock::history {
+namespace {
+
+/// So many events can be passed over in the time of one look in an index.
+constexpr std::size_t kScansPerKind = 8;
+
+}  // namespace
 
 // No event has the number 0, so that place lies just before all those of its time.
 Walk::Walk(Database& database, const KeepsHistory::Filter& filter,
@@ -13,9 +19,9 @@ Walk::Walk(Database& database, const KeepsHistory::Filter& filter,
       start_(newest_first ? filter.until_us : filter.since_us, 0),
       last_us_(newest_first ? filter.since_us : filter.until_us - 1),
       rest_of_sql_(newest_first ? " AND (time_us, number) < (?, ?) AND time_us >= ? "
-                                  "ORDER BY time_us DESC, number DESC LIMIT 1"
+                                  "ORDER BY time_us DESC, number DESC"
                                 : " AND (time_us, number) > (?, ?) AND time_us <= ? "
-                                  "ORDER BY time_us, number LIMIT 1"),
+                                  "ORDER BY time_us, number"),
       sql_("SELECT time_us, number FROM events INDEXED BY events_by_kind WHERE kind = ?" +
            rest_of_sql_) {
   if (!after) return;
@@ -23,8 +29,11 @@ Walk::Walk(Database& database, const KeepsHistory::Filter& filter,
   start_ = newest_first ? std::min(start_, reached) : std::max(start_, reached);
 }
 
-void Walk::add_kind(std::int64_t kind) {
-  find_head(kind, start_);
+void Walk::add_kinds(std::vector<std::int64_t> kinds) {
+  kinds_ = std::move(kinds);
+  std::ranges::sort(kinds_);
+  scans_left_ = kScansPerKind * kinds_.size();
+  scan(start_);
 }
 
 /// They have one head between them, and the flag is bound in place of its kind.
@@ -41,8 +50,23 @@ Walk::Cursor Walk::take() {
   const auto head = newest_first_ ? std::prev(heads_.end()) : heads_.begin();
   const auto [place, kind] = *head;
   heads_.erase(head);
-  find_head(kind, place);
+  scans_left_ > 0 ? scan(place) : find_head(kind, place);
   return {place.first, place.second};
+}
+
+void Walk::scan(Place after) {
+  Rows event = database_.rows(
+      "SELECT time_us, number, kind FROM events INDEXED BY events_by_time WHERE 1" + rest_of_sql_,
+      after.first, after.second, last_us_);
+  for (; scans_left_ > 0; --scans_left_) {
+    if (!event.next()) return;
+    after = {event.integer(0), event.integer(1)};
+    if (std::ranges::binary_search(kinds_, event.integer(2))) {
+      heads_.emplace(after, event.integer(2));
+      return;
+    }
+  }
+  for (const std::int64_t kind : kinds_) find_head(kind, after);
 }
 
 void Walk::find_head(std::int64_t kind, Place after) {

@@ -5,15 +5,17 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "pipeline/api/history.hpp"
 #include "pipeline/api/database.hpp"
+#include "pipeline/api/history.hpp"
 
 namespace penstock::history {
 
 /// Goes through the events of some kinds in the order of time. It merges the kinds itself, since
 /// SQLite would sort all their events: this costs one look in an index for each kind and one for
-/// each event taken, however many are stored. `database` must outlive it.
+/// each event taken, however many are stored. With many kinds it first goes through all events, for
+/// as long as that is cheaper. `database` must outlive it.
 class Walk {
  public:
   using Cursor = KeepsHistory::Cursor;
@@ -22,8 +24,8 @@ class Walk {
   Walk(Database& database, const KeepsHistory::Filter& filter, const std::optional<Cursor>& after,
        bool newest_first);
 
-  void add_kind(std::int64_t kind);
-  /// In place of `add_kind`.
+  /// Call one of these two, once.
+  void add_kinds(std::vector<std::int64_t> kinds);
   void add_all_kinds(bool skips_health);
 
   bool has_ended() const { return heads_.empty(); }
@@ -32,6 +34,8 @@ class Walk {
  private:
   using Place = std::pair<std::int64_t, std::int64_t>;  ///< A time, and an event's number.
 
+  /// Finds the one head of all the kinds, or goes over to a head for each.
+  void scan(Place after);
   void find_head(std::int64_t kind, Place after);
 
   Database& database_;
@@ -40,6 +44,8 @@ class Walk {
   const std::int64_t last_us_;
   const std::string rest_of_sql_;
   std::string sql_;
+  std::vector<std::int64_t> kinds_;  ///< Sorted.
+  std::size_t scans_left_ = 0;  ///< Events that `scan` may still pass over; 0 once it is not used.
   std::map<Place, std::int64_t> heads_;  ///< The next event of each kind that has one.
 };
 
