@@ -16,6 +16,7 @@ Figures crops(const Context& context);
 Figures crowd(const Context& context);
 Figures models(const Context& context);
 Figures spectrum(const Context& context);
+Figures bearing(const Context& context);
 Figures udp(const Context& context);
 Figures idle(const Context& context);
 

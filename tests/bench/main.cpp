@@ -34,6 +34,7 @@ const std::vector<Benchmark> kBenchmarks{
     {"crowd", crowd, false},
     {"models", models, true},
     {"spectrum", spectrum, false},
+    {"bearing", bearing, false},
     {"udp", udp, false},
     {"idle", idle, false},
 };

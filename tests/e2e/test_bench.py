@@ -28,9 +28,14 @@ def bench(tmp_path, tmp_path_factory):
 
 
 def test_benchmarks_give_their_figures_on_the_cpu(bench):
-    figures = {"spectrum": "p99_us", "latency": "p99_us"}
+    figures = {"spectrum": "p99_us", "latency": "p99_us", "bearing": "items_per_s"}
     results, _ = bench(*figures, "--repeats", "1")
     assert all(results[name][figure] > 0 for name, figure in figures.items())
+    spectrum = results["spectrum"]
+    assert spectrum["overlap_items_per_s"] > 0
+    assert spectrum["json_ratio"] == pytest.approx(
+        spectrum["json_items_per_s"] / spectrum["items_per_s"]
+    )
 
 
 def test_crops_finds_each_objects_answer_right_and_compares_with_the_parts(bench):

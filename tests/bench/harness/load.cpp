@@ -87,11 +87,12 @@ class Load::CheckingSink final : public Sink {
         first_input_ = std::stoul(source_->name) * slots;
       }
       if (!spec.is_right(record, first_input_ + record.seq % slots)) ++load_.wrong_;
+      if (spec.items_in) load_.records_ += spec.items_in(record);
       if (load_.keeps_latencies_ && load_.latencies_us_.size() < kMaxLatencies) {
         load_.latencies_us_.push_back(static_cast<double>(now_ns - record.time_ns) / 1000);
       }
     }
-    load_.records_ += records.size();
+    if (!spec.items_in) load_.records_ += static_cast<double>(records.size());
     return records.size();
   }
 
@@ -188,9 +189,11 @@ void Load::stop() {
     return processed() == committed && runtime_.sinks_idle();
   };
   wait_until(has_drained, steady_ns() + kDrainLimitNs, "the pipeline did not drain");
-  if (wrong_ > 0 || records_ != committed * records_per_item_) {
-    throw std::runtime_error(concat("of ", committed * records_per_item_, " records, ", records_,
-                                    " came, and ", wrong_, " were wrong"));
+  const double owed = static_cast<double>(committed * records_per_item_) - records_;
+  if (wrong_ > 0 || owed < 0 || owed > spec_.owed_items * spec_.sources) {
+    throw std::runtime_error(concat("of ", committed * records_per_item_, " records, ",
+                                    static_cast<std::uint64_t>(records_), " came, and ", wrong_,
+                                    " were wrong"));
   }
 }
 

@@ -25,6 +25,10 @@ struct LoadSpec {
   std::vector<std::string> also_checks;
   /// On the sink's thread, for every record: whether it is right for this one of the inputs.
   std::function<bool(const Record&, std::size_t input)> is_right;
+  /// For stages that read across items: how many of them a record stands for, if not one, and how
+  /// many of each source's may still be without one when it pauses.
+  std::function<double(const Record&)> items_in;
+  double owed_items = 0;
   /// A further sink for the same records.
   std::function<std::unique_ptr<Sink>()> also_to;
 };
@@ -74,7 +78,7 @@ class Load {
   // The sink's thread, while it runs.
   std::atomic<bool> keeps_latencies_{false};
   std::vector<double> latencies_us_;
-  std::uint64_t records_ = 0;
+  double records_ = 0;  ///< Each counts for the items that it stands for.
   std::uint64_t wrong_ = 0;
 };
 

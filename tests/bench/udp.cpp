@@ -1,15 +1,11 @@
-// Samples: spectra from prefilled rings, and the UDP source on loopback.
+// The UDP source on loopback.
 
 #include <arpa/inet.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <future>
-#include <numbers>
-#include <random>
 #include <system_error>
 
 #include "pipeline/api/clock.hpp"
@@ -22,59 +18,6 @@ namespace penstock::bench {
 namespace {
 
 constexpr std::uint32_t kBlock = 4096;
-constexpr std::uint32_t kSources = 256;
-constexpr double kRateHz = 48'000;
-constexpr std::size_t kTones = 61;
-constexpr int kBands = 16;
-
-double tone_hz(std::size_t input) {
-  return 500 + 367.0 * static_cast<double>(input % kTones);
-}
-
-double tone_amplitude(std::size_t input) {
-  return 1 + 0.1 * static_cast<double>(input % kTones);
-}
-
-Inputs make_tones(const Context& context) {
-  std::vector<std::vector<float>> tones(kTones);
-  std::minstd_rand random(1);
-  std::normal_distribution<double> noise(0, 0.01);
-  for (std::size_t tone = 0; tone < kTones; ++tone) {
-    for (std::uint32_t n = 0; n < kBlock; ++n) {
-      const double phase = 2 * std::numbers::pi * tone_hz(tone) * n / kRateHz;
-      tones[tone].push_back(
-          static_cast<float>(tone_amplitude(tone) * std::sin(phase) + noise(random)));
-    }
-  }
-  return {context, MemoryKind::pinned, std::size_t{64} * kSources, kBlock * sizeof(float),
-          [&](std::size_t input, std::span<std::byte> memory) {
-            std::memcpy(memory.data(), tones[input % kTones].data(), memory.size());
-          }};
-}
-
-bool describes_tone(const Record& record, std::size_t input) {
-  const Value channel = record.data["channels"].at(0);
-  if (record.stage == "spectrum") {
-    return std::abs(channel["peaks"].at(0)["hz"].number() - tone_hz(input)) < 1;
-  }
-  return std::abs(channel["rms"].number() * std::numbers::sqrt2 / tone_amplitude(input) - 1) < 0.01;
-}
-
-LoadSpec spectrum_load(const Inputs& tones) {
-  Setting::List bands;
-  for (int band = 0; band < kBands; ++band) {
-    constexpr double kWidthHz = kRateHz / 2 / kBands;
-    bands.emplace_back(Setting::Table{{"name", concat("band", band)},
-                                      {"low_hz", band * kWidthHz},
-                                      {"high_hz", (band + 1) * kWidthHz}});
-  }
-  return {.inputs = &tones,
-          .sources = kSources,
-          .format = BlockFormat{.rate_hz = kRateHz},
-          .block = kBlock,
-          .stages = {{"spectrum", {{"bands", bands}}}, {"signal_stats", {}, "", {"source"}}},
-          .is_right = describes_tone};
-}
 
 /// Sends counted datagrams to a port on loopback that was free when it was made.
 class Sender {
@@ -157,44 +100,6 @@ double send_without_loss(const Context& context, Pipeline& pipeline, std::size_t
 }
 
 }  // namespace
-
-Figures spectrum(const Context& context) {
-  constexpr double kSeconds = 0.4;
-  const Inputs tones = make_tones(context);
-  Solo counted(context, spectrum_load(tones));
-  LoadSpec with_json = spectrum_load(tones);
-  with_json.also_to = [&] {
-    return make_plugin(context.registry.sinks().at("jsonl"), {{"path", "/dev/null"}});
-  };
-  Solo written(context, with_json);
-
-  double full_rate = 0;
-  const auto at_half_load = [&]() -> Figures {
-    counted.load.run(kSeconds / 2, full_rate / 2);
-    return {{"p50_us", quantile(counted.load.latencies_us(), 0.5)},
-            {"p99_us", quantile(counted.load.latencies_us(), 0.99)}};
-  };
-  // They run in the order of their names, so each half load follows the full one that it halves.
-  std::map<std::string, Trial> trials{{"full",
-                                       [&] {
-                                         Figures figures = counted.load.run(kSeconds);
-                                         full_rate = figures["items_per_s"];
-                                         return figures;
-                                       }},
-                                      {"half", at_half_load},
-                                      {"json", [&] { return written.load.run(kSeconds); }}};
-  if (context.device->is_gpu()) trials["link"] = link_trial(context);
-  auto medians = interleave(context, trials);
-  Figures figures = medians["full"];
-  figures.merge(medians["half"]);
-  figures["json_items_per_s"] = medians["json"]["items_per_s"];
-  if (medians.contains("link")) {
-    const double link = medians["link"]["bytes_per_s"];
-    figures["link_gb_per_s"] = link / 1e9;
-    figures["link_ratio"] = figures["items_per_s"] * static_cast<double>(tones.bytes()) / link;
-  }
-  return figures;
-}
 
 Figures udp(const Context& context) {
   Runtime runtime({});
