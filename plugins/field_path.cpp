@@ -95,6 +95,7 @@ bool FieldFinder::walk(Value at, std::string_view rest, const Visit& visit) {
 
 bool FieldFinder::lack(Value list) {
   lacking_list_ = list.key();
+  lacking_channel_ = channel_end_ > 0 ? channel_ : Value();
   return true;
 }
 

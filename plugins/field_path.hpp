@@ -39,6 +39,8 @@ class FieldFinder {
   bool find(Value data, std::string_view path, const Visit& visit);
   /// After that has returned true: the list's key, until the record goes.
   std::string_view lacking_list() const { return lacking_list_; }
+  /// Likewise, the channel that it was in, if any.
+  Value lacking_channel() const { return lacking_channel_; }
 
  private:
   bool walk(Value at, std::string_view rest, const Visit& visit);
@@ -51,6 +53,7 @@ class FieldFinder {
   std::size_t channel_end_ = 0;
   Value channel_;
   std::string_view lacking_list_;
+  Value lacking_channel_;
 };
 
 }  // namespace penstock

@@ -55,7 +55,8 @@ struct FilterSource : SampleLayout {
   PENSTOCK_TWIN int reach() const {
     return static_cast<int>((step + kOneSample - 1) >> kFractionBits) + 1;
   }
-  PENSTOCK_TWIN int span() const { return std::max(taps, reach()); }
+  /// With one sample before the taps too, which stands in for the next if that is not finite.
+  PENSTOCK_TWIN int span() const { return std::max(taps + 1, reach()); }
 };
 
 struct FilterEntry : StreamEntry {
@@ -68,7 +69,7 @@ struct FilterEntry : StreamEntry {
 /// A causal filter that gives rows of marked floats: `windows` of them for an entry, the first at
 /// the first sample. Where a window reaches back past a restart, it finds the samples so far there,
 /// mirrored to and fro, so there is no step. A sample that is not finite makes one value of its own
-/// item NaN, and counts as zero, or in the front as the one before.
+/// item NaN, and counts as the one before.
 struct FilterArgs {
   Rows<FilterEntry> rows;
   int output_block = 0;  ///< The most values in a row.

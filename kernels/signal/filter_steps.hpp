@@ -131,6 +131,22 @@ PENSTOCK_TWIN void add_chunk(const FilterSource& source, FilterRoom& room, int f
   }
 }
 
+/// Replaces the inputs that are not finite by the one before, since a zero in an offset would be a
+/// knock. Those at the start take the first that is finite.
+PENSTOCK_TWIN void bridge(FilterRoom& room, int from, int to) {
+  Sample last{};
+  for (int at = to - 1; at >= from; --at) {
+    if (const Sample sample{room.inputs[0][at], room.inputs[1][at]}; is_finite(sample))
+      last = sample;
+  }
+  for (int at = from; at < to; ++at) {
+    if (const Sample sample{room.inputs[0][at], room.inputs[1][at]}; is_finite(sample))
+      last = sample;
+    room.inputs[0][at] = last.re;
+    room.inputs[1][at] = last.im;
+  }
+}
+
 PENSTOCK_TWIN void convolve(const FilterArgs& args, const Row<FilterEntry>& row, int part) {
   const FilterEntry entry = *row.entry;
   const int done = part * kFilterPart;
@@ -154,18 +170,23 @@ PENSTOCK_TWIN void convolve(const FilterArgs& args, const Row<FilterEntry>& row,
   }
   for (int from = oldest; from < to; from += FilterRoom::kChunk) {
     const int end = std::min(from + FilterRoom::kChunk, to);
+    const int first_read = std::max(from - 1, oldest);
+    int has_spoilt = 0;
     team::sync();
-    read_stream(row, filter_history(), std::max(from - 1, oldest), end, [&](int at, Sample sample) {
+    read_stream(row, filter_history(), first_read, end, [&](int at, Sample sample) {
       if (!is_finite(sample)) {
         const std::int64_t owner =
             std::max((at + 1) * kOneSample - 1 - origin, std::int64_t{0}) / source.step;
         if (at >= first_owned && owner < count) atomic_max(room.spoilt[owner], 1);
-        sample = {};
+        has_spoilt = 1;
       }
       room.inputs[0][at - from + 1] = sample.re;
       room.inputs[1][at - from + 1] = sample.im;
     });
-    team::sync();
+    if (team::max(has_spoilt) != 0) {
+      if (team::rank() == 0) bridge(room, first_read - from + 1, end - from + 1);
+      team::sync();
+    }
     for (int i = team::rank(); i < count; i += team::kSize) {
       add_chunk(source, room, from, end, -entry.kept, i, origin + i * source.step);
     }

@@ -9,9 +9,11 @@
 namespace penstock::kernels {
 
 /// Two passes, since moments about zero would drown in an offset.
-PENSTOCK_TWIN void measure(const SignalStatsArgs& /*args*/, const Row<BlockEntry>& row,
+PENSTOCK_TWIN void measure(const SignalStatsArgs& /*args*/, const Row<StatsEntry>& row,
                            int /*part*/) {
   const int length = row.entry->length;
+  const int from = row.entry->left_out;
+  const int count = length - from;
   const double scale = row.scale();
   const bool complex = row.is_complex();
   Sample last{};
@@ -24,13 +26,14 @@ PENSTOCK_TWIN void measure(const SignalStatsArgs& /*args*/, const Row<BlockEntry
   int non_finite = 0;
   // From the last sample, so that the mean of one value is that value.
   read_block(row, 0, length, [&](int at, Sample sample) {
-    mean.re += sample.re - last.re;
-    mean.im += sample.im - last.im;
+    if (at >= from || !is_finite(sample)) {
+      mean.re += sample.re - last.re;
+      mean.im += sample.im - last.im;
+    }
     non_finite += is_finite(sample) ? 0 : 1;
     held_count.add(at, sample);
   });
-  mean = {last.re + team::sum(mean.re) / length,
-          complex ? last.im + team::sum(mean.im) / length : 0};
+  mean = {last.re + team::sum(mean.re) / count, complex ? last.im + team::sum(mean.im) / count : 0};
 
   SignalStats& stats = *row.output<SignalStats>(sizeof(SignalStats));
   if (!is_finite(mean)) {
@@ -45,7 +48,7 @@ PENSTOCK_TWIN void measure(const SignalStatsArgs& /*args*/, const Row<BlockEntry
   double fourth = 0;
   double above = 0;
   double below = 0;
-  read_block(row, 0, length, [&](int /*at*/, Sample sample) {
+  read_block(row, from, length, [&](int /*at*/, Sample sample) {
     const double away = (complex ? sample.re : sample.re - mean.re) * scale;
     const double im = sample.im * scale;
     const double square = away * away + im * im;
@@ -55,9 +58,9 @@ PENSTOCK_TWIN void measure(const SignalStatsArgs& /*args*/, const Row<BlockEntry
     above = std::max(above, complex ? square : away);
     below = std::max(below, -away);
   });
-  second = team::sum(second) / length;
-  third = team::sum(third) / length;
-  fourth = team::sum(fourth) / length;
+  second = team::sum(second) / count;
+  third = team::sum(third) / count;
+  fourth = team::sum(fourth) / count;
   above = team::max(above);
   below = team::max(below);
   const int held = held_count.before(length);

@@ -130,8 +130,8 @@ PENSTOCK_TWIN int read_item(const BlockEntry& item, int channel, int start, int 
 }
 
 /// The team calls `use(at, sample)` once for each of the row's samples from `from` to `to`.
-template <class Use>
-PENSTOCK_TWIN void read_block(const Row<BlockEntry>& row, int from, int to, Use use) {
+template <class Entry, class Use>
+PENSTOCK_TWIN void read_block(const Row<Entry>& row, int from, int to, Use use) {
   read_item(*row.entry, row.channel, 0, from + team::rank(), to, use);
 }
 

@@ -40,7 +40,7 @@ void launch(void (*kernel)(Args), const Args& args, int parts, CUstream_st* stre
 }  // namespace
 
 void signal_stats_cuda(const SignalStatsArgs& args, CUstream_st* stream) {
-  launch(on_rows<SignalStatsArgs, BlockEntry, measure>, args, 1, stream);
+  launch(on_rows<SignalStatsArgs, StatsEntry, measure>, args, 1, stream);
 }
 
 void filter_cuda(const FilterArgs& args, CUstream_st* stream) {

@@ -18,9 +18,13 @@ struct SignalStats {
   int held;  ///< For how many of the last samples the source had one value.
 };
 
+struct StatsEntry : BlockEntry {
+  int left_out = 0;  ///< So many of its first samples count only if they are not finite.
+};
+
 /// An entry's `output` is a `SignalStats` for each channel.
 struct SignalStatsArgs {
-  Rows<BlockEntry> rows;
+  Rows<StatsEntry> rows;
 };
 
 void signal_stats_cpu(const SignalStatsArgs& args);

@@ -110,6 +110,8 @@ struct Geometry {
   /// Of samples: a filter has stopped what lies outside this band. 0 stands for no edge.
   double low_hz = 0;
   double high_hz = 0;
+  /// Of samples: so many after each restart are filters' guesses at the time before it.
+  std::uint32_t settling = 0;
 
   bool operator==(const Geometry&) const = default;
 };

@@ -59,8 +59,13 @@ class Emitter {
     return data_;
   }
 
+  /// Counts an error of the stage that, unlike an exception, leaves its other records standing.
+  void note_error(std::string cause) { errors_.push_back(std::move(cause)); }
+  const std::vector<std::string>& errors() const { return errors_; }
+
  private:
   DataWriter& data_;
+  std::vector<std::string> errors_;
 };
 
 /// The `pts` of a record that a stage gave for `item`.

@@ -92,6 +92,7 @@ class Parcel {
       Emitter emitter(data);
       make(emitter);
       data.close_all();
+      for (const std::string& cause : emitter.errors()) errors.push_back({stage, cause});
     } catch (const std::exception& error) {
       data.truncate(begin);
       fail(step, stage, error.what());

@@ -1,6 +1,7 @@
 #include "plugins/stages/sliding_stage.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "plugins/stages/sample_input.hpp"
 
@@ -15,6 +16,20 @@ struct Local : SourceLocal {
   std::vector<kernels::Section::Output> outputs;
   kernels::Slider slider;  ///< The dispatcher's.
 };
+
+/// The first half of the taps' outputs stand for the time before the first sample. The second half,
+/// and the sections', are of real signal, so no more than a moment of those is given up.
+std::uint32_t settling_behind(const Geometry& input, const FilterDesign& design, int taps) {
+  constexpr double kMomentS = 0.02;
+  const int delay = taps / 2;
+  double ringing = taps - 1 - delay;
+  for (const kernels::Section& section : design.sections)
+    ringing += static_cast<double>(section.glides_until);
+  const double samples =
+      input.settling + delay + std::min(ringing, std::floor(kMomentS * input.block.rate_hz));
+  return static_cast<std::uint32_t>(
+      std::min(std::ceil(samples * kernels::kOneSample / static_cast<double>(design.step)), 1e9));
+}
 
 /// The layout of the rows that `front` gives, which has applied the scales.
 kernels::SampleLayout layout_behind(const kernels::FilterFront& front, BindContext& context,
@@ -63,6 +78,7 @@ std::unique_ptr<SourceLocal> SlidingStage::bind(BindContext& context) const {
   local->is_tuned = wanted.turn != 0;
   for (const kernels::Section& section : wanted.sections) local->outputs.push_back(section.output);
   local->slider = kernels::Slider(source.span(), source.step, 0);
+  context.output.settling = settling_behind(context.input, wanted, source.taps);
   give_floats(context, is_complex(source.encoding) && !source.gives_envelope);
   return local;
 }

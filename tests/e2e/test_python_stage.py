@@ -206,6 +206,19 @@ def test_validate_refuses_a_file_that_cannot_run(penstock, text, keys, cause):
     assert cause in result.log + result.out
 
 
+def test_an_exception_leaves_the_other_records_of_a_block(penstock):
+    rule = "class Stage:\n    def process(self, item): return {'x': 1 / (item.pts - 0.3)}"
+    (penstock.folder / "rule.py").write_text(rule)
+    sources = {"s": sensor(penstock.folder, "s", tone(50, 1000, 1), 1000)}
+    result = penstock.run(
+        config_for(sources, [{"type": "spectrum", "fft_size": 200}, {"type": "python", **RULE}])
+    )
+    assert result.status == 1
+    assert [r["pts"] for r in select(result.records, stage="python")] == [
+        n / 10 for n in range(9) if n != 3
+    ]
+
+
 def test_a_file_as_windows_saves_it(penstock):
     write_rule(penstock, "return {'text': 'Küche'}")
     path = penstock.folder / "rule.py"

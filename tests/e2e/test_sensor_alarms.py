@@ -74,6 +74,79 @@ def test_an_offset_gives_no_surge_at_the_start(penstock, device, keys):
     assert found[0] / found[1:].mean(axis=0) == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize(
+    ("stages", "hz", "most"),
+    [
+        ([{"type": "filter", "shift_hz": 1000, "high_hz": 100}], 0, 0.004),
+        ([{"type": "filter", "high_hz": 1000, "decimate": 16}], 5000, 0.002),
+        ([{"type": "filter", "high_hz": 2700, "decimate": 8}], 3030, 0.002),
+        ([RINGING], 50, 0.002),
+        ([RINGING, ENVELOPE], 3040.5, 0.002),
+    ],
+    ids=str,
+)
+def test_what_a_filter_stops_gives_no_surge_at_the_start(penstock, device, stages, hz, most):
+    values = [tone(hz, 48000, 0.3, 1, phase) + noise(14400, 0.002) for phase in (0.3, np.pi / 2)]
+    records = measure(penstock, device, values, 48000, [*stages, STATS])
+    assert levels(records).max() < most
+    assert levels(records, "kurtosis").max() < 6
+
+
+@pytest.mark.parametrize("low_hz", [40, 2])
+def test_a_nan_in_an_offset_is_no_knock(penstock, device, low_hz):
+    values = 9.81 + noise(16384, 0.02)
+    values[8000] = np.nan
+    found = levels(
+        measure(penstock, device, values, 10000, [{"type": "filter", "low_hz": low_hz}, STATS])
+    )
+    assert np.isnan(found[:, 0]).tolist() == [False, True, False, False]
+    assert np.nanmax(found) < 0.022
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "offset", "calm_s"),
+    [
+        (20000, 20001, 1000, 2.06),
+        (20000, 20600, -1, 2.11),
+        (20000, 30000, None, 3.03),
+        (20000, None, 1, 3.2),
+    ],
+    ids=["knock", "dropout", "stuck", "step"],
+)
+def test_a_sensor_at_rest_reads_so_soon_after_a_mishap(
+    penstock, device, start, end, offset, calm_s
+):
+    values = 1 + noise(60000, 0.002)
+    values[start:end] = 0 if offset is None else values[start:end] + offset
+    records = measure(penstock, device, values, 10000, [STATS], block=512)
+    assert levels([r for r in records if r["pts"] > calm_s]).max() < 0.003
+
+
+def table(penstock, device, times, values, **pipeline):
+    """The levels of a CSV file, whose times may have holes."""
+    np.savetxt(
+        penstock.folder / "a.csv", np.c_[times, values], "%.4f", ",", header="time,a", comments=""
+    )
+    sources = {"s": {"type": "samples", "uri": "a.csv"}}
+    return levels(
+        penstock.run(config_for(sources, [STATS], **pipeline), device=device).ok().records
+    )
+
+
+def test_an_offset_may_be_another_after_an_outage(penstock, device):
+    times = np.r_[0:2048, 22048:24096] / 1000
+    assert table(penstock, device, times, (times > 10) + noise(4096, 0.01), block=512).max() < 0.012
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.01, 1), (1, 0.01)])
+def test_blocks_that_stay_short_have_levels_of_their_own(penstock, device, before, after):
+    rows = np.array([row for row in range(6000) if row < 4096 or row % 20])
+    found = table(
+        penstock, device, rows / 1000, noise(len(rows), 1) * np.where(rows < 4096, before, after)
+    )
+    assert np.median(found[5:]) == pytest.approx(after, rel=0.25)
+
+
 def send(penstock, device, rate_hz, stages, values, lost, **pipeline):
     """Over UDP, 200 samples a packet, less the packets in `lost`. Returns all the records."""
     counter = {"offset": 0, "format": "u32be"}
@@ -220,6 +293,12 @@ def test_a_sensor_that_sticks_does_not_clear_its_alarm(penstock, device, before,
         assert not stuck[-1]
         assert record["pts"] < 2.1 or all(stuck[:-1])
         assert record["pts"] > 1.2 or not any(stuck)
+
+
+def test_an_alarm_on_a_peak_ends_with_stuck_too(penstock, device):
+    values = np.concatenate([tone(300, 10000, 2.03), np.full(20000, 0.1)])
+    stages = [{"type": "spectrum"}, trigger("channels.*.peaks.0.amplitude", above=0.2)]
+    assert reasons(measure(penstock, device, values, 10000, stages)) == ["above", "stuck"]
 
 
 @pytest.mark.parametrize(

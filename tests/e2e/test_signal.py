@@ -77,26 +77,33 @@ def check(title, errors):
     assert np.max(errors) <= TOLERANCE
 
 
-def centres(blocks, rate_hz):
+def centres(blocks, lengths, rate_hz):
     """What each real block is measured about: halfway to the mean that has followed it."""
     mean, count = blocks[0].mean(axis=1), 0
-    for block in blocks:
-        count += block.shape[1]
-        length = block.shape[1]
+    for block, length in zip(blocks, lengths, strict=True):
+        count += length
         share = max(2 * length / (count + length), -np.expm1(-length / (3 * rate_hz)))
         before, mean = mean, mean + share * (block.mean(axis=1) - mean)
         yield (before + mean) / 2
 
 
-def stats_error(records, values, rate_hz=RATE_HZ):
+def stats_error(records, values, rate_hz=RATE_HZ, settling=0):
     lengths = [data["samples"] for data in records]
     assert sum(lengths) == values.shape[1]
     blocks = np.split(values, np.cumsum(lengths)[:-1], axis=1)
+    for index, length in enumerate(lengths):
+        blocks[index] = blocks[index][:, min(settling, length * 3 // 4) :]
+        settling = max(settling - length, 0)
     real = np.isrealobj(values)
     errors, before = [], (0, 0, 0, 0)
-    for data, block, centre in zip(records, blocks, centres(blocks, rate_hz), strict=True):
+    for data, block, centre in zip(records, blocks, centres(blocks, lengths, rate_hz), strict=True):
         away = np.abs(block - real * centre[:, None])
-        own = (block.shape[1], np.mean(away**2, axis=1), np.mean(away**4, axis=1), away.max(axis=1))
+        own = (
+            data["samples"],
+            np.mean(away**2, axis=1),
+            np.mean(away**4, axis=1),
+            away.max(axis=1),
+        )
         length, second, fourth, peak = own
         if 4 * length < before[0]:  # A tail is topped up from the block before.
             share = length / before[0]
@@ -217,7 +224,8 @@ def test_filters_agree_with_lfilter(penstock, device, mixed, keys):
         edges = edges or 0.4 * rate_hz / decimate
         taps = signal.firwin(keys["taps"], edges, pass_zero="low_hz" not in keys, fs=rate_hz)
         filtered = filtered_by(taps, values[name])[:, ::decimate]
-        errors.append(stats_error(moments[name], filtered, rate_hz / decimate))
+        settling = -(-min(len(taps) - 1, len(taps) // 2 + rate_hz // 50) // decimate)
+        errors.append(stats_error(moments[name], filtered, rate_hz / decimate, settling))
         errors.append(spectrum_error(spectra[name], filtered, rate_hz / decimate, **welch))
     check(f"filter {keys}", errors)
 

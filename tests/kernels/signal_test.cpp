@@ -76,10 +76,10 @@ class Signals : public TwinTest {
   }
 
   /// For a kernel that needs nothing of a source but its layout.
-  Player<BlockEntry> block_player(std::size_t output_bytes) {
+  Player<StatsEntry> block_player(std::size_t output_bytes) {
     make_sources({{2053}, {257}, {1}},
                  {u8, i16le, i16be, i32le, i32be, f32be, cu8, ci16le, cf32le, ci8, ci16be, f64le});
-    return {output_bytes, [this](std::size_t s, BlockEntry& entry) {
+    return {output_bytes, [this](std::size_t s, StatsEntry& entry) {
               entry.source = memory.copy_of(std::vector{sources[s].layout});
             }};
   }
@@ -165,7 +165,7 @@ void check_stats(const Stretch& block) {
 
 TEST_P(Signals, StatsMatchDoublesInEveryEncoding) {
   auto player = block_player(sizeof(SignalStats));
-  player.run = [&](const Rows<BlockEntry>& rows) {
+  player.run = [&](const Rows<StatsEntry>& rows) {
     memory.run(SignalStatsArgs{rows}, PENSTOCK_TWINS(signal_stats));
   };
   play(player, 1, check_stats);
@@ -174,7 +174,7 @@ TEST_P(Signals, StatsMatchDoublesInEveryEncoding) {
 /// Sample `at`, as the window that ends at `last` sees it.
 Value seen(std::span<const Value> values, int at, int last) {
   while (at < 0 || at > last) at = last == 0 ? 0 : at < 0 ? -at : 2 * last - at;
-  return is_finite(values[at]) ? values[at] : 0;
+  return values[is_finite(values[at]) ? at : at - 1];
 }
 
 Value weighed(std::span<const Value> values, std::span<const double> weights, int last) {

@@ -49,6 +49,16 @@ Script script_of(const Setting& params) {
           .timeout_s = params["timeout_s"].real()};
 }
 
+/// It also logs the traceback, which only the first complaint from each place has.
+std::string cause_in(Value complaint) {
+  if (const Value traceback = complaint["traceback"]) {
+    log(LogLevel::error, "Traceback, which is shown once:");
+    std::istringstream lines{std::string(traceback.text())};
+    for (std::string line; std::getline(lines, line);) log(LogLevel::error, line);
+  }
+  return std::string(complaint["error"].text());
+}
+
 /// No reference to it outlasts its scope.
 class ScopedFrame final : public Frame {
   void recycle() noexcept override {}
@@ -104,11 +114,12 @@ class Python final : public HostStage {
       throw std::runtime_error("what process returned " + complaint);
     }
     const Value answer = *local.answer.begin();
-    if (const Value traceback = answer["traceback"]) {
-      log(LogLevel::error, "Traceback, which is shown once:\n", traceback.text());
-    }
-    if (const Value error = answer["error"]) throw std::runtime_error(std::string(error.text()));
+    if (answer.type() == ValueType::table) throw std::runtime_error(cause_in(answer));
     for (const Value given : answer) {
+      if (given.type() == ValueType::table) {
+        emit.note_error(cause_in(given));
+        continue;
+      }
       // Each is the index of the input's record that it came from, and its data.
       const auto index = static_cast<std::size_t>(given.at(0).integer());
       const Value from = index < input.records.size() ? input.records[index] : Value();

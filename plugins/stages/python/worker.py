@@ -1,10 +1,10 @@
 """Runs one `python` stage for the service, which starts it with this text as standard input.
 
 Descriptor 3 is a socket to the service. A request is two 32-bit lengths, then so many bytes of JSON
-and of pixels or samples. Each answer is a line of JSON: a table with an `error`, or a list of
-pairs, which are the index of an item's record and the data that it gave. The first request holds
-the user's program, and has one answer. Any other has one for each of its items, or one in all if it
-ends a source.
+and of pixels or samples. Each answer is a line of JSON: a table with an `error`, or a list that has
+such a table for each record that failed, and for each result a pair: the index of the item's
+record, and the data. The first request holds the user's program, and has one answer. Any other has
+one for each of its items, or one in all if it ends a source.
 """
 
 import faulthandler
@@ -134,22 +134,25 @@ class Worker:
         try:
             stage = self.stages.get(request["source"])
             if stage is None:
-                stage = self.stages[request["source"]] = self.make(request["params"])
+                given = [] if self.make.__init__ is object.__init__ else [request["params"]]
+                stage = self.stages[request["source"]] = self.make(*given)
             frame = samples = None
             if "frame" in request:
                 frame = self.numpy.frombuffer(media, "u1").reshape(request["frame"])
             if "samples" in request:
                 samples = self.numpy.frombuffer(media, request["type"]).reshape(request["samples"])
                 samples = samples.T.astype("c8" if request["type"] == "c16" else "f4", order="C")
-            # Each is encoded at once, since the stage may go on to change it.
-            parts = [
-                f"[{index},{encode(data)}]"
-                for index, record in enumerate(records)
-                for data in as_records(stage.process(Item(record, frame, samples)))
-            ]
-            return f"[{','.join(parts)}]"
         except (Exception, SystemExit) as error:
             return self.complaint(error)
+        parts = []
+        for index, record in enumerate(records):
+            try:
+                # Each is encoded at once, since the stage may go on to change it.
+                found = as_records(stage.process(Item(record, frame, samples)))
+                parts += [f"[{index},{encode(data)}]" for data in found]
+            except (Exception, SystemExit) as error:
+                parts.append(self.complaint(error))
+        return f"[{','.join(parts)}]"
 
     def serve(self) -> None:
         while True:

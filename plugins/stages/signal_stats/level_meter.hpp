@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/signal/signal_stats.hpp"
+#include "plugins/stages/signal_stats/mean_follower.hpp"
 
 namespace penstock {
 
@@ -14,15 +15,14 @@ struct Levels {
   bool is_stuck = false;
 };
 
-/// Turns the moments of one channel's blocks, in order, into levels about a mean that it follows
-/// across them. A block's own mean would take a slow wave for an offset.
+/// Turns the moments of one channel's blocks, in order, into levels.
 class LevelMeter {
  public:
   /// Complex samples are measured about 0.
   LevelMeter(double rate_hz, bool is_complex);
 
   /// The block has samples. If any is not finite, the levels are NaN.
-  Levels read(const kernels::SignalStats& block);
+  Levels read(const kernels::SignalStats& block, double pts_s);
 
  private:
   /// Means of the second and fourth powers of a block's samples, and their greatest size.
@@ -34,17 +34,15 @@ class LevelMeter {
   };
 
   bool is_stuck(const kernels::SignalStats& block);
-  /// Returns the mean that the block is measured about.
-  double follow(const kernels::SignalStats& block);
+  static Powers pooled(const Powers& earlier, const Powers& later);
   Powers topped_up(const Powers& own);
 
-  double memory_;  ///< In samples.
+  MeanFollower mean_;
   bool is_complex_;
-  double mean_ = 0;
-  double followed_ = 0;  ///< Samples.
   double held_value_ = 0;
   std::int64_t held_ = 0;  ///< Samples, in blocks that had nothing else.
   Powers previous_;
+  Powers tails_;  ///< Since then.
 };
 
 }  // namespace penstock

@@ -1,5 +1,6 @@
 #include "kernels/signal/signal_stats.hpp"
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/sample_encoding.hpp"
 #include "plugins/stages/fields.hpp"
@@ -16,7 +17,7 @@ class SignalStats final : public DeviceStage {
   Shape output() const override { return {.kind = Kind::values}; }
 
   Needs needs() const override {
-    return {.entry_bytes = sizeof(kernels::BlockEntry),
+    return {.entry_bytes = sizeof(kernels::StatsEntry),
             .result_bytes = sizeof(kernels::SignalStats)};
   }
 
@@ -30,12 +31,16 @@ class SignalStats final : public DeviceStage {
   }
 
   void prepare(Work& work) const noexcept override {
-    const auto& local = static_cast<const Local&>(*work.local);
-    new (work.entry) kernels::BlockEntry(entry_of(work, local.source, work.result));
+    auto& local = static_cast<Local&>(*work.local);
+    auto& entry = *new (work.entry) kernels::StatsEntry{entry_of(work, local.source, work.result)};
+    if (entry.restarts) local.settling_left = local.settling;
+    // Each block is measured, if only by its last quarter.
+    entry.left_out = std::min(local.settling_left, entry.length * 3 / 4);
+    local.settling_left = std::max(local.settling_left - entry.length, 0);
   }
 
   void enqueue(const Launch& launch) const override {
-    launch.run(kernels::SignalStatsArgs{rows_of<kernels::BlockEntry>(launch)},
+    launch.run(kernels::SignalStatsArgs{rows_of<kernels::StatsEntry>(launch)},
                kernels::signal_stats_cpu, PENSTOCK_CUDA(kernels::signal_stats_cuda));
   }
 
@@ -47,7 +52,7 @@ class SignalStats final : public DeviceStage {
     auto& local = static_cast<Local&>(*result.local);
     local.channels.write(data, [&](std::size_t channel) {
       const kernels::SignalStats& stats = rows[channel];
-      const Levels levels = local.meters[channel].read(stats);
+      const Levels levels = local.meters[channel].read(stats, to_seconds(result.item.pts_ns));
       data.add("mean", stats.mean);
       data.add("rms", static_cast<float>(levels.rms));
       data.add("peak", static_cast<float>(levels.peak));
@@ -63,6 +68,7 @@ class SignalStats final : public DeviceStage {
   struct Local : SourceLocal {
     Local(BindContext& context, const Shape& input)
         : source(upload_one(context, layout_of(context, input))),
+          settling(static_cast<int>(context.input.settling)),
           channels(context),
           db_reference(db_reference_of(context.params)),
           meters(channels.size(),
@@ -70,6 +76,8 @@ class SignalStats final : public DeviceStage {
                             is_complex(encoding_of(context.input.block.samples)))) {}
 
     const kernels::SampleLayout* source;
+    int settling;
+    int settling_left = 0;  ///< The dispatcher's.
     Channels channels;
     double db_reference;
     std::vector<LevelMeter> meters;  ///< The delivery thread's.

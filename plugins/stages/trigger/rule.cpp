@@ -50,7 +50,8 @@ void Rule::read(Value record, Moment now, FieldFinder& finder, AlarmLog& out) {
     const auto& [place, alarm] = entry;
     const std::string& path = std::get<1>(place);
     if (alarm.record == records_ || !finder.find(record, path, [](const Field&) {})) return false;
-    if (alarm.is_active) report("end", place, alarm.level, "absent", out.record_at(now.pts_ns));
+    const char* reason = finder.lacking_channel()["stuck"].boolean() ? "stuck" : "absent";
+    if (alarm.is_active) report("end", place, alarm.level, reason, out.record_at(now.pts_ns));
     return true;
   });
   has_found_field_ = has_found_field_ || (has_field && zone.empty());
