@@ -87,19 +87,28 @@ struct Scanner {
   std::string_view rest;
 };
 
+std::optional<std::array<int, 3>> take_numbers_of_date(Scanner& text) {
+  const int first = text.number(4);
+  const int second = text.take("-/.") ? text.number(2) : -1;
+  const int third = text.take("-/.") ? text.number(4) : -1;
+  if (first < 0 || second < 0 || third < 0) return std::nullopt;
+  return std::array{first, second, third};
+}
+
 /// Returns whether the text starts with a date, which it then takes.
 bool take_date(Scanner& text, ClockTime& time) {
   Scanner date = text;
-  const int first = date.number(4);
-  const int second = date.take("-/.") ? date.number(2) : -1;
-  const int third = date.take("-/.") ? date.number(4) : -1;
-  if (first < 0 || second < 0 || third < 0 || !date.take("T _")) return false;
+  const auto numbers = take_numbers_of_date(date);
+  if (!numbers || !date.take("T _")) return false;
+  const auto [first, second, third] = *numbers;
   if (first >= 1000) {
     const std::chrono::year_month_day day(std::chrono::year(first), std::chrono::month(second),
                                           std::chrono::day(std::min(third, 99)));
     if (!day.ok()) return false;
     time.whole_s = std::chrono::sys_days(day).time_since_epoch().count() * std::int64_t{86'400};
     time.has_date = true;
+  } else {
+    time.unread_date = text.rest.substr(0, text.rest.size() - date.rest.size() - 1);
   }
   text = date;
   return true;
@@ -169,6 +178,12 @@ std::optional<ClockTime> time_in(std::string_view cell) {
   if (!text.rest.empty() || minutes > 59 || seconds < 0 || seconds > 60) return std::nullopt;
   time.whole_s += 3600 * hours + 60 * minutes + seconds - zone_s;
   return time;
+}
+
+std::optional<std::array<int, 3>> date_in(std::string_view cell) {
+  Scanner text{cell};
+  const auto numbers = take_numbers_of_date(text);
+  return text.rest.empty() ? numbers : std::nullopt;
 }
 
 std::string quoted(std::string_view cell) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,11 +23,15 @@ struct ClockTime {
   std::int64_t whole_s = 0;  ///< Since the epoch if it has a date, or else since midnight.
   double fraction_s = 0;
   bool has_date = false;
+  std::string_view unread_date;  ///< The part of the cell that is a date which does not count.
 };
 
 /// A time of day, perhaps behind a date. One with no zone is taken as UTC. A date counts only if it
 /// starts with its year, since 01/02 may be in January or in February.
 std::optional<ClockTime> time_in(std::string_view cell);
+
+/// The three numbers of a cell that is a date and nothing else, in the order that they have there.
+std::optional<std::array<int, 3>> date_in(std::string_view cell);
 
 /// For a message: valid UTF-8 on one line, cut short and in quotes.
 std::string quoted(std::string_view cell);

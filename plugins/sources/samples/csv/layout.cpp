@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/samples/bad_input.hpp"
@@ -72,6 +73,8 @@ struct Trend {
     std::ranges::sort(steps);
     const double low = steps[steps.size() / 50];
     const double middle = steps[steps.size() / 2];
+    usual_step = middle;
+    mean_step = (*last - first) / static_cast<double>(steps.size());
     rises = low >= 0 && *last > first;
     counts = low >= 1 && middle == 1 && first == std::floor(first);
     is_even = steps.size() >= 3 && steps.front() > 0 && low >= 0.45 * middle &&
@@ -79,6 +82,8 @@ struct Trend {
   }
 
   double first = 0;
+  double usual_step = 0;
+  double mean_step = 0;
   bool is_clock = false;
   bool rises = false;
   bool counts = false;  ///< It rises by 1.
@@ -91,6 +96,47 @@ std::optional<double> unit_by_size(double time) {
     if (time * unit_s > 9e8 && time * unit_s < 4e9) return unit_s;
   }
   return std::nullopt;
+}
+
+/// The column beside one of whole seconds that has the rest of its times.
+std::optional<TimeColumn::Fraction> find_fraction(const Layout& layout, const TableHead& table,
+                                                  std::size_t column) {
+  for (const std::size_t other : {column + 1, column - 1}) {
+    if (!table.holds_values(other)) continue;
+    const auto unit_s = Label(layout.names[column]).unit_of_fraction(Label(layout.names[other]));
+    if (!unit_s) continue;
+    const TimeColumn::Fraction fraction{other, *unit_s};
+    const auto fits = [&](const HeadRow& row) {
+      const double seconds = number_in(row.cell(column)).value_or(0);
+      return row.pattern != table.pattern ||
+             (seconds == std::floor(seconds) && fraction.seconds_in(row.cell(other)));
+    };
+    if (std::ranges::all_of(table.body(), fits)) return fraction;
+  }
+  return std::nullopt;
+}
+
+/// For times of day in `column` that have no dates with them: the nearest column of dates before
+/// it, or else the first behind it.
+std::optional<std::size_t> find_dates(const Layout& layout, const TableHead& table,
+                                      std::size_t column) {
+  const HeadRow& row = table.body().front();
+  const std::optional<ClockTime> time = time_in(row.cell(column));
+  if (!time || time->has_date || !time->unread_date.empty()) return std::nullopt;
+  std::optional<std::size_t> found;
+  for (std::size_t other = 0; other < layout.names.size() && !(found && other > column); ++other) {
+    const std::string_view cell = row.cell(other);
+    if (date_in(cell) || (Label(layout.names[other]).name == "date" && !time_in(cell)))
+      found = other;
+  }
+  return found;
+}
+
+bool keeps_to(const TableHead& table, const TimeColumn& time, double rate_hz) {
+  // Gaps spoil the mean step, and coarse times the usual one.
+  const Trend trend(table, time.column);
+  return time.unit_that_fits(trend.usual_step, rate_hz) ||
+         time.unit_that_fits(trend.mean_step, rate_hz);
 }
 
 /// Nothing if the column may be a channel. `labels` are its cells in the headings.
@@ -107,7 +153,11 @@ std::optional<TimeColumn> as_time(const TableHead& table, std::size_t column, co
                                                                      : unit_by_size(trend.first);
     // Spreadsheets count days from 1900, which look like seconds from midnight.
     const bool may_be_days = !unit_s && trend.first > 36'500 && trend.first < 60'000;
-    return TimeColumn{column, may_be_days ? Holds::steps : Holds::time, unit_s};
+    return TimeColumn{.column = column,
+                      .holds = may_be_days ? Holds::steps : Holds::time,
+                      .unit_s = unit_s,
+                      .is_ambiguous = name.is_ambiguous() && !unit_by_size(trend.first) &&
+                                      std::ranges::count_if(labels, &Label::may_be_time) == 1};
   }
   // A table's only numbers are a channel, whatever they do.
   if (std::ranges::count(table.pattern, 'v') == 1) return std::nullopt;
@@ -178,13 +228,22 @@ std::optional<std::size_t> find_patchy_column(const TableHead& table) {
   return std::nullopt;
 }
 
+/// The least is the best to take a table's times from.
+auto rank(const TimeColumn& time) {
+  const bool tells_no_rate = !time.unit_s && time.holds >= Holds::steps;
+  return std::tuple(tells_no_rate, time.is_ambiguous, !time.is_ambiguous && !time.unit_s,
+                    time.holds);
+}
+
 /// Sets `time`, and `channels` unless they are chosen.
-void find_roles(Layout& layout, const TableHead& table, const std::vector<HeadRow>& headings) {
+void find_roles(Layout& layout, const TableHead& table, const std::vector<HeadRow>& headings,
+                std::optional<double> stated_hz) {
   const bool is_chosen = !layout.channels.empty();
   // Beside a column of minutes, the seconds start again in each.
   const bool has_minutes = std::ranges::any_of(
       layout.names, [](const std::string& name) { return Label(name).name == "minute"; });
-  const auto rank = [](const TimeColumn& time) { return std::pair(!time.unit_s, time.holds); };
+  std::vector<std::size_t> ambiguous;
+  std::vector<std::size_t> fractions;
   for (std::size_t column = 0; column < table.pattern.size(); ++column) {
     const Label name(layout.names[column]);
     if (!table.holds_values(column) || (name.is_part_of_date() && !Trend(table, column).is_clock)) {
@@ -194,16 +253,49 @@ void find_roles(Layout& layout, const TableHead& table, const std::vector<HeadRo
     labels.reserve(headings.size());
     for (const HeadRow& row : headings) labels.emplace_back(row.cell(column));
     if (has_minutes && name.is_unit() && name.unit_s) continue;
-    const std::optional<TimeColumn> time = as_time(table, column, name, labels);
-    if (!time && !is_chosen) layout.channels.push_back(column);
+    std::optional<TimeColumn> time = as_time(table, column, name, labels);
+    if (const auto fraction = find_fraction(layout, table, column)) {
+      time = TimeColumn{.column = column, .unit_s = 1, .fraction = fraction};
+      fractions.push_back(fraction->column);
+    }
+    if ((!time || time->is_ambiguous) && !is_chosen) layout.channels.push_back(column);
     if (!time || (is_chosen && std::ranges::count(layout.channels, column) > 0)) continue;
-    if (!layout.time || rank(*time) < rank(*layout.time)) layout.time = time;
+    if (time->is_ambiguous) ambiguous.push_back(column);
+    if (time->is_ambiguous && stated_hz && !keeps_to(table, *time, *stated_hz)) continue;
+    // A fraction that stands before its seconds passes for a time until it first wraps.
+    const bool completes =
+        layout.time && time->fraction && time->fraction->column == layout.time->column;
+    if (!layout.time || completes || rank(*time) < rank(*layout.time)) layout.time = time;
   }
+  if (layout.time && layout.time->holds == Holds::clock) {
+    layout.time->date_column = find_dates(layout, table, layout.time->column);
+  }
+  if (is_chosen) return;
+  std::erase_if(layout.channels, [&](std::size_t column) {
+    return (layout.time && column == layout.time->column) ||
+           std::ranges::count(fractions, column) > 0;
+  });
+  const auto doubtful = std::ranges::find_first_of(layout.channels, ambiguous);
+  if (doubtful != layout.channels.end()) layout.doubtful_column = *doubtful;
 }
 
 }  // namespace
 
-Layout Layout::of(std::string_view head, const std::vector<ColumnChoice>& chosen) {
+std::optional<double> TimeColumn::Fraction::seconds_in(std::string_view cell) const {
+  const double seconds = number_in(cell).value_or(-1) * unit_s;
+  return seconds >= 0 && seconds <= 1 ? std::optional(seconds) : std::nullopt;
+}
+
+std::optional<double> TimeColumn::unit_that_fits(double step, double rate_hz) const {
+  for (const double usual_s : {1.0, 1e-3, 1e-6, 1e-9}) {
+    const double tried_s = unit_s.value_or(usual_s);
+    if (std::abs(step * tried_s * rate_hz - 1) <= 0.25) return tried_s;
+  }
+  return std::nullopt;
+}
+
+Layout Layout::of(std::string_view head, const std::vector<ColumnChoice>& chosen,
+                  std::optional<double> given_hz) {
   const TableHead table = TableHead::of(head);
   Layout layout{.separator = table.separator,
                 .is_lvm = table.is_lvm,
@@ -219,7 +311,7 @@ Layout Layout::of(std::string_view head, const std::vector<ColumnChoice>& chosen
   for (const ColumnChoice& choice : chosen) {
     layout.channels.push_back(find_column(layout, headings, choice));
   }
-  find_roles(layout, table, headings);
+  find_roles(layout, table, headings, layout.rate_hz ? layout.rate_hz : given_hz);
   if (layout.channels.empty()) {
     throw BadInput("has no numbers but times and indexes; columns can choose among those");
   }

@@ -20,16 +20,32 @@ struct TimeColumn {
     index,  ///< The row's number. It shows gaps, but no rate.
   };
 
+  /// A column with what a time has beyond its whole seconds.
+  struct Fraction {
+    /// Nothing unless the cell is a part of one second.
+    std::optional<double> seconds_in(std::string_view cell) const;
+
+    std::size_t column = 0;
+    double unit_s = 1;
+  };
+
+  /// The unit in which rows that are `step` apart have about this rate: its own, if it has one.
+  std::optional<double> unit_that_fits(double step, double rate_hz) const;
+
   std::size_t column = 0;
   Holds holds = Holds::time;
   std::optional<double> unit_s;  ///< If the file tells.
+  std::optional<Fraction> fraction;
+  std::optional<std::size_t> date_column;  ///< For times of day whose dates stand apart.
+  bool is_ambiguous = false;               ///< Its name may mean a channel too.
 };
 
 /// How to read a table, found from its first lines.
 struct Layout {
   /// `head` is whole lines. With no `chosen` columns, all numeric ones but time and index are
   /// channels. Throws `BadInput`.
-  static Layout of(std::string_view head, const std::vector<ColumnChoice>& chosen);
+  static Layout of(std::string_view head, const std::vector<ColumnChoice>& chosen,
+                   std::optional<double> given_hz = std::nullopt);
 
   /// For messages: its name in quotes, or else its number.
   std::string name_of(std::size_t column) const;
@@ -42,6 +58,8 @@ struct Layout {
   std::optional<TimeColumn> time;
   /// The first that is no channel by default since most rows have no number in it, though some do.
   std::optional<std::size_t> patchy_column;
+  /// The first that is a channel by default though it rises and is named as a time may be.
+  std::optional<std::size_t> doubtful_column;
   std::optional<double> rate_hz;  ///< If a setting above the table states it.
 };
 

@@ -86,7 +86,8 @@ class TablePass {
   }
 
   void take_head(std::size_t bytes) {
-    layout_ = Layout::of(std::string_view(head_).substr(0, bytes), output_.options().columns);
+    layout_ = Layout::of(std::string_view(head_).substr(0, bytes), output_.options().columns,
+                         output_.options().rate_hz);
     splitter_.emplace(layout_.separator,
                       [this](std::span<const std::string_view> cells, std::size_t line) {
                         parser_.parse(cells, line, rows_);
@@ -138,6 +139,12 @@ class TablePass {
                                           layout_.name_of(*layout_.patchy_column),
                                           ", which is left out; set columns to choose"));
     }
+    if (layout_.doubtful_column) {
+      output_.tell(LogLevel::warn,
+                   concat("has a column ", layout_.name_of(*layout_.doubtful_column),
+                          " that may be a time, but is read as a channel; set "
+                          "columns to choose"));
+    }
     if (!timing.warning.empty()) output_.tell(LogLevel::warn, timing.warning);
   }
 
@@ -145,6 +152,11 @@ class TablePass {
   void pass_on(std::size_t kept) {
     if (rows_.lines.size() <= kept) return;
     if (!blocks_) begin();
+    if (const auto line = parser_.guessed_line()) {
+      output_.tell(LogLevel::warn, concat("has a date on line ", *line,
+                                          " that does not tell how many days have passed, so the "
+                                          "fewest are taken; write dates as 2026-01-31"));
+    }
     const std::size_t count = rows_.lines.size() - kept;
     const std::size_t channels = layout_.channels.size();
     std::size_t done = 0;

@@ -70,12 +70,27 @@ std::optional<Spacing> first_guess(std::span<const double> times) {
   return Spacing{.step = time / count, .tick = is_coarse ? *middle : 0};
 }
 
+/// Whether most of these rows are equally far from the one before. Real losses may lie among them.
+bool are_regular(std::span<const std::size_t> rows) {
+  if (rows.size() < 3) return false;
+  std::vector<std::size_t> distances;
+  for (std::size_t i = 1; i < rows.size(); ++i) distances.push_back(rows[i] - rows[i - 1]);
+  std::ranges::sort(distances);
+  const std::size_t middle = distances[distances.size() / 2];
+  const std::size_t slack = 1 + middle / 10;
+  const auto near = std::ranges::count_if(distances, [&](std::size_t distance) {
+    return distance + slack >= middle && distance <= middle + slack;
+  });
+  return 3 * near > 2 * std::ssize(distances);
+}
+
 /// Numbers the rows by `guess`, and fits a line to their times. It runs across gaps of up to
 /// `bridged` rows.
 Spacing refine(std::span<const double> times, const Spacing& guess, std::uint64_t bridged) {
   Spacing found{.step = guess.step, .tick = guess.tick};
   RowClock clock(guess);
   Slope slope;
+  std::vector<std::size_t> single_gaps;
   std::size_t rows_off = 0;
   double number = 0;
   double start = times.front();
@@ -88,12 +103,14 @@ Spacing refine(std::span<const double> times, const Spacing& guess, std::uint64_
       start = times[row];
     }
     found.gaps += verdict.missing > 0 ? 1 : 0;
+    if (verdict.missing == 1) single_gaps.push_back(row);
     rows_off += verdict.is_off || verdict.restarts ? 1 : 0;
     found.is_even &= !verdict.is_lost;
     // A coarse time is right only for the row at which it moves on.
     if (guess.tick > 0 && (row == 0 || times[row] == times[row - 1])) continue;
     slope.add(number, (times[row] - start) / guess.step - number);
   }
+  found.has_regular_gaps = are_regular(single_gaps);
   found.is_even &= 4 * rows_off <= times.size();
   if (slope.is_known() && std::abs(slope.value()) < 0.5) {
     found.step *= 1 + slope.value();

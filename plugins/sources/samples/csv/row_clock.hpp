@@ -18,7 +18,10 @@ struct Spacing {
   double tick = 0;
   double error = 0;      ///< By what share of itself `step` may be off.
   std::size_t gaps = 0;  ///< In those rows.
-  bool is_even = true;   ///< Whether those rows keep to it, but for jitter and gaps.
+  /// Whether gaps of one row come at a steady pace, as they seem to if times are rounded to a
+  /// little less than their step.
+  bool has_regular_gaps = false;
+  bool is_even = true;  ///< Whether those rows keep to it, but for jitter and gaps.
 };
 
 /// Tells lost rows from jitter, rounding and drift. It keeps the time at which the next row is due,

@@ -13,8 +13,6 @@
 namespace penstock::csv {
 namespace {
 
-constexpr double kDayS = 86'400;
-
 std::string_view cell_at(std::span<const std::string_view> cells, std::size_t column) {
   return column < cells.size() ? cells[column] : std::string_view();
 }
@@ -47,24 +45,35 @@ void RowParser::parse(std::span<const std::string_view> cells, std::size_t line,
     rows.values.push_back(*value);
   }
   if (layout_.time) {
-    const std::optional<double> time = time_of(cell_at(cells, layout_.time->column));
-    if (!time) return give_up(layout_.time->column);
+    const std::optional<double> time = time_of(cells);
+    if (!time) {
+      const auto& fraction = layout_.time->fraction;
+      return give_up(fraction && !fraction_of(cells) ? fraction->column : layout_.time->column);
+    }
+    if (!guessed_line_ && days_.has_guessed()) guessed_line_ = line;
     rows.times.push_back(*time);
   }
   rows.lines.push_back(line);
 }
 
-std::optional<double> RowParser::time_of(std::string_view cell) {
+std::optional<double> RowParser::fraction_of(std::span<const std::string_view> cells) const {
+  const auto& fraction = layout_.time->fraction;
+  return fraction ? fraction->seconds_in(cell_at(cells, fraction->column)) : 0;
+}
+
+std::optional<double> RowParser::time_of(std::span<const std::string_view> cells) {
+  const std::string_view cell = cell_at(cells, layout_.time->column);
   if (layout_.time->holds != TimeColumn::Holds::clock) {
     const std::optional<double> time = number_in(cell);
-    if (!time || !(std::abs(*time) < 1e100)) return std::nullopt;
+    const std::optional<double> fraction_s = fraction_of(cells);
+    if (!time || !fraction_s || !(std::abs(*time) < 1e100)) return std::nullopt;
     if (!first_time_) {
       first_time_ = time;
-      const double unix_s = *time * layout_.time->unit_s.value_or(0);
+      const double unix_s = *time * layout_.time->unit_s.value_or(0) + *fraction_s;
       // A double holds such a time to about a microsecond.
       if (unix_s > 9e8 && unix_s < 4e9) start_ns_ = std::llround(unix_s * 1e6) * 1000;
     }
-    return *time - *first_time_;
+    return *time - *first_time_ + *fraction_s;
   }
   const std::optional<ClockTime> clock = time_in(cell);
   if (!clock) return std::nullopt;
@@ -73,9 +82,9 @@ std::optional<double> RowParser::time_of(std::string_view cell) {
     start_ns_ = clock->unix_ns();
   }
   const double time = static_cast<double>(clock->whole_s) - *first_time_ + clock->fraction_s;
-  if (!clock->has_date && time + days_s_ < last_time_ - kDayS / 2) days_s_ += kDayS;
-  last_time_ = time + days_s_;
-  return last_time_;
+  if (clock->has_date) return time;
+  const std::optional<std::size_t> dates = layout_.time->date_column;
+  return time + days_.next(dates ? cell_at(cells, *dates) : clock->unread_date, time);
 }
 
 void RowParser::excuse(std::span<const std::string_view> cells, std::size_t line,
@@ -85,12 +94,11 @@ void RowParser::excuse(std::span<const std::string_view> cells, std::size_t line
   if (!cell.empty() && cell == layout_.names[column]) return;
   // The times show that such a row is missing. Loggers write them for another sensor's columns.
   const auto is_empty = [&](std::size_t each) { return cell_at(cells, each).empty(); };
-  if (layout_.time && std::ranges::all_of(layout_.channels, is_empty) &&
-      time_of(cell_at(cells, layout_.time->column))) {
+  if (layout_.time && std::ranges::all_of(layout_.channels, is_empty) && time_of(cells)) {
     return;
   }
   if (cells.size() == 1 && cells.front() == "\x1a") return;  // The end of a file, to DOS.
-  const bool is_time = layout_.time && column == layout_.time->column;
+  const bool is_time = layout_.time && std::ranges::count(layout_.channels, column) == 0;
   const char* const wanted = is_time ? "time" : "number";
   const std::string place = concat(" on line ", line, ", in column ", layout_.name_of(column));
   throw BadInput(cell.empty() ? concat("has no ", wanted, place)

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "plugins/sources/samples/csv/day_counter.hpp"
 #include "plugins/sources/samples/csv/layout.hpp"
 
 namespace penstock::csv {
@@ -31,15 +32,20 @@ class RowParser {
   /// Of the first row, since the epoch, if its time has a date.
   std::optional<std::int64_t> start_ns() const { return start_ns_; }
 
+  /// The first line whose date does not tell for sure how many days have passed.
+  std::optional<std::size_t> guessed_line() const { return guessed_line_; }
+
  private:
-  std::optional<double> time_of(std::string_view cell);
+  std::optional<double> time_of(std::span<const std::string_view> cells);
+  /// In seconds; 0 if the table has no such column, and nothing for a bad cell.
+  std::optional<double> fraction_of(std::span<const std::string_view> cells) const;
   /// For a row with no value in `column`. Returns if the row is to be skipped, or else throws.
   void excuse(std::span<const std::string_view> cells, std::size_t line, std::size_t column);
 
   const Layout& layout_;
   std::optional<double> first_time_;
-  double last_time_ = 0;
-  double days_s_ = 0;  ///< How many have passed, for times of day with no date.
+  DayCounter days_;
+  std::optional<std::size_t> guessed_line_;
   std::optional<std::int64_t> start_ns_;
   std::optional<double> lvm_step_s_;
 };

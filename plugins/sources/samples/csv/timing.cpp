@@ -32,14 +32,6 @@ double plainest(double rate_hz, double error) {
   return rate_hz;
 }
 
-/// For times that have no unit: the one in which they give the stated rate.
-std::optional<double> unit_that_fits(double step, double stated_hz) {
-  for (const double unit_s : {1.0, 1e-3, 1e-6, 1e-9}) {
-    if (is_near(step * unit_s * stated_hz, 1, 0.25)) return unit_s;
-  }
-  return std::nullopt;
-}
-
 /// Times that are rounded to nearly their step, or that come in bursts, look like many gaps. A
 /// stated rate at which no row is missing tells that they are not.
 std::optional<Spacing> without_gaps(std::span<const double> times, double stated_step) {
@@ -78,14 +70,18 @@ Timing Timing::of(const Layout& layout, std::span<const double> times,
   }
 
   std::optional<double> unit_s = time.unit_s;
-  if (!unit_s && stated_hz) unit_s = unit_that_fits(spacing->step, *stated_hz);
+  if (!unit_s && stated_hz) unit_s = time.unit_that_fits(spacing->step, *stated_hz);
   if (!unit_s && (spacing->step >= 1 || time.holds == Holds::steps)) {
     timing.warning = concat("does not say that column ", name,
                             " is a time in seconds, but is read so; if it is not, set rate_hz");
   }
   const double rate_hz = 1 / (spacing->step * unit_s.value_or(1));
   const bool is_frayed = !spacing->is_even || 50 * spacing->gaps > times.size();
-  if (stated_hz && is_frayed) {
+  const double error = std::clamp(spacing->error, 1e-9, 1e-3);
+  const bool is_as_stated = stated_hz && is_near(*stated_hz, rate_hz, error);
+  // Rare gaps at the very rate that is stated are real, however regular.
+  const bool may_be_rounded = is_frayed || (spacing->has_regular_gaps && !is_as_stated);
+  if (stated_hz && may_be_rounded) {
     timing.spacing = without_gaps(times, 1 / (*stated_hz * unit_s.value_or(1)));
     if (timing.spacing && spacing->is_even) return timing;
   }
@@ -100,14 +96,12 @@ Timing Timing::of(const Layout& layout, std::span<const double> times,
     timing.spacing.reset();
     return timing;
   }
-  if (is_frayed && spacing->gaps > 2) {
+  if (may_be_rounded && spacing->gaps > 2) {
     timing.warning =
         concat("has ", spacing->gaps, " gaps in its first ", times.size(), " rows, by column ",
                name, "; if those times are only rounded or uneven, set rate_hz");
   }
-  const double error = std::clamp(spacing->error, 1e-9, 1e-3);
-  timing.rate_hz =
-      stated_hz && is_near(*stated_hz, rate_hz, error) ? *stated_hz : plainest(rate_hz, error);
+  timing.rate_hz = is_as_stated ? *stated_hz : plainest(rate_hz, error);
   timing.spacing = spacing;
   return timing;
 }

@@ -18,10 +18,10 @@ struct Unit {
 
 constexpr auto kTimeUnits = std::to_array<Unit>({
     {"|s|sec|secs|second|seconds|", 1},
-    {"|ms|msec|millis|millisecond|milliseconds|", 1e-3},
+    {"|ms|msec|msecs|millis|millisec|millisecond|milliseconds|", 1e-3},
     // The micro sign in UTF-8 and in Latin-1, and the Greek letter.
-    {"|us|usec|\u00b5s|\xb5s|\u03bcs|micros|microsecond|microseconds|", 1e-6},
-    {"|ns|nsec|nanos|nanosecond|nanoseconds|", 1e-9},
+    {"|us|usec|usecs|microsec|\u00b5s|\xb5s|\u03bcs|micros|microsecond|microseconds|", 1e-6},
+    {"|ns|nsec|nsecs|nanos|nanosec|nanosecs|nanosecond|nanoseconds|", 1e-9},
     {"|ps|", 1e-12},
     {"|min|minutes|", 60},
     {"|h|hours|", 3600},
@@ -79,6 +79,23 @@ std::string joined(std::span<const std::string> words) {
   return text;
 }
 
+/// The unit that is joined to a word for a time, as in `timeus` or `elapsedmillis`.
+std::optional<double> joined_unit(std::string_view word, std::string_view cell) {
+  if (is_among(word, "|tms|tus|tns|")) return factor_of(word.substr(1), kTimeUnits);
+  // `timeS` has a unit, but `times` and `TIMES` are plurals.
+  const bool is_plural = !cell.ends_with('S') || std::ranges::none_of(cell, [](char letter) {
+    return letter >= 'a' && letter <= 'z';
+  });
+  for (const std::string_view stem : {"time", "stamp", "elapsed", "epoch", "unix", "zeit"}) {
+    const std::size_t at = word.rfind(stem);
+    if (at == std::string_view::npos) continue;
+    const std::string_view rest = word.substr(at + stem.size());
+    if (rest == "s" && is_plural) continue;
+    if (const auto unit_s = factor_of(rest, kTimeUnits)) return unit_s;
+  }
+  return std::nullopt;
+}
+
 /// From a key, a number, and perhaps a unit before or behind the number.
 std::optional<double> rate_in(std::string_view setting) {
   std::vector<std::string> words = words_in(setting, " \t_:=#%;()[]");
@@ -120,6 +137,7 @@ Label::Label(std::string_view cell) {
   if (!unit.empty()) return;
   // The `s` of `m/s` or `mm_s` is no unit of time, but that of `t/s` is.
   const std::vector<std::string> parts = words_in(name, " /");
+  if (!parts.empty()) unit_s = joined_unit(parts.back(), cell);
   if (parts.size() > 1 && parts.front() != "t" && !may_be_time()) return;
   for (const std::string& word : parts) {
     if (!unit_s) unit_s = factor_of(word, kTimeUnits);
@@ -135,6 +153,19 @@ bool Label::may_be_time() const {
   return std::ranges::any_of(words_in(name, " /.-"), [](const std::string& word) {
     return is_among(word, kTimeNames) || is_among(word, "|epoch|unix|uptime|ts|");
   });
+}
+
+bool Label::is_ambiguous() const {
+  return (unit.empty() || !unit_s) && is_among(name, "|t|ts|s|h|ps|min|t min|tms|tus|tns|");
+}
+
+std::optional<double> Label::unit_of_fraction(const Label& other) const {
+  const auto [mine, theirs] = std::ranges::mismatch(name, other.name);
+  // The two names differ in nothing but their units.
+  const auto shared = static_cast<std::size_t>(mine - name.begin());
+  if (factor_of(name.substr(shared), kTimeUnits) != 1) return std::nullopt;
+  const auto fraction_s = factor_of(std::string(theirs, other.name.end()), kTimeUnits);
+  return fraction_s && *fraction_s < 1 ? fraction_s : std::nullopt;
 }
 
 bool Label::may_be_index() const {

@@ -18,6 +18,11 @@ struct Label {
   bool is_time() const;
   /// Whether it means a time in a column that rises.
   bool may_be_time() const;
+  /// Whether it is as likely to name something else, as `T` and `H` are.
+  bool is_ambiguous() const;
+  /// The unit of `other`, if this names whole seconds and that the rest of the same time, as
+  /// `stamp.sec` and `stamp.nanosec` do.
+  std::optional<double> unit_of_fraction(const Label& other) const;
   /// Whether it means the row's number in a column that counts.
   bool may_be_index() const;
   /// Such as `hour`.
