@@ -1,5 +1,5 @@
 pkg_check_modules(ServiceLibraries REQUIRED IMPORTED_TARGET
-                  CLI11 libmicrohttpd prometheus-cpp-core tomlplusplus)
+                  CLI11 glib-2.0 libmicrohttpd prometheus-cpp-core tomlplusplus)
 
 # The status page goes into the binary as string literals.
 file(GLOB page_files CONFIGURE_DEPENDS http/page/*.html http/page/*.css http/page/*.js http/page/*.svg)

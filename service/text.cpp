@@ -3,41 +3,20 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 #include <iomanip>
 
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/utf8.hpp"
 
 namespace penstock {
 namespace {
-
-struct Character {
-  char32_t code = 0;
-  std::size_t length = 0;  ///< 0 if it is malformed.
-};
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t length = lead >= 0xf0 ? 4 : 2 + static_cast<std::size_t>(lead >= 0xe0);
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return {};
-  char32_t code = lead & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return {};
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 3> kLowest{0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kLowest.at(length - 2) || code > 0x10ffff || is_surrogate) return {};
-  return {code, length};
-}
 
 /// Stray bytes, and those of the characters that are not to be kept, become `\xNN`.
 std::string escaped(std::string_view text, bool (*keeps)(char32_t)) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string clean;
   while (!text.empty()) {
-    if (const auto [code, length] = first_character(text); length > 0 && keeps(code)) {
+    if (const auto [code, length, is_valid] = first_character(text); is_valid && keeps(code)) {
       clean += text.substr(0, length);
       text.remove_prefix(length);
     } else {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <stop_token>
+#include <string>
 
 namespace penstock {
 
@@ -25,6 +26,9 @@ constexpr double to_seconds(std::int64_t ns) {
 constexpr std::int64_t to_ns(double seconds) {
   return static_cast<std::int64_t>(seconds * kNsPerSecond + (seconds < 0 ? -0.5 : 0.5));
 }
+
+/// In UTC, with `format` as for `strftime`, and then so many decimals of the second and a Z.
+std::string utc_text(std::int64_t time_ns, const char* format, int decimals);
 
 /// Wakes at once when `stop` is requested, and then returns false.
 bool sleep_unless(const std::stop_token& stop, std::chrono::nanoseconds time);

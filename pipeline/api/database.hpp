@@ -54,6 +54,16 @@ struct DatabaseOptions {
   void (*explain)(int result, const std::string& path, const std::string& cause) = nullptr;
 };
 
+/// How one kind of store marks its files.
+struct StoreFormat {
+  std::string_view name;  ///< For errors: "a spool".
+  std::int64_t application_id = 0;
+  std::int64_t version = 0;  ///< The newest.
+
+  /// The statements that mark a new file.
+  std::string marks() const;
+};
+
 /// One connection to a file, for one thread at a time. Errors are `std::runtime_error`s that name
 /// the file and the cause, and `SinkWaits` if the disk is at fault. Closing it undoes an open
 /// transaction, and writes nothing unless it is told to.
@@ -71,6 +81,9 @@ class Database {
   /// Copies what it can of the log, and waits for nobody. If no reader is in its way, it returns
   /// true, and the next commit starts the log again.
   bool try_checkpoint();
+
+  /// False for an empty file. Throws for another program's, or one from a later release.
+  bool has_schema(const StoreFormat& format);
 
   /// Runs any number of statements.
   void execute(const std::string& sql);

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "pipeline/api/utf8.hpp"
+
 namespace penstock::json {
 namespace {
 
@@ -67,26 +69,6 @@ bool copy_plain(char* at, std::string_view text) {
   std::uint64_t word = kZeros;
   for (const char letter : text) word = word << 8 | static_cast<unsigned char>(*at++ = letter);
   return are_plain(word);
-}
-
-struct Character {
-  std::size_t bytes = 1;
-  bool is_valid = false;
-};
-
-/// The one beyond ASCII that `text` starts with, by table 3-7 of the Unicode Standard. One that is
-/// not valid has the bytes that could have begun a valid one.
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0xc2 || lead > 0xf4) return {};
-  const std::size_t bytes = std::countl_one(lead);
-  unsigned low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-  for (std::size_t at = 1; at < bytes; ++at, low = 0x80, high = 0xbf) {
-    const unsigned next = at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
-    if (next < low || next > high) return {at, false};
-  }
-  return {bytes, true};
 }
 
 [[gnu::noinline]] char* put_escaped(char* at, std::string_view text) {

@@ -120,8 +120,6 @@ class Registry {
 
   // What the HTTP routes share with the sinks. `add_builtin_types` sets them.
   JpegEncoder encode_jpeg;
-  /// The function of that name in `record_json.hpp`.
-  std::function<void(std::string& out, const Record& record)> append_json;
   /// Those of the built-in `video` source, if that has been added.
   std::shared_ptr<Decoders> decoders;
   std::vector<DecoderStats> decoder_stats() const {

@@ -7,29 +7,10 @@
 #include <opencv2/imgproc.hpp>
 #include <vector>
 
+#include "plugins/turn.hpp"
+
 namespace penstock {
 namespace {
-
-/// An orientation as a transposition and then flips.
-struct Turn {
-  bool transposes = false;
-  bool flips_x = false;
-  bool flips_y = false;
-};
-
-Turn turn_of(Orientation orientation) {
-  constexpr auto kByOrientation = std::to_array<Turn>({
-      {},
-      {.transposes = true, .flips_x = true},
-      {.flips_x = true, .flips_y = true},
-      {.transposes = true, .flips_y = true},
-      {.flips_x = true},
-      {.flips_y = true},
-      {.transposes = true},
-      {.transposes = true, .flips_x = true, .flips_y = true},
-  });
-  return kByOrientation.at(static_cast<std::size_t>(orientation));
-}
 
 /// Planes after the first are chroma, at half the size. The result may be a view of the frame.
 cv::Mat plane_of(const Frame& frame, const std::byte* data, std::size_t index, int channels,
@@ -109,7 +90,7 @@ cv::Mat as_stored(const Frame& frame, cv::Size size) {
 cv::Size upright_size(const FrameFormat& format) {
   const auto width = static_cast<int>(format.width);
   const auto height = static_cast<int>(format.height);
-  return turn_of(format.orientation).transposes ? cv::Size(height, width) : cv::Size(width, height);
+  return turn_of(format.orientation).transpose ? cv::Size(height, width) : cv::Size(width, height);
 }
 
 cv::Size fitted(cv::Size size, cv::Size bounds) {
@@ -122,12 +103,11 @@ cv::Mat upright_picture(const Frame& frame, cv::Size size) {
   static std::once_flag once;
   std::call_once(once, [] { cv::setNumThreads(0); });
 
-  const Turn turn = turn_of(frame.format.orientation);
-  cv::Mat picture = as_stored(frame, turn.transposes ? cv::Size(size.height, size.width) : size);
-  if (turn.transposes) picture = cv::Mat(picture.t());
-  if (turn.flips_x) cv::flip(picture, picture, 1);
-  if (turn.flips_y) cv::flip(picture, picture, 0);
-  return picture;
+  const kernels::Turn turn = turn_of(frame.format.orientation);
+  cv::Mat picture = as_stored(frame, turn.transpose ? cv::Size(size.height, size.width) : size);
+  if (turn.flip_x) cv::flip(picture, picture, 1);
+  if (turn.flip_y) cv::flip(picture, picture, 0);
+  return turn.transpose ? cv::Mat(picture.t()) : picture;
 }
 
 }  // namespace penstock

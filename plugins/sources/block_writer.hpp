@@ -35,8 +35,6 @@ class BlockWriter {
   std::size_t block_bytes() const { return block_bytes_; }
   /// False once the ring has refused a block.
   bool is_open() const { return open_; }
-  /// Of a sample that has not come whole yet.
-  std::size_t odd_bytes() const { return filled_ % sample_bytes_; }
 
   /// Where the byte belongs that lies `ahead` of the next one, and the rest of its slot. What is
   /// written there is safe only while all that comes before it is appended in place.

@@ -5,6 +5,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "plugins/stages/views.hpp"
+#include "plugins/turn.hpp"
 
 namespace penstock {
 namespace {
@@ -57,16 +58,6 @@ kernels::PixelEncoding encoding_of(const FrameFormat& format) {
       break;
   }
   return {};
-}
-
-kernels::Turn turn_of(Orientation orientation) {
-  using enum Orientation;
-  const auto among = [&](std::array<Orientation, 4> some) {
-    return std::ranges::find(some, orientation) != some.end();
-  };
-  return {.flip_x = among({rotate_180, rotate_270, flip_horizontal, transverse}),
-          .flip_y = among({rotate_90, rotate_180, flip_vertical, transverse}),
-          .transpose = among({rotate_90, rotate_270, transpose, transverse})};
 }
 
 Rect as_stored(Rect upright, const FrameFormat& format) {

@@ -101,6 +101,31 @@ void Database::execute(const std::string& sql) {
   check(sqlite3_exec(handle(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
+std::string StoreFormat::marks() const {
+  return concat("PRAGMA application_id = ", application_id, "; PRAGMA user_version = ", version);
+}
+
+bool Database::has_schema(const StoreFormat& format) {
+  // One statement, since another process may be making the tables.
+  Rows file = rows(
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
+      "FROM pragma_application_id, pragma_user_version");
+  file.next();
+  const std::int64_t application = file.integer(0);
+  const std::int64_t version = file.integer(1);
+  if (application == 0 && version == 0 && file.integer(2) == 0) return false;
+  if (application != format.application_id || version < 1) {
+    throw std::runtime_error(
+        concat(path_, " is a database, but not ", format.name, "; move it away"));
+  }
+  if (version > format.version) {
+    throw std::runtime_error(concat(options_.role, path_, " is of version ", version,
+                                    ", and this Penstock knows only ", format.version,
+                                    "; use a newer one, or move the file away"));
+  }
+  return true;
+}
+
 Rows Database::query(std::string_view sql, std::span<const Argument> arguments) {
   auto prepared = statements_.find(sql);
   if (prepared == statements_.end()) {

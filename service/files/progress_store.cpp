@@ -13,9 +13,12 @@
 namespace penstock {
 namespace {
 
-constexpr std::int64_t kApplicationId = 0x5053'5052;  // "PSPR"
+constexpr StoreFormat kFormat{
+.name = "Penstock's progress",
+.application_id = 0x5053'5052,  // "PSPR"
+.version = 1,
+};
 /// Of the tables, and also of `sample_hash`, the records' numbers and the bytes that are locked.
-constexpr std::int64_t kVersion = 1;
 /// Locked while a process checks or makes the tables. The files' bytes come after it.
 constexpr std::int64_t kSetUpByte = 0;
 /// Another process holds the file for one short statement at a time.
@@ -70,22 +73,12 @@ ProgressStore::ProgressStore(const std::string& state_dir, const std::string& co
 }
 
 void ProgressStore::set_up(const std::string& state_dir) {
-  const std::int64_t version = database_.run("PRAGMA user_version");
-  const bool is_new = database_.run("SELECT count(*) FROM sqlite_master") == 0;
-  if (!is_new && database_.run("PRAGMA application_id") != kApplicationId) {
-    throw std::runtime_error(path_ + " is a database, but not Penstock's progress; move it away");
-  }
-  if (version > kVersion) {
-    throw std::runtime_error(concat(path_, " is of version ", version,
-                                    ", and this Penstock knows only ", kVersion,
-                                    "; use a newer one, or move the file away to start anew"));
-  }
+  const bool is_new = !database_.has_schema(kFormat);
   database_.set_checkpoint_on_close(true);
   database_.execute(concat("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = ",
                            may_span_machines(state_dir) ? "TRUNCATE" : "WAL"));
   if (!is_new) return;
-  database_.execute(concat("BEGIN IMMEDIATE;", kSchema, "PRAGMA application_id = ", kApplicationId,
-                           "; PRAGMA user_version = ", kVersion, "; COMMIT"));
+  database_.execute(concat("BEGIN IMMEDIATE;", kSchema, kFormat.marks(), "; COMMIT"));
 }
 
 std::string ProgressStore::kept_path(const FileKey& file) const {

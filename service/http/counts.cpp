@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <ctime>
 #include <sstream>
 
 #include "pipeline/api/json_text.hpp"
 #include "service/http/history_query.hpp"
 #include "service/http/query.hpp"
+#include "pipeline/api/clock.hpp"
 
 namespace penstock {
 namespace {
@@ -25,13 +25,6 @@ Texts names_in(const std::string& key, const std::string& list) {
     names.push_back(name);
   }
   return names;
-}
-
-std::string time_text(std::time_t seconds) {
-  std::tm utc{};
-  gmtime_r(&seconds, &utc);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &utc)};
 }
 
 /// A spreadsheet runs a cell that starts like a formula, in quotes or not, so that gets an
@@ -89,7 +82,7 @@ void append_rows(std::string& body, const KeepsHistory::Counts& counts, const Te
   std::int64_t spelt_s = -1;
   std::string start;
   for (const auto& [start_s, group, count] : counts.rows) {
-    if (std::exchange(spelt_s, start_s) != start_s) start = concat(form.start, time_text(start_s));
+    if (std::exchange(spelt_s, start_s) != start_s) start = concat(form.start, utc_text(start_s * kNsPerSecond, "%FT%T", 0));
     std::array<char, kOtherBytes> rest;
     char* end = std::to_chars(rest.data(), rest.data() + json::kNumberBytes, count).ptr;
     for (const char sign : form.end) *end++ = sign;

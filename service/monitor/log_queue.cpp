@@ -1,38 +1,20 @@
 #include "service/monitor/log_queue.hpp"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <climits>
 #include <csignal>
 #include <thread>
 
 #include "pipeline/device/thread.hpp"
+#include "pipeline/api/write_all.hpp"
 
 namespace penstock {
 namespace {
 
 std::uint64_t count_lines(std::string_view text) {
   return std::ranges::count(text, '\n');
-}
-
-/// Returns the end of `text` that the descriptor refused, as a closed pipe or a full disk does.
-std::string_view write_all(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(descriptor, text.data(), text.size());
-    if (written > 0) {
-      text.remove_prefix(written);
-    } else if (written < 0 && (errno == EAGAIN || errno == EINTR)) {
-      // Another process that shares the descriptor may have made it non-blocking.
-      pollfd wanted{.fd = descriptor, .events = POLLOUT};
-      poll(&wanted, 1, -1);
-    } else {
-      break;
-    }
-  }
-  return text;
 }
 
 }  // namespace
@@ -98,11 +80,11 @@ void LogQueue::write_chunks() {
 
   for (std::uint64_t unreported = 0;;) {
     const Chunk chunk = take();
-    const std::uint64_t refused = count_lines(write_all(descriptor_, chunk.text));
+    const std::uint64_t refused = count_lines(std::string_view(chunk.text).substr(write_all(descriptor_, chunk.text).bytes));
     dropped_lines_ += refused;
     unreported += refused + chunk.dropped_after;
     if (unreported > 0 && refused == 0 &&
-        write_all(descriptor_, describe_loss_(unreported)).empty()) {
+        write_all(descriptor_, describe_loss_(unreported)).error == 0) {
       unreported = 0;
     }
     finished_ = chunk.last_push;

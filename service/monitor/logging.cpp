@@ -5,12 +5,12 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <ctime>
 #include <ext/stdio_sync_filebuf.h>
 #include <iostream>
 
 #include "service/monitor/log_queue.hpp"
 #include "service/text.hpp"
+#include "pipeline/api/clock.hpp"
 
 namespace penstock {
 namespace {
@@ -31,14 +31,7 @@ std::atomic<bool> has_progress = false;
 
 /// Such as `2025-01-31T09:30:00.250Z`.
 std::string time_now() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  std::tm parts{};
-  gmtime_r(&now.tv_sec, &parts);
-  std::array<char, 32> seconds{};
-  const std::size_t size = std::strftime(seconds.data(), seconds.size(), "%FT%T.", &parts);
-  const std::string milliseconds = std::to_string(1000 + now.tv_nsec / 1'000'000).substr(1);
-  return std::string(seconds.data(), size) + milliseconds + 'Z';
+  return utc_text(wall_ns(), "%FT%T", 3);
 }
 
 std::string line_of(LogLevel level, std::string_view text) {

@@ -137,7 +137,7 @@ Labels with(Labels labels, std::string name, std::string_view value) {
   return labels;
 }
 
-void add_mishaps(Families& out, const Labels& labels, const SourceStats& stats) {
+void add_packet_faults(Families& out, const Labels& labels, const SourceStats& stats) {
   for (std::size_t i = 0; i < kPacketFaults; ++i) {
     const auto fault = static_cast<PacketFault>(i);
     const std::uint64_t packets = stats.packet_faults.at(i);
@@ -192,7 +192,7 @@ void add_source(Families& out, const Runtime& runtime, const WatchedSource& sour
   out.add("source_state", with(labels, "state", name_of(stats.state)), 1);
   out.add("source_reconnects_total", labels, source.reconnects);
   out.add("source_missing_total", labels, stats.missing);
-  if (stats.live && source.attachment->block() > 0) add_mishaps(out, labels, stats);
+  if (stats.live && source.attachment->block() > 0) add_packet_faults(out, labels, stats);
   out.add("ring_fill_ratio", labels, stats.ring_fill_ratio);
   Labels described = with(with(labels, "type", info.type), "decoder", stats.decoder);
   described = with(std::move(described), "decoding", name_of(stats.decoding));

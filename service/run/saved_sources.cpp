@@ -1,10 +1,8 @@
 #include "service/run/saved_sources.hpp"
 
-#include <fcntl.h>
+#include <glib.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <system_error>
@@ -44,21 +42,10 @@ SavedSources parse(const std::string& text) {
 
 void replace_file(const std::filesystem::path& path, const std::string& text) {
   std::filesystem::create_directories(path.parent_path());
-  const std::string draft = path.string() + ".new";
-  unlink(draft.c_str());
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  const bool is_in_place = file >= 0 && dprintf(file, "%s", text.c_str()) == std::ssize(text) &&
-                           fsync(file) == 0 && rename(draft.c_str(), path.c_str()) == 0;
-  const int cause = errno;
-  if (file >= 0) close(file);
-  if (!is_in_place) {
-    unlink(draft.c_str());
-    throw std::system_error(cause, std::generic_category());
-  }
-  // The change is made by now, so a file system that cannot flush a folder does not fail it.
-  if (const int folder = open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
-    fsync(folder);
-    close(folder);
+  const auto flags = static_cast<GFileSetContentsFlags>(G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE);
+  g_autoptr(GError) error = nullptr;
+  if (!g_file_set_contents_full(path.c_str(), text.data(), std::ssize(text), flags, 0600, &error)) {
+    throw std::runtime_error(concat(path.string(), ": cannot be written: ", error->message));
   }
 }
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from harness import PATIENCE_S, wait_for
 from selenium.webdriver import ActionChains, Chrome, ChromeOptions
 from selenium.webdriver.chrome.service import Service
@@ -103,3 +104,16 @@ class Page:
 
     def log_in(self, token):
         self.type("#token", token + "\n")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Page() as page:
+        yield page
+
+
+@pytest.fixture
+def page(penstock, browser):
+    """It takes `penstock` so that it leaves the page before the service is killed."""
+    yield browser
+    assert browser.leave() == []

@@ -66,7 +66,7 @@ def test_a_file_of_version_1_opens(penstock):
     ("sql", "complaint"),
     [
         (VERSION_1 + "PRAGMA user_version = 2;", "is of version 2, and this Penstock knows only 1"),
-        ("CREATE TABLE mine (a);", "is not a history"),
+        ("CREATE TABLE mine (a);", "is a database, but not a history"),
         (None, "file is not a database; restore it, or move it away"),
     ],
     ids=["newer", "foreign", "damaged"],

@@ -15,22 +15,11 @@ from web import LINE, PIPELINES, ZONE, camera, fetch, sources_of, tone
 if not shutil.which("chromedriver"):
     pytest.skip("chromedriver is not installed", allow_module_level=True)
 
-from browser import Page
+from browser import browser, page  # noqa: F401
+
+# ruff: noqa: F811
 
 MARKUP = '<img src=x onerror=alert(1)>"</h3>&amp;$'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Page() as page:
-        yield page
-
-
-@pytest.fixture
-def page(penstock, browser):
-    """It takes `penstock` so that it leaves the page before the service is killed."""
-    yield browser
-    assert browser.leave() == []
 
 
 def test_it_shows_the_service(penstock, page):

@@ -17,22 +17,11 @@ from scipy.io import wavfile
 if not shutil.which("chromedriver"):
     pytest.skip("chromedriver is not installed", allow_module_level=True)
 
-from browser import Page
+from browser import browser, page  # noqa: F401
+
+# ruff: noqa: F811
 
 MARKUP = "=<img src=x onerror=alert(1)>&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Page() as page:
-        yield page
-
-
-@pytest.fixture
-def page(penstock, browser):
-    """It takes `penstock` so that it leaves the page before the service is killed."""
-    yield browser
-    assert browser.leave() == []
 
 
 @needs_ffmpeg

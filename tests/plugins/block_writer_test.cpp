@@ -45,13 +45,13 @@ TEST(BlockWriter, KeepsEveryByteInItsPlaceHoweverTheStreamIsCut) {
       blocks.append(bytes);
       appended += bytes.size();
       if (random() % 10 == 0) blocks.flush();
-      if (blocks.odd_bytes() == 0 && random() % 2 == 0) {
+      if (appended % kSampleBytes == 0 && random() % 2 == 0) {
         blocks.skip(7);
         offset += 7 * kSampleBytes;
       }
     }
     blocks.flush();
-    EXPECT_EQ(committed + blocks.odd_bytes(), appended);
+    EXPECT_EQ(committed + appended % kSampleBytes, appended);
   }
 }
 

@@ -34,9 +34,6 @@ class FakeIngest final : public Ingest, public SourceMeter, public MediaIngest {
   const SourceInfo& info() const override { return info_; }
   std::uint32_t block() const override { return block_samples; }
 
-  /// Takes the stages away, as in a pipeline that only records.
-  void need_no_pictures() { info_.stages.set({}); }
-
   Ref<Slot> acquire(std::size_t bytes) override { return lend(bytes); }
   Ref<Slot> lend(std::size_t bytes) const {
     if (bytes > max_slot_bytes) throw SourceError(SourceState::failed, "over the memory budget");
@@ -72,7 +69,7 @@ class FakeIngest final : public Ingest, public SourceMeter, public MediaIngest {
   void set_decoding(Decoding now) override { decoding = now; }
   bool blocks() const override { return always_blocks || !live; }
   void wait_for_room(std::int64_t /*until_ns*/) override {}
-  bool owes_snapshot() const override { return wants_snapshot; }
+  bool owes_snapshot() const override { return false; }
   std::shared_ptr<PictureMemory> picture_memory() const override {
     return pictures ? pictures : std::make_shared<Pictures>(*this);
   }
@@ -113,7 +110,6 @@ class FakeIngest final : public Ingest, public SourceMeter, public MediaIngest {
   std::array<std::atomic<std::uint64_t>, kPacketFaults> packet_faults{};
   std::string decoder;
   std::atomic<Decoding> decoding = Decoding::none;
-  std::atomic<bool> wants_snapshot = false;
   std::array<std::uint64_t, kDropReasons> dropped{};
 
  private:

@@ -2,9 +2,7 @@
 
 #include <glib.h>
 
-#include <ctime>
 #include <fstream>
-#include <iomanip>
 #include <map>
 
 #include "pipeline/api/clock.hpp"
@@ -46,16 +44,6 @@ bool is_plain_file(const fs::path& path) {
 }
 
 }  // namespace
-
-std::string utc_text(std::int64_t time_ns, const char* format, int decimals) {
-  using namespace std::chrono;
-  const auto whole = floor<seconds>(nanoseconds(time_ns));
-  const std::time_t time = whole.count();
-  std::tm utc{};
-  gmtime_r(&time, &utc);
-  const std::string fraction = std::to_string((nanoseconds(time_ns) - whole + 1s).count());
-  return concat(std::put_time(&utc, format), '.', fraction.substr(1, decimals), 'Z');
-}
 
 fs::path ClipStore::sidecar_of(const fs::path& clip) {
   const bool has_samples = clip.extension() == kWav || clip.extension() == kSigmfData;

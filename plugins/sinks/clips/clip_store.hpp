@@ -8,9 +8,6 @@
 
 namespace penstock {
 
-/// In UTC, with `format` as for `strftime`, and then so many decimals of the second and a Z.
-std::string utc_text(std::int64_t time_ns, const char* format, int decimals);
-
 /// The folder of clips, kept under a size by deleting the oldest. A file counts as a clip only if
 /// it holds the mark of its own place in the folder, so no other file is ever deleted, nor a clip
 /// that someone has renamed or moved. A clip of samples has its mark in its sidecar, which counts

@@ -4,6 +4,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sinks/clips/clip_store.hpp"
+#include "pipeline/api/clock.hpp"
 
 namespace penstock {
 namespace {

@@ -7,8 +7,11 @@
 namespace penstock::history {
 namespace {
 
-constexpr std::int64_t kApplicationId = 0x5053'4849;  // "PSHI"
-constexpr std::int64_t kVersion = 1;
+constexpr StoreFormat kFormat{
+.name = "a history",
+.application_id = 0x5053'4849,  // "PSHI"
+.version = 1,
+};
 
 // Events that agree in all that is commonly asked for share a row of `kinds`. A search picks kinds
 // and then needs one index, however many fields it names. The triggers keep `counts` equal to what
@@ -83,24 +86,7 @@ std::string label_line(std::string_view name, std::string_view value) {
 }
 
 bool has_schema(Database& database) {
-  // One statement, since another process may be making the tables.
-  Rows file = database.rows(
-      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
-      "FROM pragma_application_id, pragma_user_version");
-  file.next();
-  const std::int64_t application = file.integer(0);
-  const std::int64_t version = file.integer(1);
-  if (application == 0 && version == 0 && file.integer(2) == 0) return false;
-  if (application != kApplicationId || version < 1) {
-    throw std::runtime_error(
-        concat(database.path(), " is not a history; move it away, or choose another dir"));
-  }
-  if (version > kVersion) {
-    throw std::runtime_error(concat("the history ", database.path(), " is of version ", version,
-                                    ", and this Penstock knows only ", kVersion,
-                                    "; run a later release, or choose another dir"));
-  }
-  return true;
+  return database.has_schema(kFormat);
 }
 
 void prepare_schema(Database& database) {
@@ -114,8 +100,7 @@ void prepare_schema(Database& database) {
   if (!is_new) return;
   database.execute("BEGIN IMMEDIATE");
   if (!has_schema(database)) {
-    database.execute(concat(kSchema, "PRAGMA application_id = ", kApplicationId,
-                            "; PRAGMA user_version = ", kVersion));
+    database.execute(concat(kSchema, kFormat.marks()));
   }
   database.execute("COMMIT");
 }

@@ -1,7 +1,6 @@
 #include "plugins/sinks/jsonl/line_file.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include "pipeline/api/sink.hpp"
 #include "plugins/sinks/jsonl/contents.hpp"
 #include "plugins/sinks/jsonl/written.hpp"
+#include "pipeline/api/write_all.hpp"
 
 namespace penstock {
 namespace {
@@ -23,27 +23,6 @@ namespace fs = std::filesystem;
 
 /// Sinks on standard output have one descriptor, so `flock` does not keep them apart.
 std::mutex standard_output_mutex;
-
-struct Written {
-  std::size_t bytes = 0;
-  int error = 0;
-};
-
-Written write_all(int descriptor, std::string_view text) {
-  std::size_t done = 0;
-  while (done < text.size()) {
-    const ssize_t step = ::write(descriptor, text.data() + done, text.size() - done);
-    if (step >= 0) {
-      done += static_cast<std::size_t>(step);
-    } else if (errno == EAGAIN) {  // A pipe may be non-blocking, by us or by whoever started us.
-      pollfd room{.fd = descriptor, .events = POLLOUT};
-      ::poll(&room, 1, -1);
-    } else if (errno != EINTR) {
-      return {done, errno};
-    }
-  }
-  return {done, 0};
-}
 
 /// The whole lines among the first `bytes`.
 std::string_view lines_within(std::string_view lines, std::size_t bytes) {

@@ -8,8 +8,11 @@
 namespace penstock::spool {
 namespace {
 
-constexpr std::int64_t kApplicationId = 0x5053'4d51;  // "PSMQ"
-constexpr std::int64_t kVersion = 1;
+constexpr StoreFormat kFormat{
+.name = "a spool",
+.application_id = 0x5053'4d51,  // "PSMQ"
+.version = 1,
+};
 
 // 23 letters and digits are the most that every broker must take as a client's id.
 constexpr const char* kSchema = R"(
@@ -62,24 +65,14 @@ SpoolFile::SpoolFile(std::string path)
     : database_(std::move(path), {.role = "the spool ", .explain = explain}) {
   database_.execute("PRAGMA locking_mode = EXCLUSIVE");
 
-  const std::int64_t version = database_.run("PRAGMA user_version");
-  if (version > kVersion) {
-    throw std::runtime_error(concat("the spool ", database_.path(), " is of version ", version,
-                                    ", and this Penstock knows only ", kVersion,
-                                    "; use a newer one, or move the file away"));
-  }
-  const bool is_new = database_.run("SELECT count(*) FROM sqlite_master") == 0;
-  if (!is_new && database_.run("PRAGMA application_id") != kApplicationId) {
-    throw std::runtime_error(database_.path() + " is a database, but not a spool; move it away");
-  }
+  const bool is_new = !database_.has_schema(kFormat);
   if (is_new)
     database_.execute(concat("PRAGMA page_size = ", kPageBytes, "; PRAGMA auto_vacuum = 2"));
   database_.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF");
   if (is_new) {
     transact([this] {
-      database_.execute(concat(kSchema, "PRAGMA application_id = ", kApplicationId,
-                               "; PRAGMA user_version = ", kVersion));
+      database_.execute(concat(kSchema, kFormat.marks()));
     });
   }
   if (database_.run("SELECT count(*) FROM sqlite_master WHERE name = 'files'") > 0) {

@@ -4,6 +4,8 @@
 #include <bit>
 #include <string_view>
 
+#include "plugins/sources/byte_order.hpp"
+
 namespace penstock {
 namespace {
 
@@ -12,17 +14,6 @@ std::string read_at(const ReadAt& file, std::uint64_t offset, std::size_t bytes)
   std::string text = file(offset, bytes);
   text.resize(bytes);
   return text;
-}
-
-std::uint64_t big_endian(std::string_view bytes) {
-  std::uint64_t value = 0;
-  for (const char byte : bytes) value = value << 8 | static_cast<std::uint8_t>(byte);
-  return value;
-}
-
-std::uint64_t little_endian(std::string bytes) {
-  std::ranges::reverse(bytes);
-  return big_endian(bytes);
 }
 
 /// Programs that write sound to a pipe put a number near 2 or 4 GiB in place of its length.

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "pipeline/api/setting.hpp"
+#include "plugins/sources/byte_order.hpp"
 
 namespace penstock {
 
@@ -17,12 +19,7 @@ struct CounterField {
         counts_samples(counter["counts"].text() == "samples") {}
 
   std::uint64_t read(const std::byte* header) const {
-    std::uint64_t value = 0;
-    for (std::size_t i = 0; i < bytes; ++i) {
-      const std::byte digit = header[offset + (is_little_endian ? bytes - 1 - i : i)];
-      value = value << 8 | std::to_integer<std::uint64_t>(digit);
-    }
-    return value;
+    return read_unsigned(std::span(header + offset, bytes), !is_little_endian);
   }
 
   std::size_t offset;

@@ -1,11 +1,10 @@
 #include "tests/bench/bare/decoder.hpp"
 
-#include <sched.h>
-
 #include <atomic>
 #include <future>
 
 #include "pipeline/api/log.hpp"
+#include "plugins/media/pool/cores.hpp"
 
 namespace penstock::bench {
 namespace {
@@ -13,11 +12,6 @@ namespace {
 constexpr double kWarmUpS = 0.3;
 
 }  // namespace
-
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 double pictures_per_s(const std::vector<std::string>& frames, const BareTrial& trial,
                       const MakeDecoder& make) {
@@ -55,7 +49,7 @@ double pictures_per_s(const std::vector<std::string>& frames, const BareTrial& t
 double bare_frames_per_s(const Context& context, const Clip& clip) {
   const std::optional<int> gpu = context.device->cuda_index();
   if (!gpu)
-    return pictures_per_s(clip.frames, {usable_cores()},
+    return pictures_per_s(clip.frames, {static_cast<int>(media::usable_cores())},
                           [] { return make_bare_libavcodec("h264"); });
   const MakeDecoder make = [&] { return make_bare_nvdec(*gpu); };
   return std::max(pictures_per_s(clip.frames, {14}, make), pictures_per_s(clip.frames, {28}, make));

@@ -33,8 +33,6 @@ struct BareTrial {
   double seconds = 2;
 };
 
-int usable_cores();
-
 /// Each decoder has a thread, and goes round the frames as fast as it can. Their start is not
 /// timed.
 double pictures_per_s(const std::vector<std::string>& frames, const BareTrial& trial,

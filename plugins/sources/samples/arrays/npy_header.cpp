@@ -8,6 +8,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/samples/bad_input.hpp"
+#include "plugins/sources/byte_order.hpp"
 
 namespace penstock {
 namespace {
@@ -85,10 +86,7 @@ std::size_t NpyHeader::length_in(std::string_view prefix) {
     throw BadInput(concat("is .npy of the unknown version ", version), SourceState::unsupported);
   }
   const std::size_t end = version == 1 ? 10 : 12;
-  std::size_t length = 0;
-  for (std::size_t at = end; at-- > 8;) {
-    length = length << 8 | static_cast<unsigned char>(prefix[at]);
-  }
+  const std::size_t length = little_endian(prefix.substr(8, end - 8));
   if (length < kPrefixBytes || length > kMaxHeaderBytes) refuse_damaged();
   return end + length;
 }

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "plugins/sources/byte_order.hpp"
+
 namespace penstock {
 namespace {
 
@@ -29,11 +31,7 @@ constexpr auto kTypes = std::to_array<StoredType>({
 });
 
 double read_part(const StoredType& type, const std::byte* bytes) {
-  std::uint64_t bits = 0;
-  for (std::size_t i = 0; i < type.part_bytes; ++i) {
-    bits = bits << 8 |
-           std::to_integer<std::uint64_t>(bytes[type.is_big_endian ? i : type.part_bytes - 1 - i]);
-  }
+  const std::uint64_t bits = read_unsigned(std::span(bytes, type.part_bytes), type.is_big_endian);
   if (type.number == unsigned_integer) return static_cast<double>(bits);
   if (type.number == signed_integer) {
     const std::size_t unused_bits = 64 - 8 * type.part_bytes;

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "plugins/sources/byte_order.hpp"
+
 namespace penstock::vita49 {
 namespace {
 
@@ -15,10 +17,7 @@ struct Words {
       is_short = true;
       return 0;
     }
-    std::uint64_t value = 0;
-    for (const std::byte byte : rest.first(words * kWordBytes)) {
-      value = value << 8 | std::to_integer<std::uint64_t>(byte);
-    }
+    const std::uint64_t value = big_endian(rest.first(words * kWordBytes));
     rest = rest.subspan(words * kWordBytes);
     return value;
   }

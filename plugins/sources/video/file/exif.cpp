@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "plugins/sources/byte_order.hpp"
+
 namespace penstock {
 namespace {
 
@@ -11,11 +13,8 @@ using namespace std::string_view_literals;
 
 /// 0 past the end.
 std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t width, bool is_big) {
-  std::uint32_t number = 0;
-  for (std::size_t k = 0; k < width && at + width <= bytes.size(); ++k) {
-    number = number << 8 | static_cast<std::uint8_t>(bytes[at + (is_big ? k : width - 1 - k)]);
-  }
-  return number;
+  if (at + width > bytes.size()) return 0;
+  return static_cast<std::uint32_t>(read_unsigned(bytes.substr(at, width), is_big));
 }
 
 bool is_tiff(std::string_view bytes) {
