@@ -4,12 +4,14 @@
 #   docker build -f docker/Dockerfile -t penstock:cpu --build-arg VARIANT=cpu .
 
 ARG VARIANT=cuda
+# The first needs nvcc and cuDNN's headers. The second needs cuFFT, nvJPEG, cuBLAS and cuDNN, on
+# the same distribution.
 ARG CUDA_BUILD_IMAGE=nvidia/cuda:13.0.2-cudnn-devel-ubuntu24.04
 ARG CUDA_RUNTIME_IMAGE=nvidia/cuda:13.0.2-cudnn-runtime-ubuntu24.04
 ARG CPU_IMAGE=debian:12-slim
 
 FROM ${CUDA_BUILD_IMAGE} AS cuda-build
-# A builder has no GPU by which to choose ONNX Runtime's build.
+# A builder has no GPU by which to choose ONNX Runtime's build: cuda13, cuda12, or cpu, as on Arm.
 ARG ONNXRUNTIME=cuda13
 ENV WITH_CUDA=ON PENSTOCK_ONNXRUNTIME=${ONNXRUNTIME}
 
@@ -31,7 +33,9 @@ RUN bash -c '. scripts/common.sh && install_missing "${build_packages[@]}"' \
   && scripts/fetch-nvjpeg \
   && scripts/fetch-onnxruntime
 COPY . .
+# For one kind of GPU, -DPENSTOCK_ALL_GPUS=OFF -DCMAKE_CUDA_ARCHITECTURES=89 builds sooner.
 ARG CMAKE_OPTIONS=""
+# Compilers at a time. By default one a core, as memory allows.
 ARG CMAKE_BUILD_PARALLEL_LEVEL=""
 RUN bash -c '. scripts/common.sh \
   && configure build -DPENSTOCK_CUDA=$WITH_CUDA -DPENSTOCK_ALL_GPUS=ON -DPENSTOCK_TESTS=OFF \

@@ -19,7 +19,7 @@ services:
       args: {VARIANT: cpu}
     environment:
       PENSTOCK_TOKEN: ${PENSTOCK_TOKEN:?choose a token for the status page and the API}
-    ports: ["127.0.0.1:9464:9464"]
+    ports: ["127.0.0.1:9464:9464"] # Add the port of each UDP sensor.
     read_only: true
     tmpfs: [/tmp]
     volumes:
@@ -51,6 +51,7 @@ services:
     <<: *common
     image: grafana/grafana:11.6.5
     environment:
+      # Grafana reads it at its first start only.
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?choose a password for the user admin}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/overview.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
