@@ -1,4 +1,7 @@
 // What timestamps, gap accounting and scraping cost, where jobs are smallest and sources are most.
+//
+// The plain counters and histograms are on both sides. `ratio` is the worse of batched and
+// unbatched.
 
 #include "service/monitor/metrics.hpp"
 #include "tests/bench/benchmarks.hpp"

@@ -1,4 +1,9 @@
 // Samples from prefilled rings to spectra: alone, with JSON, and behind a filter and an envelope.
+//
+// `link_ratio` is the share of what one large copy moves, `json_ratio` the share of the rate that
+// is left with both records written to /dev/null, and the `overlap_` figures are at an overlap of
+// 0.5. On the CPU device the stages take nearly all the time, so its `json_ratio` says little of a
+// GPU's.
 
 #include <cmath>
 #include <cstring>

@@ -1,4 +1,15 @@
 // Folders of short videos and of photos through the detector, against the decoders alone.
+//
+// The real service reads the fleet's scene in 1080p, with default settings: MP4s of 8 s at 30
+// frames/s and 4 Mb/s, and baseline JPEGs at quality 85. They are hard links, so they come from the
+// page cache.
+//
+// `decode_ratio` and `jpeg_ratio` are `frames_per_s`, from the first record to the last, over
+// `bare_per_s`. Those and the other figures begin with `video.` or `jpeg.`. `first_record_s` is the
+// start-up, and `steady_per_s` leaves out the first and the last tenth of the records. `cores` and
+// the decoders' figures are of the first half. A GPU with no JPEG engines has a `bare_engines` of
+// 0, and nvJPEG's kernels as its ceiling. On the CPU device the model shares the decoders' cores,
+// so the ratios are low.
 
 #include <array>
 

@@ -1,4 +1,11 @@
 // Compressed video from many sources through preprocess and motion: at their own pace, and unpaced.
+//
+// The clip is 1080p H.264 at 4 Mb/s, with a keyframe every 64 frames. Paced, RTSP cameras send 30
+// frames a second, and the 30 s that count begin 3 s after the last source is up. The driver is
+// then still making sessions, so that shows the start of a nearly full GPU, and `fleet` what
+// follows. Latency runs from when a frame was due to the sink's thread, and cores leave out the
+// cameras' own. Unpaced, the sources loop a file, and `decode_ratio` is their rate over bare
+// NVDEC's.
 
 #include <cstring>
 #include <fstream>

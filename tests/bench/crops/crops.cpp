@@ -1,4 +1,9 @@
 // A classifier on each of a detector's objects, against what the two models allow apart.
+//
+// 32 sources of 1080p on the GPU give 20 objects a frame to a ResNet-18 of 128×128 in f16. With D
+// as `detector_frames_per_s` and C as `classifier_items_per_s`, each measured alone, `vs_parts` is
+// `frames_per_s` over 1 / (1/D + 20/C). On the CPU device both models are in f32, and the detector
+// is 320×320.
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,11 @@
 // A quiet source's latency through `track` and `count`, with and without a crowded one beside it.
+//
+// The quiet one gives 5 objects 60 times a second. The crowded one is live, and is offered 1,000
+// boxes 250 times a second. Trials of 4 s with and without it take turns, and `p99_ratio` is
+// `beside_p99_us` over `alone_p99_us`, each pooled over its trials. `crowd_ms_per_item` is the time
+// for which the crowded source had work, over the items that it got through. The run fails if the
+// quiet source loses an item or a track, if its events differ between trials, or if the crowded one
+// drops nothing.
 
 #include <algorithm>
 

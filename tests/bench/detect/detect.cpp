@@ -1,4 +1,14 @@
 // Video through a detector and the tracker, against the model alone.
+//
+// `bare_SxB_items_per_s` is ONNX Runtime alone, with S sessions and batches of B, and
+// `vs_bare_runtime` the pipeline over the fastest of those. `one_frame_ms` is a lone frame's way
+// from its commit to the sink's thread. `set_up_s` is a first start, and `cached_set_up_s` a second
+// one in that process, from saved plans. `when_gain` is the rate with a `when` over the rate
+// without, and `when_model_share` the share of frames that the model then saw. On the CPU device
+// there are 8 sources, and the model is 320×320 in f32.
+//
+// For the manual's figures, ONNX Runtime's CUDA library was stripped of code for other GPUs and of
+// the operators of language models. Its best was one session with batches of 64.
 
 #include <algorithm>
 #include <filesystem>

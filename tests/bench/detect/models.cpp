@@ -1,4 +1,6 @@
 // Users' own models through the runtime, with each provider.
+//
+// `--scale`, `--mean` and `--std` must be the model's, or the check of `cudnn` may refuse it.
 
 #include <filesystem>
 #include <iostream>

@@ -1,4 +1,12 @@
 // The whole job as people run it: the real service, in a process of its own, against many cameras.
+//
+// The cameras send H.264 over TCP: High profile, no B-frames, and keyframes 2 s apart and out of
+// phase. The window opens once all are up and the sessions have stopped growing, or 30 s after the
+// first record. A record may come up to 5 s after it closes.
+//
+// `decode_ratio` is the rate over that of the bare decoder, `least_share` the worst normal camera's
+// frames over the mean, and `lost_before` the frames lost before the window. On the CPU device it
+// finds the service's best rate, and then runs `overload` with three times as many cameras.
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,14 @@
 // Jobs so small that scheduling is most of their cost, against every other way to schedule them.
+//
+// Beside the chain there are Sobel (64 KiB each way), GEMM (one product of 128×128 matrices) and a
+// stencil (1 MiB each way, eight sweeps). Each contender gets its best of 4, 8, 16 and 32 streams,
+// but the synchronous one and the one replayed graph have one, and wait for each job. A lane's
+// overhead grows with the number of streams, and leaves out the pauses between plain launches.
+//
+// `vs_set` and `unbatched_vs_set` are Penstock's rates over SET's, and `worst_vs_best_baseline` its
+// worst unbatched ratio to the best loop with one submitting thread. On an H100, beside eight
+// processes that each add NumPy arrays of 256 MiB, that was 0.94. Without the submitter, Sobel fell
+// to 0.75 there.
 
 #include <algorithm>
 #include <list>

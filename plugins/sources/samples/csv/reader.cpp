@@ -1,3 +1,9 @@
+// A table may be in UTF-8, in UTF-16 with its byte order mark, or in any encoding that extends
+// ASCII. Its separator is a comma, a semicolon, a tab, a bar or spaces, or what a first line such
+// as `sep=;` says. Titles, settings, names and units may stand above the rows. Empty lines,
+// comments behind `#`, `%` or `//`, repeated names and LabVIEW's segment headers may stand among
+// them.
+
 #include "plugins/sources/samples/csv/reader.hpp"
 
 #include <algorithm>
