@@ -41,6 +41,9 @@ struct SourceType {
   std::function<bool(const Setting& params)> ends_by_itself;
   /// Optional: the format of its samples, if its parameters alone settle that.
   std::function<std::optional<BlockFormat>(const Setting& params)> stated_format;
+  /// Optional: another file that holds the same input as this one, or "". A glob that matches both
+  /// reads only that.
+  std::function<std::string(const std::string& path)> other_half;
 };
 
 struct StageType {
@@ -62,7 +65,7 @@ struct StageType {
   /// own. Behind `crop`, it adds `attributes` or `embedding` through `DeviceStage::report_object`.
   ObjectParts adds;
   /// It only remarks on its inputs, which stay results for the sink of a configuration that has
-  /// none.
+  /// none. It is also told what they `restate`.
   bool only_remarks = false;
   /// Its `bind` needs no device, so `validate` tries it on each `SourceType::stated_format`.
   bool binds_unopened = false;

@@ -1,5 +1,8 @@
 #include "pipeline/api/small_file.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
@@ -21,6 +24,11 @@ std::string read_small_file(const std::string& path, std::size_t max_bytes) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const std::string_view all(text.get(), static_cast<std::size_t>(file.gcount()));
   return std::string(all.substr(all.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+}
+
+void make_private_file(const std::string& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+  if (descriptor >= 0) ::close(descriptor);
 }
 
 bool is_pipe(const std::string& path) {

@@ -145,9 +145,9 @@ class HostStage : public Stage {
   /// An exception counts as the stage's error, and spoils this item only.
   virtual void process(const Input& input, Emitter& emit) const = 0;
 
-  /// After its `process` of the first item behind a reload. A stage that gives records only when
-  /// something changes says here what holds now, since those that read it may be new. They get
-  /// these records behind the item's own, and no sink does.
+  /// After its `process` of the first item of a stream, or behind a reload. A stage that gives
+  /// records only when something changes says here what holds now. Stages of a type that
+  /// `only_remarks` get these records behind the item's own, and nothing else does.
   virtual void restate(const SourceLocal* /*local*/, Emitter& /*emit*/) const {}
 };
 

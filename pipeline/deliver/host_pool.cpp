@@ -27,7 +27,7 @@ void gather_inputs(const StageGraph& graph, const StageGraph::Node& node, Parcel
       for (Value::Iterator at(step.item.data); at != end; ++at) parcel.inputs.push_back(*at);
     }
   }
-  if (!step.after_change) return;
+  if (!step.asks_to_restate() || !node.type->only_remarks) return;
   parcel.restated.clear();
   Emitter emitter(parcel.restated);
   for (const int input : node.inputs) {
@@ -116,7 +116,7 @@ void run_stage(const StageGraph& graph, Parcel& parcel, std::size_t first, std::
 /// that must be what holds there.
 void run_host_stages(const StageGraph& graph, Parcel& parcel) {
   for (std::size_t first = 0, end = 1; first < parcel.steps.size(); ++end) {
-    if (end < parcel.steps.size() && !parcel.steps[end - 1].after_change) continue;
+    if (end < parcel.steps.size() && !parcel.steps[end - 1].asks_to_restate()) continue;
     for (int stage = 0; stage < std::ssize(graph.nodes); ++stage) {
       if (graph.node(stage).on_host) run_stage(graph, parcel, first, end, stage);
     }

@@ -52,6 +52,8 @@ class Parcel {
       last,  ///< The source retires.
     };
 
+    bool asks_to_restate() const { return after_restart || after_change; }
+
     Kind kind = Kind::item;
     Item item;                          ///< Of the other kinds, only where their records stand.
     std::optional<FrameFormat> format;  ///< Set while the item has its frame.

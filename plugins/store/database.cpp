@@ -7,6 +7,7 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
+#include "pipeline/api/small_file.hpp"
 
 namespace penstock {
 namespace {
@@ -54,6 +55,8 @@ void Database::Close::operator()(sqlite3_stmt* statement) const {
 
 Database::Database(std::string path, DatabaseOptions options)
     : path_(std::move(path)), options_(options) {
+  // The routes keep other accounts from records, so the files do too. A log gets its file's mode.
+  if (!options.is_read_only) make_private_file(path_);
   const int flags =
       options.is_read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* handle = nullptr;

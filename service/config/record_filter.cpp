@@ -18,24 +18,37 @@ bool equals(Value value, const Setting& wanted) {
   return value.is_number() && value.number() == wanted.real();
 }
 
-/// A step that is `*` stands for any member or element.
-bool any_equals(Value at, std::string_view path, const Setting& wanted) {
-  const std::size_t dot = path.find('.');
-  const auto leads_to_it = [&](Value next) {
-    return dot == std::string_view::npos ? equals(next, wanted)
-                                         : any_equals(next, path.substr(dot + 1), wanted);
-  };
-  const std::string_view step = path.substr(0, dot);
-  return step == "*" ? std::ranges::any_of(at, leads_to_it) : leads_to_it(at.find(step));
-}
-
-/// Empty if a record has no such field.
-Test test_of(const std::string& path, const Setting& wanted) {
-  if (path.starts_with(kDataPrefix)) {
-    return [field = path.substr(kDataPrefix.size()), wanted](const Record& record) {
-      return any_equals(record.data, field, wanted);
-    };
+/// The conditions on a value and on what it holds. Paths that start alike share their steps, so one
+/// and the same object must meet them all.
+struct DataTest {
+  void add(std::string_view path, const std::vector<Setting>& values) {
+    const std::size_t dot = path.find('.');
+    auto inner = std::ranges::find(within, path.substr(0, dot), &DataTest::step);
+    if (inner == within.end()) {
+      inner = within.insert(inner, {.step = std::string(path.substr(0, dot))});
+    }
+    if (dot != std::string_view::npos) return inner->add(path.substr(dot + 1), values);
+    inner->choices.push_back(values);
   }
+
+  bool operator()(Value at) const {
+    const auto is_met = [&](const std::vector<Setting>& values) {
+      return std::ranges::any_of(values, [&](const Setting& each) { return equals(at, each); });
+    };
+    return std::ranges::all_of(choices, is_met) &&
+           std::ranges::all_of(within, [&](const DataTest& inner) {
+             return inner.step == "*" ? std::ranges::any_of(at, std::cref(inner))
+                                      : inner(at.find(inner.step));
+           });
+  }
+
+  std::string step;  ///< That leads here. `*` stands for any member or element.
+  std::vector<std::vector<Setting>> choices;
+  std::vector<DataTest> within;
+};
+
+/// For a field outside `data`. Empty if a record has no such field.
+Test test_of(const std::string& path, const Setting& wanted) {
   if (path.starts_with(kLabelsPrefix)) {
     return [name = path.substr(kLabelsPrefix.size()), wanted](const Record& record) {
       const auto label = record.source->labels.find(name);
@@ -66,20 +79,35 @@ bool has_event_or_objects(const Record& record) {
 }  // namespace
 
 std::string check_condition(const std::string& path, const Setting& wanted) {
-  if (!test_of(path, wanted)) return "must be pipeline, source, stage, labels.NAME or data.FIELD";
   if (!path.starts_with(kDataPrefix)) {
+    if (!test_of(path, wanted)) return "must be pipeline, source, stage, labels.NAME or data.FIELD";
     if (path.find('*') != std::string::npos) return "must name one field, with no *";
     return wanted.is<std::string>() ? "" : "must be text";
   }
   return wanted.is<Setting::List>() ? "must be text, a number, or true or false" : "";
 }
 
-std::function<bool(const Record&)> record_filter(const Setting::Table& where, bool skip_empty,
-                                                 bool only_events) {
+std::function<bool(const Record&)> record_filter(std::span<const Condition> conditions,
+                                                 bool skip_empty, bool only_events) {
   std::vector<Test> tests;
   if (only_events) tests.emplace_back(has_event_or_objects);
   if (skip_empty) tests.emplace_back(is_not_empty);
-  for (const auto& [path, wanted] : where) tests.push_back(test_of(path, wanted));
+  DataTest data;
+  for (const auto& [path, values] : conditions) {
+    if (path.starts_with(kDataPrefix)) {
+      data.add(std::string_view(path).substr(kDataPrefix.size()), values);
+      continue;
+    }
+    std::vector<Test> any;
+    for (const Setting& wanted : values) any.push_back(test_of(path, wanted));
+    tests.emplace_back([any = std::move(any)](const Record& record) {
+      return std::ranges::any_of(any, [&](const Test& test) { return test(record); });
+    });
+  }
+  if (!data.within.empty()) {
+    tests.emplace_back(
+        [data = std::move(data)](const Record& record) { return data(record.data); });
+  }
   if (tests.empty()) return {};
   return [tests = std::move(tests)](const Record& record) {
     return std::ranges::all_of(tests, [&](const Test& test) { return test(record); });

@@ -14,9 +14,9 @@ namespace penstock {
 namespace {
 
 constexpr StoreFormat kFormat{
-.name = "Penstock's progress",
-.application_id = 0x5053'5052,  // "PSPR"
-.version = 1,
+    .name = "Penstock's progress",
+    .application_id = 0x5053'5052,  // "PSPR"
+    .version = 1,
 };
 /// Of the tables, and also of `sample_hash`, the records' numbers and the bytes that are locked.
 /// Locked while a process checks or makes the tables. The files' bytes come after it.

@@ -5,10 +5,10 @@
 #include <charconv>
 #include <sstream>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/json_text.hpp"
 #include "service/http/history_query.hpp"
 #include "service/http/query.hpp"
-#include "pipeline/api/clock.hpp"
 
 namespace penstock {
 namespace {
@@ -82,7 +82,8 @@ void append_rows(std::string& body, const KeepsHistory::Counts& counts, const Te
   std::int64_t spelt_s = -1;
   std::string start;
   for (const auto& [start_s, group, count] : counts.rows) {
-    if (std::exchange(spelt_s, start_s) != start_s) start = concat(form.start, utc_text(start_s * kNsPerSecond, "%FT%T", 0));
+    if (std::exchange(spelt_s, start_s) != start_s)
+      start = concat(form.start, utc_text(start_s * kNsPerSecond, "%FT%T", 0));
     std::array<char, kOtherBytes> rest;
     char* end = std::to_chars(rest.data(), rest.data() + json::kNumberBytes, count).ptr;
     for (const char sign : form.end) *end++ = sign;

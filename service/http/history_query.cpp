@@ -47,8 +47,9 @@ KeepsHistory::Filter filter_of(const Pairs& query, const std::string& others) {
   }
   if (filter.until_us < filter.since_us) refuse_parameter("until", "must not be before since");
   for (const auto& [key, choice] : records.choices()) {
-    filter.conditions.push_back(
-        {key, choice.values, [own = choice](Value data) { return own.passes({.data = data}); }});
+    filter.conditions.push_back({key, choice.values, [passes = choice.passes](Value data) {
+                                   return passes({.data = data});
+                                 }});
   }
   return filter;
 }

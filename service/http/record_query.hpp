@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pipeline/api/record.hpp"
+#include "pipeline/api/setting.hpp"
 #include "service/http/message.hpp"
 
 namespace penstock {
@@ -15,10 +16,10 @@ class RecordQuery {
  public:
   /// One key's values. A record must have any one of them.
   struct Choice {
-    bool passes(const Record& record) const;
-
     std::vector<std::string> values;
-    std::vector<std::function<bool(const Record&)>> tests;
+    std::vector<Setting> readings;  ///< All that those may stand for.
+    /// Those of the keys with a `*` are one and the same, since one object must meet them all.
+    std::function<bool(const Record&)> passes;
   };
 
   /// Throws a `Refusal` if `query` has too many parameters.

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <thread>
 
-#include "pipeline/device/thread.hpp"
 #include "pipeline/api/write_all.hpp"
+#include "pipeline/device/thread.hpp"
 
 namespace penstock {
 namespace {
@@ -80,7 +80,8 @@ void LogQueue::write_chunks() {
 
   for (std::uint64_t unreported = 0;;) {
     const Chunk chunk = take();
-    const std::uint64_t refused = count_lines(std::string_view(chunk.text).substr(write_all(descriptor_, chunk.text).bytes));
+    const std::uint64_t refused =
+        count_lines(std::string_view(chunk.text).substr(write_all(descriptor_, chunk.text).bytes));
     dropped_lines_ += refused;
     unreported += refused + chunk.dropped_after;
     if (unreported > 0 && refused == 0 &&

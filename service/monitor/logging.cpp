@@ -8,9 +8,9 @@
 #include <ext/stdio_sync_filebuf.h>
 #include <iostream>
 
+#include "pipeline/api/clock.hpp"
 #include "service/monitor/log_queue.hpp"
 #include "service/text.hpp"
-#include "pipeline/api/clock.hpp"
 
 namespace penstock {
 namespace {

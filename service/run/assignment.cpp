@@ -34,6 +34,8 @@ void list_files(Assignment& assignment, const Shard& shard, const Assignment* be
   const auto glob = expand_glob(config.location);
   if (!glob) return;
   for (const std::string& file : glob->files) {
+    const auto& other_half = assignment.recipe.type->other_half;
+    if (other_half && std::ranges::binary_search(glob->files, other_half(file))) continue;
     const std::string name = config.name + "/" + printable(file);
     if (assignment.inputs.emplace(name, SourceInput{glob->folder + "/" + file}).second) continue;
     throw std::runtime_error("two files would both be called " + in_quotes(name));

@@ -11,7 +11,9 @@ namespace penstock {
 namespace {
 
 SinkOptions options_of(const SinkConfig& sink, const SinkType& type) {
-  const auto configured = record_filter(sink.where, sink.skip_empty, sink.only_events);
+  std::vector<Condition> conditions;
+  for (const auto& [path, wanted] : sink.where) conditions.push_back({path, {wanted}});
+  const auto configured = record_filter(conditions, sink.skip_empty, sink.only_events);
   return {.name = sink.name,
           .inputs = sink.inputs,
           .accept = type.accepts ? type.accepts(configured) : configured};

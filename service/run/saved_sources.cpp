@@ -42,7 +42,8 @@ SavedSources parse(const std::string& text) {
 
 void replace_file(const std::filesystem::path& path, const std::string& text) {
   std::filesystem::create_directories(path.parent_path());
-  const auto flags = static_cast<GFileSetContentsFlags>(G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE);
+  const auto flags = static_cast<GFileSetContentsFlags>(G_FILE_SET_CONTENTS_CONSISTENT |
+                                                        G_FILE_SET_CONTENTS_DURABLE);
   g_autoptr(GError) error = nullptr;
   if (!g_file_set_contents_full(path.c_str(), text.data(), std::ssize(text), flags, 0600, &error)) {
     throw std::runtime_error(concat(path.string(), ": cannot be written: ", error->message));

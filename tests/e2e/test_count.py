@@ -198,6 +198,16 @@ def test_the_end_of_a_source_is_no_empty_zone(penstock, last, expected):
     assert events(result, "rule", "event", "reason", stage="trigger")[:2] == expected
 
 
+def test_a_zone_that_is_empty_from_the_start_raises_its_alarm(penstock):
+    rules = [{"name": "empty", "field": "occupancy", "below": 1, "for_s": 0.1}]
+    stages = {"count": {"zones": [YARD]}, "trigger": {"rules": rules}}
+    result = replay(penstock, frames([[]] * 10), stages)
+    assert events(result, "event", "reason", stage="trigger") == [
+        ("start", "below"),
+        ("end", "ended"),
+    ]
+
+
 def test_events_and_occupancy_reach_prometheus(penstock):
     scene, stages = busy_yard()
     scene[-1]["data"]["objects"].append(thing(900, 900, track=5))

@@ -3,6 +3,7 @@
 import pytest
 from changing import SERVICE, call, free_udp_port
 from harness import toml
+from tracks import frames, replay, thing
 
 GRAY = {"type": "preprocess", "width": 64, "height": 48, "color": "gray"}
 MOTION = [GRAY, {"type": "motion"}]
@@ -231,3 +232,15 @@ def test_only_a_near_name_is_offered(penstock, key, meant):
         f'1: sources.a.{key}: unknown key; did you mean "{meant}"?',
         "1: sources.a.zoom: unknown key",
     ]
+
+
+def test_conditions_on_any_object_are_met_by_one(penstock):
+    bare = {"helmet": {"label": "none", "score": 1}}
+    scene = [
+        [thing(100, 100), thing(500, 500, label="dog", attributes=bare)],
+        [thing(100, 100, attributes=bare)],
+    ]
+    where = '"data.objects.*.label" = "person", "data.objects.*.attributes.helmet.label" = "none"'
+    sink = f'sinks.out = {{type = "jsonl", where = {{{where}}}}}\n'
+    result = replay(penstock, frames(scene), {"track": {}}, sink).ok()
+    assert [record["seq"] for record in result.records] == [1]

@@ -144,7 +144,11 @@ def test_an_alarm_ends_with_its_zone(scene):
     yard = scene([count(zones=[zone(0.1, 0.9)]), trigger(below=2)])
     assert yard.show(200) == ["enter yard 1", "start full yard below"]
     yard.edit([count(zones=[zone(0.5, 0.9, "other")]), trigger(below=2)])
-    assert yard.show(200) == ["leave yard 1 removed", "end full yard removed"]
+    assert yard.show(200) == [
+        "leave yard 1 removed",
+        "end full yard removed",
+        "start full other below",
+    ]
 
 
 def test_an_alarm_on_an_empty_zone_ends_with_it_too(scene):
@@ -153,9 +157,9 @@ def test_an_alarm_on_an_empty_zone_ends_with_it_too(scene):
     assert yard.show(320) + yard.show(360) == ["leave yard 1 left", "start full yard below"]
     other = count(zones=[zone(0.8, 0.9, "other")])
     yard.edit([other, trigger(below=1)])
-    assert yard.show(360) == ["end full yard removed"]
+    assert yard.show(360) == ["start full other below", "end full yard removed"]
     yard.edit([other, trigger(below=1, name="renamed")])
-    assert yard.show(360) == []
+    assert yard.show(360) == ["end full other removed", "start renamed other below"]
 
 
 def test_a_new_rule_learns_who_is_in_a_zone_already(scene):

@@ -132,6 +132,13 @@ def test_complex_samples_of_each_kind_have_their_tone(penstock, device):
         assert (each.samples, each.peak_hz, rms) == pytest.approx((1024, -125e3, 100), 5e-3), name
 
 
+def test_a_glob_reads_a_sigmf_pair_once(penstock):
+    sigmf(penstock, "one", COUNTS.astype("<i2"), "ri16_le", num_channels=3)
+    result, _ = read(penstock, {"both": {"uri": "one.*"}, "meta": {"uri": "*-meta"}})
+    names = sorted(record["source"] for record in result.records if "samples" in record["data"])
+    assert names == ["both/one.sigmf-data", "meta/one.sigmf-meta"]
+
+
 def test_sigmf_channels_captures_and_faults(penstock):
     counts = COUNTS.astype("<i2")
     sigmf(penstock, "real", counts, "ri16_le", num_channels=3)

@@ -43,6 +43,18 @@ def test_a_record_that_is_refused_alone_is_set_aside(penstock, webhook, status):
     assert parse_records(aside.read_text()) == list(filter(is_bad, result.records))
     assert result.status == 1
     assert 'sink "remote": lost 3 records' in result.log
+    assert [path.name for path in aside.parent.iterdir() if path.stat().st_mode & 0o007] == []
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_a_server_that_refuses_everything_loses_nothing(penstock, webhook, status):
+    webhook.status_for = lambda _: status
+    first = penstock.run(file_source(penstock, 20) + webhook.sink())
+    assert first.status == 1
+    assert 'sink "remote": has not delivered 22 records' in first.log
+    webhook.status_for = lambda _: 200
+    second = penstock.run(file_source(penstock, 1) + webhook.sink()).ok()
+    assert webhook.arrivals() == first.records + second.records
 
 
 def test_a_server_that_takes_only_small_requests_gets_every_record(penstock, webhook):

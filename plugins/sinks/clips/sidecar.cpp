@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/sinks/clips/clip_store.hpp"
-#include "pipeline/api/clock.hpp"
 
 namespace penstock {
 namespace {

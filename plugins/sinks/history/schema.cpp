@@ -8,9 +8,9 @@ namespace penstock::history {
 namespace {
 
 constexpr StoreFormat kFormat{
-.name = "a history",
-.application_id = 0x5053'4849,  // "PSHI"
-.version = 1,
+    .name = "a history",
+    .application_id = 0x5053'4849,  // "PSHI"
+    .version = 1,
 };
 
 // Events that agree in all that is commonly asked for share a row of `kinds`. A search picks kinds

@@ -1,8 +1,6 @@
 #include "plugins/sinks/history/store.hpp"
 
-#include <fcntl.h>
 #include <sqlite3.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
@@ -26,14 +24,6 @@ std::int64_t wall_us() {
   return wall_ns() / 1000;
 }
 
-/// The routes keep other accounts from the pictures, so the file does too. SQLite gives its log the
-/// same mode, and names the cause if the file cannot be made.
-std::string made_private(std::string path) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-  if (descriptor >= 0) ::close(descriptor);
-  return path;
-}
-
 /// A query has no types, so a field is kept as it would be spelt there.
 std::string spelling_of(Value value) {
   if (value.type() == ValueType::boolean) return value.boolean() ? "true" : "false";
@@ -53,7 +43,7 @@ std::int64_t Entry::bytes() const {
 }
 
 Store::Store(std::string path, Limits limits, ReadGate& gate)
-    : database_(made_private(std::move(path)), {.role = kRole}), limits_(limits), gate_(gate) {
+    : database_(std::move(path), {.role = kRole}), limits_(limits), gate_(gate) {
   prepare_schema(database_);
   // Where it is on by default, deleting a picture would write as much as storing it did.
   database_.execute(

@@ -12,9 +12,9 @@
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
+#include "pipeline/api/write_all.hpp"
 #include "plugins/sinks/jsonl/contents.hpp"
 #include "plugins/sinks/jsonl/written.hpp"
-#include "pipeline/api/write_all.hpp"
 
 namespace penstock {
 namespace {

@@ -10,6 +10,7 @@
 #include "pipeline/api/hash.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/sink.hpp"
+#include "pipeline/api/small_file.hpp"
 #include "plugins/sinks/mqtt/topic.hpp"
 
 namespace penstock::spool {
@@ -164,6 +165,7 @@ std::string Spool::keep_refused(std::int64_t number) {
   const std::size_t size = fs::file_size(path, absent);
   const std::lock_guard lock(mutex_);
   if (!message || message->is_garbled || (!absent && size >= limit_.refused_bytes())) return "";
+  make_private_file(path);
   return std::ofstream(path, std::ios::app) << message->payload << '\n' << std::flush ? path : "";
 }
 

@@ -9,9 +9,9 @@ namespace penstock::spool {
 namespace {
 
 constexpr StoreFormat kFormat{
-.name = "a spool",
-.application_id = 0x5053'4d51,  // "PSMQ"
-.version = 1,
+    .name = "a spool",
+    .application_id = 0x5053'4d51,  // "PSMQ"
+    .version = 1,
 };
 
 // 23 letters and digits are the most that every broker must take as a client's id.
@@ -71,9 +71,7 @@ SpoolFile::SpoolFile(std::string path)
   database_.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF");
   if (is_new) {
-    transact([this] {
-      database_.execute(concat(kSchema, kFormat.marks()));
-    });
+    transact([this] { database_.execute(concat(kSchema, kFormat.marks())); });
   }
   if (database_.run("SELECT count(*) FROM sqlite_master WHERE name = 'files'") > 0) {
     last_of_files_ = database_.run("SELECT last FROM files");

@@ -17,6 +17,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMaxRecords = 1000;
 constexpr std::size_t kMaxBytes = 96'000;
 constexpr auto kLongestRetryAfter = 60s;
+/// In one search for a record that the server takes.
+constexpr int kMostTrials = 100;
 
 /// Whether it is about what was sent, and not about the sender or the moment.
 bool blames_body(long status) {
@@ -30,7 +32,8 @@ std::string array_of(std::span<const spool::Message> messages) {
   return json += ']';
 }
 
-/// One request at a time keeps the order.
+/// One request at a time keeps the order. A server that refuses everything is at fault itself, so
+/// a record is set aside only if the server has taken a later one.
 class Poster final : public spool::Transport {
  public:
   explicit Poster(const Setting& params) : endpoint_(Endpoint::from(params)) {}
@@ -41,12 +44,17 @@ class Poster final : public spool::Transport {
   void carry(spool::Courier& courier, const std::stop_token& stop) override {
     Client client(endpoint_);
     while (!stop.stop_requested()) {
-      const std::vector<spool::Message> messages =
-          courier.wait_for_messages(batch_.count(), kMaxBytes);
+      std::vector<spool::Message> messages = courier.wait_for_messages(batch_.count(), kMaxBytes);
       if (messages.empty()) {
         courier.note_up();
         continue;
       }
+      const auto taken = std::ranges::find(messages, taken_ahead_, &spool::Message::number);
+      if (taken == messages.begin()) {
+        courier.spool().settle(taken_ahead_);
+        continue;
+      }
+      messages.erase(taken, messages.end());
       const std::optional<Client::Answer> answer = client.post(array_of(messages), stop);
       if (!answer) return;
       const std::string said = concat("it answers ", answer->status);
@@ -59,6 +67,11 @@ class Poster final : public spool::Transport {
       } else if (messages.size() > 1) {
         batch_.note_refused(messages.size());
         continue;
+      } else if (messages.front().number > taken_ahead_) {
+        if (try_later_ones(client, courier.spool(), messages.front().number, stop)) continue;
+        if (!stop.stop_requested())
+          courier.note_down(said + " to a record, and has taken none since");
+        return;
       } else {
         courier.set_aside(messages.front().number,
                           "the server answers one with " + std::to_string(answer->status));
@@ -69,7 +82,31 @@ class Poster final : public spool::Transport {
   }
 
  private:
+  /// Sends those behind `refused` that it has not tried yet, one by one. Returns whether one
+  /// passed.
+  bool try_later_ones(Client& client, spool::Spool& spool, std::int64_t refused,
+                      const std::stop_token& stop) {
+    tried_ = std::max(tried_, refused);
+    for (int trial = 0; trial < kMostTrials; ++trial) {
+      const std::optional<spool::Message> later = spool.peek(tried_ + 1);
+      if (!later) return false;
+      if (!later->is_garbled) {
+        const std::optional<Client::Answer> answer = client.post(array_of({&*later, 1}), stop);
+        if (answer && answer->status / 100 == 2) {
+          tried_ = taken_ahead_ = later->number;
+          return true;
+        }
+        if (!answer || !blames_body(answer->status)) return false;
+      }
+      ++tried_;
+    }
+    return false;
+  }
+
   const Endpoint endpoint_;
+  // Numbers in the spool.
+  std::int64_t tried_ = 0;
+  std::int64_t taken_ahead_ = 0;
   spool::BatchSize batch_{kMaxRecords};
 };
 

@@ -73,6 +73,10 @@ std::vector<Param> samples_params() {
   return params;
 }
 
+std::string sigmf_data_of(const std::string& path) {
+  return path.ends_with(".sigmf-meta") ? path.substr(0, path.size() - 4) + "data" : "";
+}
+
 }  // namespace
 
 void add_samples(Registry& registry) {
@@ -84,6 +88,7 @@ void add_samples(Registry& registry) {
       .gives = Kind::samples,
       .make = make_samples,
       .stated_format = stated_format,
+      .other_half = sigmf_data_of,
   });
 }
 

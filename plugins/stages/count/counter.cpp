@@ -71,7 +71,7 @@ void EventCounter::take_over(EventCounter& old) {
   }
 
   for (const Zone& before : old.zones_) {
-    const bool is_over = !before.has_had_event || (before.is_removed && old.has_updated_);
+    const bool is_over = before.is_removed && old.has_updated_;
     if (is_over || std::ranges::count(zones_, before.name, &Zone::name) > 0) continue;
     zones_.push_back({.name = before.name, .is_removed = true});
   }
@@ -80,7 +80,6 @@ void EventCounter::take_over(EventCounter& old) {
     const auto before = std::ranges::find(old.zones_, zones_[zone].name, &Zone::name);
     if (before == old.zones_.end()) continue;
     zones_[zone].occupancy = before->occupancy;
-    zones_[zone].has_had_event = before->has_had_event && !(before->is_removed && old.has_updated_);
     for (const Listed listed : listed_) {
       visit_of(tracks_[listed.place], zone) =
           old.visit_of(old.tracks_[listed.place], before - old.zones_.begin());
@@ -187,7 +186,6 @@ void EventCounter::empty_removed_zones(Emitter& emit) {
 
 void EventCounter::restate(Emitter& emit) const {
   for (const Zone& zone : zones_) {
-    if (!zone.has_had_event) continue;
     DataWriter& data = emit.record();
     data.add("zone", zone.name);
     data.add("occupancy", zone.occupancy);
@@ -325,7 +323,6 @@ void EventCounter::visit(Track& track, std::size_t zone, Margin margin, Emitter&
   stay->has_entered = true;
   stay->label = track.label;
   ++zones_[zone].occupancy;
-  zones_[zone].has_had_event = true;
   report("enter", track, zone, emit);
 }
 

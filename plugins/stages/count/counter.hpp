@@ -55,7 +55,6 @@ class EventCounter final : public SourceLocal {
     std::vector<std::string> classes;
     std::int64_t min_dwell_ns = 0;
     int occupancy = 0;
-    bool has_had_event = false;
     bool is_removed = false;
   };
 

@@ -80,7 +80,8 @@ Figures bare_jpeg_figures(const Context& context, const Jpegs& jpegs) {
   if (const std::optional<int> gpu = context.device->cuda_index())
     return nvjpeg_figures(*gpu, jpegs);
   const MakeDecoder make = [] { return make_bare_libavcodec("mjpeg"); };
-  return {{"bare_per_s", pictures_per_s(jpegs.files, {static_cast<int>(media::usable_cores())}, make)}};
+  return {
+      {"bare_per_s", pictures_per_s(jpegs.files, {static_cast<int>(media::usable_cores())}, make)}};
 }
 
 }  // namespace penstock::bench

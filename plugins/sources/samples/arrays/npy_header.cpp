@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "pipeline/api/log.hpp"
-#include "plugins/sources/samples/bad_input.hpp"
 #include "plugins/sources/byte_order.hpp"
+#include "plugins/sources/samples/bad_input.hpp"
 
 namespace penstock {
 namespace {
