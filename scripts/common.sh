@@ -24,7 +24,7 @@ test_packages=(
   python3-pytest python3-pytest-xdist python3-numpy python3-scipy python3-onnx ffmpeg
   libgstrtspserver-1.0-0 openssl mosquitto mosquitto-clients kcat libfaketime
   python3-yaml python3-jsonschema python3-pil
-  python3-pandas python3-matplotlib python3-pip python3-setuptools python3-wheel git
+  python3-pandas python3-matplotlib python3-pip python3-setuptools python3-wheel git jq curl
 )
 # Ubuntu has Chromium only as a snap. Without it, the status page's tests are skipped.
 if grep -qsx ID=debian /etc/os-release; then
