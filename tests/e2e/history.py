@@ -55,24 +55,25 @@ def get(service, path, query=(), **keywords):
     return fetch(service, f"{path}?{urlencode(query, doseq=True)}", **keywords)
 
 
-def answer(service, path, query=()):
-    reply = get(service, path, query)
+def answer(service, path, query=(), **keywords):
+    reply = get(service, path, query, **keywords)
     assert reply.status == 200, reply.text
     return reply.json
 
 
-def pages(service, query=()):
+def pages(service, query=(), **keywords):
     query = dict(query)
     while True:
-        page = answer(service, "/v1/events", query)
+        page = answer(service, "/v1/events", query, **keywords)
         yield page["events"]
         if page["next"] is None:
             return
         query["after"] = page["next"]
 
 
-def stored(service, query=()):
-    return [event for page in pages(service, {"limit": 1000, **dict(query)}) for event in page]
+def stored(service, query=(), **keywords):
+    found = pages(service, {"limit": 1000, **dict(query)}, **keywords)
+    return [event for page in found for event in page]
 
 
 def store_path(penstock):
