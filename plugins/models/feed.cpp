@@ -140,9 +140,9 @@ int Feed::rows_for(const kernels::SampleLayout& source) const {
   const int planes = samples_.value().planes;
   if (planes == parts * source.channels) return 1;
   if (planes == parts) return source.channels;
-  throw std::invalid_argument(concat(
-      "the model takes ", planes, planes == 1 ? " channel" : " channels", ", but the source has ",
-      parts * source.channels, complex ? ", counting I and Q" : ""));
+  throw std::length_error(concat("the model takes ", planes, planes == 1 ? " channel" : " channels",
+                                 ", but the source has ", parts * source.channels,
+                                 complex ? ", counting I and Q" : ""));
 }
 
 kernels::FeedArgs Feed::feeding(const kernels::Batch& batch, std::byte* tensor,

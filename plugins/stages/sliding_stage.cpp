@@ -18,15 +18,16 @@ struct Local : SourceLocal {
 };
 
 /// The first half of the taps' outputs stand for the time before the first sample. The second half,
-/// and the sections', are of real signal, so no more than a moment of those is given up.
+/// and the sections', are of real signal, so no more than a moment of those is given up. But
+/// a shift turns an offset into a tone, which rings for as long as the taps reach the start.
 std::uint32_t settling_behind(const Geometry& input, const FilterDesign& design, int taps) {
   constexpr double kMomentS = 0.02;
-  const int delay = taps / 2;
-  double ringing = taps - 1 - delay;
+  const int guessed = design.turn != 0 ? taps - 1 : taps / 2;
+  double ringing = taps - 1 - guessed;
   for (const kernels::Section& section : design.sections)
     ringing += static_cast<double>(section.glides_until);
   const double samples =
-      input.settling + delay + std::min(ringing, std::floor(kMomentS * input.block.rate_hz));
+      input.settling + guessed + std::min(ringing, std::floor(kMomentS * input.block.rate_hz));
   return static_cast<std::uint32_t>(
       std::min(std::ceil(samples * kernels::kOneSample / static_cast<double>(design.step)), 1e9));
 }

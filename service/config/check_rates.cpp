@@ -36,6 +36,8 @@ void check_rates(Reading& reading, const SourceDraft& source, const PipelineDraf
     try {
       node.on_device->bind(context);
       outputs[index] = context.output;
+    } catch (const std::length_error&) {
+      continue;  // A number of channels that does not fit fails its source alone, under `run`.
     } catch (const std::exception& error) {
       reading.refuse(source.table, "sources." + source.config.name,
                      concat("does not suit the stage ", in_quotes(node.name), ": ", error.what()));

@@ -1,5 +1,6 @@
 #include "service/monitor/log_queue.hpp"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -57,6 +57,9 @@ FORMS = {
     "midnight": "Date;Time;x;z\n" + rows("{clock:%d.%m.%Y;%H:%M:%S,%f};{x};{z}"),
     "american": "when,x,z\n" + rows("{clock:%m/%d/%Y %I:%M:%S.%f %p},{x},{z}"),
     "epoch_ms": "timestamp,x,z\n" + rows("{ms},{x},{z}", TIMES + EPOCH_S),
+    "ros": "stamp.sec,stamp.nanosec,x,z\n" + rows("{clock:%s},{clock:%f}000,{x},{z}"),
+    "joined_unit": "TimeUS,x,z\n" + rows("{ms}000,{x},{z}"),
+    "camel_unit": "timeMs,x,z\n" + rows("{ms},{x},{z}"),
     "no_header": rows("{t},{x},{z}"),
     "increment": "X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-3e-7,2e-3\n"
     + rows("{i},{x},{z},"),
@@ -192,6 +195,36 @@ def test_uneven_times_give_gaps_or_a_message(penstock):
     assert "unevenly spaced times" in found["two_rates"].end[1]
     assert [block["data"]["samples"] for block in found["again"].blocks] == [600, 600]
     assert "again.csv has a time on line 602 that does not follow" in result.log
+
+
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S", "%d/%m/%y,%H:%M:%S", "%Y-%m-%d,%H:%M:%S"]
+)
+def test_days_that_a_logger_was_off_are_a_gap(penstock, form):
+    start, lost = datetime.datetime(2026, 3, 30, 9), 3 * 86_400
+    seconds = [*range(300), *range(300 + lost, 600 + lost)]
+    text = "Date," * form.count(",") + "Time,x,z\n"
+    text += "".join(f"{start + datetime.timedelta(0, s):{form}},{s % 7},1\n" for s in seconds)
+    found = tables(penstock, {"log": text})[1]["log"]
+    assert (found.end[0], found.samples, found.gaps) == ("ended", 600, [(300, lost)])
+
+
+def test_a_rising_temperature_is_no_time(penstock):
+    warming = np.c_[20 + np.arange(600) / 64, VALUES[:, 1]]
+    texts = {"given": "T,z\n" + rows("{x},{z}", values=warming)}
+    texts["beside"] = "T,z,time\n" + rows("{x},{z},{t}", values=warming)
+    texts["time"] = "T,x,z\n" + rows("{t},{x},{z}")
+    found = tables(penstock, texts, {"given": {"rate_hz": RATE}, "time": {"rate_hz": RATE}})[1]
+    found["given"].check(warming, RATE)
+    found["beside"].check(warming, RATE)
+    found["time"].check(VALUES, RATE)
+
+
+def test_times_rounded_to_nearly_their_step_are_told_from_gaps(penstock):
+    text = "time,x\n" + "".join(f"{i / 990:.3f},{i % 2}\n" for i in range(5000))
+    result, found = tables(penstock, {"bare": text, "given": text}, {"given": {"rate_hz": 990}})
+    assert (found["given"].gaps, found["given"].rate_hz) == ([], 990)
+    assert re.findall(r"(\w+).csv has \d+ gaps .* only rounded", result.log) == ["bare"]
 
 
 def test_a_glob_of_tables_has_their_own_times_and_resumes(penstock):

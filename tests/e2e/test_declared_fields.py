@@ -108,6 +108,7 @@ def test_every_field_of_real_records_is_declared(penstock):
     reference = penstock.call("types", "--markdown").ok().out
     sections = re.split(r"^### ", reference, flags=re.MULTILINE)
     with_records = {re.match(r"Stage `(\w+)", each)[1] for each in sections if "`data`:" in each}
+    with_records.remove("python")  # Its fields are the user's.
     assert with_records == {stage for _, stage in by_stage} - {
         "health",
         "track_detected",

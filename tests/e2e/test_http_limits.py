@@ -156,7 +156,7 @@ rate_hz = 8000
 loop = true
 ring_slots = 1
 [pipelines.sound]
-stages = [{ type = "spectrum", psd = true }]
+stages = [{ type = "spectrum", psd = true, overlap = 0 }]
 [sinks.out]
 type = "jsonl"
 inputs = "main.motion"
