@@ -5,6 +5,7 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/sink.hpp"
 #include "pipeline/api/source.hpp"
 #include "service/text.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kClaimPause = 20ms;
+constexpr auto kDiskPause = 250ms;
 /// The wait for our own sinks is seldom longer, and is no news.
 constexpr int kPausesBeforeLog = 100;
 
@@ -43,9 +45,21 @@ FileReading::Start FileReading::begin(const std::stop_token& stop) {
   }
   if (!wait_until_settled(file_.source, file_.path, settle_ns_, stop)) return Start::stopped;
 
-  inode_ = inode_of(file_.path);
-  const FileEntry now = follow_changes(store_ ? store_->find(file_) : entry());
-  if (store_) store_->save(file_, now);
+  FileEntry now;
+  // With `watch`, a file that failed for a full disk would not be tried again.
+  for (bool has_told = false;; has_told = true) {
+    try {
+      inode_ = inode_of(file_.path);
+      now = follow_changes(store_ ? store_->find(file_) : entry());
+      if (store_) store_->save(file_, now);
+      break;
+    } catch (const SinkWaits& trouble) {
+      if (!has_told) {
+        log(LogLevel::error, "source ", in_quotes(file_.source), " waits: ", trouble.what());
+      }
+    }
+    if (!sleep_unless(stop, kDiskPause)) return Start::stopped;
+  }
   const std::scoped_lock lock(mutex_);
   entry_ = now;
   ends_silently_ = now.is_done;

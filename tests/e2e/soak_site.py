@@ -94,8 +94,12 @@ class Site:
     def sinks(self):
         most = ["main.*", "side.*", "sound.*"]
         events = ["main.count", "health"]
+        # Not the archive: a pipe gets its records again if a full disk loses the place.
         tables = {
-            "audit": {"type": "jsonl", "inputs": [*most, "health"]},
+            "audit": {
+                "type": "jsonl",
+                "inputs": [*most, "main.health", "side.health", "sound.health"],
+            },
             "levels": {"type": "prometheus", "fields": "channels.*.rms"},
             "disk": {"type": "jsonl", "inputs": most, "path": "disk.jsonl", "rotate_mb": 1},
             "clips": {"type": "clips", "inputs": ["main.count"], "dir": "clips", "max_mb": 1},

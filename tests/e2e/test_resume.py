@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
@@ -27,6 +28,20 @@ def interrupt(penstock, config, sent, after_bytes, *options):
     service = penstock.start(config, *options, listen="")
     wait_for(lambda: output_bytes(penstock.folder) >= goal or service.process.poll() is not None)
     return service.stop(sent)
+
+
+def test_a_file_that_comes_while_the_disk_is_full_waits(penstock):
+    fill(penstock, "samples", 1, 3)
+    service = penstock.start(resuming("samples", watch=True))
+    wait_for(lambda: "ended" in states(output(penstock.folder), "all/000"))
+    usual = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE)
+    # The log still has room, and the store has not.
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (4096, usual[1]))
+    write_input(penstock.folder / "in" / "later", "samples", 3)
+    service.wait_for_log('"all/later" waits: .*progress.db')
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, usual)
+    wait_for(lambda: states(output(penstock.folder), "all/later") == ["up", "ended"])
+    assert len(select(output(penstock.folder), source="all/later", stage="signal_stats")) == 3
 
 
 def test_a_stopped_file_says_so_and_so_do_its_last_events(penstock):
