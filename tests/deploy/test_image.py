@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, ROOT, Service, parse_records, select, wait_for
+from harness import PATIENCE_S, ROOT, Service, parse_records, select, wait_for, write_clip
+from onnx_models import constant
 
 
 def buildah(*arguments):
@@ -63,6 +64,29 @@ def test_it_runs_the_demo(container, image):
     assert [record["seq"] for record in motion] == list(range(300))
     assert sum(bool(record["data"]["objects"]) for record in motion) > 250
     assert select(records, stage="trigger")
+
+
+def test_it_runs_a_detector_and_a_rule_in_python(container, image, tmp_path):
+    write_clip(tmp_path / "a.y4m")
+    constant(tmp_path / "m.onnx", names=["cat"], out=[[20, 10, 60, 50, 0.9, 0]])
+    (tmp_path / "rule.py").write_text(
+        "class Stage:\n"
+        "    def process(self, item):\n"
+        "        return {'saw': item.data['objects'][0]['label'], 'rows': len(item.frame)}\n"
+    )
+    (tmp_path / "a.toml").write_text("""
+sources.a = { type = "video", uri = "a.y4m" }
+pipelines.main.stages = [
+  { type = "preprocess", width = 200, height = 100 },
+  { type = "infer", model = "m.onnx" },
+  { type = "detect", format = "boxes" },
+  { type = "python", file = "rule.py", frames = true },
+]""")
+    tmp_path.chmod(0o755)
+    volume = ["--volume", f"{tmp_path}:/etc/penstock:ro"]
+    out = buildah("run", *volume, container, *image["Entrypoint"], "run", "/etc/penstock/a.toml")
+    found = [record["data"] for record in select(parse_records(out), stage="python")]
+    assert found == [{"saw": "cat", "rows": 120}] * 10
 
 
 def test_as_under_compose_it_gets_healthy_and_stops_cleanly(container, image, tmp_path):

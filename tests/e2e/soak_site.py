@@ -259,6 +259,20 @@ class Site:
                 client.sendall(request[: dice.choice([9, None, None])].encode())
             yield
 
+    def fill_rings(self, dice):
+        """The arenas keep the most that they have held, so this comes before they are measured."""
+        with self.overload(dice), self.source_visits(dice), self.archive_is_interrupted(dice):
+            pipelines = ("rush", "main", "side", "past")
+            for pipeline in pipelines:
+                self.change("POST", f"/v1/pipelines/{pipeline}/pause")
+            held = 0
+            while held < (held := self.service.metrics()("memory_bytes")):
+                time.sleep(20 if LONG else 1)
+            for pipeline in pipelines:
+                self.change("POST", f"/v1/pipelines/{pipeline}/resume")
+            self.edits += 2
+            self.reload()
+
     def faults(self):
         return [
             *(self.rtsp_fails, self.mjpeg_dies, self.broker_fails, self.disk_is_full),

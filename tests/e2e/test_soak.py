@@ -78,6 +78,7 @@ def test_soak(penstock, broker, device):
         service, audit = site.service, Audit(site.service.process.stdout)
         audit.start()
         site.recover()
+        site.fill_rings(dice)
         faults = site.suffer(dice, SECONDS / 4, audit.check)
         site.recover()
         before = site.holdings()
