@@ -47,7 +47,9 @@ def test_it_is_not_root_and_has_no_compiler(container):
 def test_it_has_every_decoder_and_the_runtime_for_models(container, image):
     report = buildah("run", container, *image["Entrypoint"], "doctor")
     missing = re.findall(r"^ +missing +([^:]+)", report, re.MULTILINE)
-    assert missing == ["CUDA build", "GPU", "NVDEC", "nvJPEG", "CUDA provider"], report
+    assert missing == ["CUDA build", "GPU", "NVDEC", "nvJPEG", "cuDNN provider", "CUDA provider"], (
+        report
+    )
     assert re.search(r"^ +ok +ONNX Runtime: .*/usr/lib/penstock/", report, re.MULTILINE), report
 
 
@@ -77,7 +79,7 @@ def test_it_runs_a_detector_and_a_rule_in_python(container, image, tmp_path):
     (tmp_path / "a.toml").write_text("""
 sources.a = { type = "video", uri = "a.y4m" }
 pipelines.main.stages = [
-  { type = "preprocess", width = 200, height = 100 },
+  { type = "preprocess", width = 200, height = 100, dtype = "f32" },
   { type = "infer", model = "m.onnx" },
   { type = "detect", format = "boxes" },
   { type = "python", file = "rule.py", frames = true },

@@ -20,7 +20,7 @@ from receivers import Kafka, Webhook
 LASTING = ("steady", "film", "rtsp", "mjpeg", "pump")
 FRAMES_IN_A_FILE = 40
 # The long run overloads the decoders too, which would starve the tests beside a short one.
-RUSH_CAMERAS, RUSH_SIZE = (48, (1920, 1080)) if LONG else (8, (640, 360))
+RUSH_CAMERAS, RUSH_SIZE = (48, (1920, 1080)) if LONG else (8, (256, 144))
 
 
 class Sensor(threading.Thread):
@@ -117,7 +117,11 @@ class Site:
             source(f"rush{n}", uri=self.large.uri(), pipeline="rush") for n in range(RUSH_CAMERAS)
         )
         flood = source("flood", uri="film.y4m", loop=True, overflow="drop_oldest", pipeline="rush")
-        return motion("rush", 'priority = "low"', 1280, 720) + "".join(cameras) + flood
+        return (
+            motion("rush", 'priority = "low"', *((1280, 720) if LONG else (480, 270)))
+            + "".join(cameras)
+            + flood
+        )
 
     def config(self):
         pump = {"type": "samples", "pipeline": "sound", "format": "i16le", "rate_hz": 3200}

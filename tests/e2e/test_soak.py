@@ -90,7 +90,6 @@ def test_soak(penstock, broker, device):
         slack = {"threads": 4, "descriptors": 4, "arena_mb": 8, "resident_mb": 48}
         slack |= dict.fromkeys(before.keys() & {"gpu_mb", "whole_gpu_mb"}, 64)
         slack |= dict.fromkeys(before.keys() & {"sessions"}, 0)
-        wait_for(lambda: has_not_grown(before, site.holdings(), slack))
 
         for pipeline in ("main", "sound"):
             site.change("POST", f"/v1/pipelines/{pipeline}/pause")
@@ -106,6 +105,9 @@ def test_soak(penstock, broker, device):
         ):
             wait_for(lambda kept=kept: events_in(kept()) == sorted(audit.events))
         wait_for(lambda: sum(map(len, archive_of(site))) >= site.files * FRAMES_IN_A_FILE)
+        for pipeline in ("main", "sound"):
+            site.change("POST", f"/v1/pipelines/{pipeline}/resume")
+        wait_for(lambda: has_not_grown(before, site.holdings(), slack))
         service.stop().ok()
     audit.join()
     print("items", dict(audit.items), "holes", dict(audit.holes), "events", len(audit.events))
