@@ -141,7 +141,8 @@ TEST_P(Sinks, FrameHandlesKeepTheirPictureAndAreCapped) {
 }
 
 TEST_P(Sinks, AFileWaitsForASinkThatWantsFramesAndLosesNone) {
-  constexpr std::uint32_t kItems = 200;
+  // While the host stages lag, two parcels of some 50 items each may be on their way.
+  constexpr std::uint32_t kItems = 600;
   std::atomic<bool> is_stuck{true};
   std::uint32_t right = 0;
   const Frame* of_toy = nullptr;
