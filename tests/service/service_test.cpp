@@ -2,6 +2,7 @@
 // that fails.
 
 #include "service/run/service.hpp"
+#include "service/monitor/logging.hpp"
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -164,7 +165,9 @@ class Service : public testing::Test {
   /// It takes over the process's signals, so it is for a child.
   void run(const std::string& text, const RunOptions& options = {}) {
     catch_signals();
-    _exit(run_service(load(text).value(), registry, options));
+    const int status = run_service(load(text).value(), registry, options);
+    flush_log();
+    _exit(status);
   }
 
   Registry registry;
