@@ -64,9 +64,8 @@ def run(
             yield from (json.loads(line) for line in process.stdout if line.endswith(b"\n"))
         except BaseException:
             process.terminate()
-            collections.deque(
-                process.stdout, maxlen=0
-            )  # It drains, so its other sinks lose nothing.
+            # It drains, so its other sinks lose nothing.
+            collections.deque(process.stdout, maxlen=0)
             raise
         finally:
             process.wait()

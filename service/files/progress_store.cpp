@@ -13,12 +13,13 @@
 namespace penstock {
 namespace {
 
+/// Its version is that of the tables, and also of `sample_hash`, the records' numbers and the bytes
+/// that are locked.
 constexpr StoreFormat kFormat{
     .name = "Penstock's progress",
     .application_id = 0x5053'5052,  // "PSPR"
     .version = 1,
 };
-/// Of the tables, and also of `sample_hash`, the records' numbers and the bytes that are locked.
 /// Locked while a process checks or makes the tables. The files' bytes come after it.
 constexpr std::int64_t kSetUpByte = 0;
 /// Another process holds the file for one short statement at a time.

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/setting_json.hpp"
 #include "service/version.hpp"
 
 namespace penstock {
@@ -14,20 +15,7 @@ using Json = nlohmann::ordered_json;
 const std::int64_t kStartNs = steady_ns();
 
 Json json_of(const Setting& setting) {
-  if (setting.is<bool>()) return setting.boolean();
-  if (setting.is<std::int64_t>()) return setting.integer();
-  if (setting.is<double>()) return setting.real();
-  if (setting.is<std::string>()) return setting.text();
-  if (setting.is<Setting::Table>()) {
-    Json table = Json::object();
-    for (const auto& [key, member] : setting.table()) {
-      if (member.is_set()) table[key] = json_of(member);
-    }
-    return table;
-  }
-  Json list = Json::array();
-  for (const Setting& each : setting.list()) list.push_back(json_of(each));
-  return list;
+  return as_json<Json>(setting);
 }
 
 Json json_of(const HistogramStats& histogram) {

@@ -129,8 +129,8 @@ Verdict Changes::try_reload() try {
   }
   std::vector<Problem> problems;
   std::optional<Config> config = load_config(path, registry_, problems);
-  const auto credentials = config ? watched_paths(*config, registry_) : std::vector<std::string>();
-  if (const auto unfinished = files_.await_writer(credentials)) {
+  const auto watched = config ? watched_paths(*config, registry_) : std::vector<std::string>();
+  if (const auto unfinished = files_.await_writer(watched)) {
     return {
         Verdict::Kind::conflict,
         printable(*unfinished) + " is still being written, and will be applied once it is closed"};

@@ -9,6 +9,7 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/record_json.hpp"
 #include "pipeline/api/registry.hpp"
+#include "pipeline/api/setting_json.hpp"
 #include "plugins/drawing/picture.hpp"
 #include "plugins/sample_encoding.hpp"
 #include "plugins/sample_values.hpp"
@@ -19,21 +20,6 @@ namespace penstock {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-Json json_of(const Setting& value) {
-  if (value.is<bool>()) return value.boolean();
-  if (value.is<std::int64_t>()) return value.integer();
-  if (value.is<double>()) return value.real();
-  if (value.is<std::string>()) return value.text();
-  if (value.is<Setting::List>()) {
-    Json list = Json::array();
-    for (const Setting& element : value.list()) list.push_back(json_of(element));
-    return list;
-  }
-  Json table = Json::object();
-  for (const auto& [key, member] : value.table()) table[key] = json_of(member);
-  return table;
-}
 
 Script script_of(const Setting& params) {
   const std::string& file = params["file"].text();
@@ -81,7 +67,8 @@ class Python final : public HostStage {
     local->program = program_;
     local->source = &source;
     local->instance = ++instances;
-    local->params = json_of(params["params"]).dump(-1, ' ', false, Json::error_handler_t::replace);
+    const Json given = params["params"].is_set() ? as_json<Json>(params["params"]) : Json::object();
+    local->params = given.dump(-1, ' ', false, Json::error_handler_t::replace);
     return local;
   }
 
