@@ -13,7 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kSourcesPerFeeder = 64;
-constexpr std::int64_t kFrameNs = kNsPerSecond / 30;
 constexpr std::size_t kMaxLatencies = std::size_t{1} << 22;
 
 class alignas(64) PrefilledSlot final : public Slot {
@@ -57,7 +56,7 @@ class Load::Feed {
                     .bytes = static_cast<std::uint32_t>(spec_->inputs->bytes()),
                     .length = std::max(spec_->block, 1U),
                     .planes = spec_->planes,
-                    .pts_ns = static_cast<std::int64_t>(committed++) * kFrameNs,
+                    .pts_ns = to_ns(static_cast<double>(committed++) * item_s_),
                     .time_ns = due_ns,
                     .on_device = spec_->inputs->on_device()},
                    spec_->format);
@@ -71,6 +70,8 @@ class Load::Feed {
   const LoadSpec* spec_;
   std::vector<PrefilledSlot> slots_;
   std::size_t first_;
+  double item_s_ =
+      spec_->block > 0 ? spec_->block / std::get<BlockFormat>(spec_->format).rate_hz : 1.0 / 30;
 };
 
 class Load::CheckingSink final : public Sink {
