@@ -1,10 +1,10 @@
 #include "pipeline/intake/source_port.hpp"
 
 #include <functional>
-#include <random>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/random_number.hpp"
 #include "pipeline/api/takes_samples.hpp"
 
 namespace penstock {
@@ -44,8 +44,7 @@ SourcePort::SourcePort(Intake& intake, SourceOptions options)
       mailbox_(intake.mailbox),
       gives_snapshots_(is_video_) {
   info_.pipeline = intake.plan.options.name;
-  std::random_device entropy;
-  info_.instance = std::uniform_int_distribution<std::uint64_t>()(entropy);
+  info_.instance = random_number();
   host_locals = attach_stages(intake.plan, options.overrides);
   delivered.stage_names = keep_names(intake.plan.graph);
 }

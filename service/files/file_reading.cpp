@@ -1,10 +1,8 @@
 #include "service/files/file_reading.hpp"
 
-#include <limits>
-#include <random>
-
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "pipeline/api/random_number.hpp"
 #include "pipeline/api/sink.hpp"
 #include "pipeline/api/source.hpp"
 #include "service/text.hpp"
@@ -18,12 +16,6 @@ constexpr auto kClaimPause = 20ms;
 constexpr auto kDiskPause = 250ms;
 /// The wait for our own sinks is seldom longer, and is no news.
 constexpr int kPausesBeforeLog = 100;
-
-std::uint64_t new_series() {
-  std::random_device entropy;
-  return std::uniform_int_distribution<std::uint64_t>(
-      1, std::numeric_limits<std::uint64_t>::max())(entropy);
-}
 
 }  // namespace
 
@@ -104,8 +96,10 @@ FileEntry FileReading::follow_changes(std::optional<FileEntry> known) {
     const std::scoped_lock lock(mutex_);
     marks_.clear();
   }
-  return {
-      .series = new_series(), .first_opened_ns = wall_ns(), .stamp = stamp, .sample_hash = hash};
+  return {.series = random_number(1),
+          .first_opened_ns = wall_ns(),
+          .stamp = stamp,
+          .sample_hash = hash};
 }
 
 bool FileReading::give_way_if_changed() {

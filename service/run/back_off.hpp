@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <random>
 #include <utility>
+
+#include "pipeline/api/random_number.hpp"
 
 namespace penstock {
 
@@ -13,8 +14,7 @@ class BackOff {
  public:
   std::chrono::milliseconds next() {
     const auto bound = std::exchange(bound_, std::min(2 * bound_, kLongest));
-    std::random_device random;
-    return bound / 2 + bound * (random() % 1024) / 2048;
+    return bound / 2 + bound * static_cast<int>(random_number(0, 1023)) / 2048;
   }
 
   void reset() { bound_ = kFirst; }
