@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iomanip>
 
+#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 
 namespace penstock {
@@ -92,7 +93,7 @@ std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
     return nullptr;
   }
   const std::lock_guard lock(mutex_);
-  chunks_.emplace(chunk, chunk_bytes);
+  chunks_.emplace(chunk, Chunk{chunk_bytes});
   if (chunk_bytes > bytes) free_.emplace(chunk + bytes, chunk_bytes - bytes);
   return chunk;
 }
@@ -104,12 +105,16 @@ std::size_t Arena::unlent_bytes() {
   return bytes;
 }
 
-void Arena::free_unused_chunks() {
+bool Arena::free_chunks(std::int64_t since_ns, std::size_t most) {
+  // Whoever is short of memory waits for a chunk that is still being freed.
+  const std::lock_guard freeing(freeing_mutex_);
   Ranges unused;
   std::unique_lock lock(mutex_);
-  std::erase_if(chunks_, [&](const Ranges::value_type& chunk) {
-    const auto range = free_.find(chunk.first);
-    if (range == free_.end() || range->second != chunk.second) return false;
+  std::erase_if(chunks_, [&](const auto& entry) {
+    const auto& [start, chunk] = entry;
+    if (unused.size() == most || chunk.used_ns > since_ns) return false;
+    const auto range = free_.find(start);
+    if (range == free_.end() || range->second != chunk.bytes) return false;
     unused.insert(free_.extract(range));
     return true;
   });
@@ -118,6 +123,7 @@ void Arena::free_unused_chunks() {
     device_->free(kind_, chunk);
     budget_->used_bytes -= bytes;
   }
+  return !unused.empty();
 }
 
 void Arena::give_back(std::byte* memory, std::size_t bytes) {
@@ -131,6 +137,7 @@ void Arena::give_back(std::byte* memory, std::size_t bytes) {
   const auto range = free_.emplace(memory, bytes).first;
   join_next(range);
   if (range != free_.begin()) join_next(std::prev(range));
+  std::prev(chunks_.upper_bound(memory))->second.used_ns = steady_ns();
   lent_bytes_ -= bytes;
 }
 

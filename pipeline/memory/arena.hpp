@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <map>
 #include <memory>
@@ -73,17 +74,27 @@ class Arena : public std::enable_shared_from_this<Arena> {
   /// Aligned and rounded up to `kMemoryAlign`, with whatever was there before in it.
   Block take(std::size_t bytes);
 
+  std::size_t limit_bytes() const { return budget_->limit_bytes; }
   /// In blocks now.
   std::size_t lent_bytes() const { return lent_bytes_; }
   /// What it has from the device and from the budget beside those.
   std::size_t unlent_bytes();
   /// Gives back those that hold no block, which may wait for the whole device.
-  void free_unused_chunks();
+  void free_unused_chunks() { free_chunks(std::numeric_limits<std::int64_t>::max(), SIZE_MAX); }
+  /// The same for at most one, which has held none since `since_ns` on `steady_ns`. Returns
+  /// whether there was one.
+  bool free_idle_chunk(std::int64_t since_ns) { return free_chunks(since_ns, 1); }
 
  private:
   friend class Block;
   using Ranges = std::map<std::byte*, std::size_t>;
 
+  struct Chunk {
+    std::size_t bytes = 0;
+    std::int64_t used_ns = 0;  ///< When a block of it last came back.
+  };
+
+  bool free_chunks(std::int64_t since_ns, std::size_t most);
   std::byte* take_free(std::size_t bytes);
   std::byte* take_new(std::size_t bytes, std::size_t chunk_bytes);
   void give_back(std::byte* memory, std::size_t bytes);
@@ -92,8 +103,9 @@ class Arena : public std::enable_shared_from_this<Arena> {
   MemoryKind kind_;
   std::shared_ptr<Budget> budget_;
   std::atomic<std::size_t> lent_bytes_{0};
+  std::mutex freeing_mutex_;  ///< Taken before `mutex_`.
   std::mutex mutex_;
-  Ranges chunks_;
+  std::map<std::byte*, Chunk> chunks_;
   Ranges free_;
 };
 

@@ -1,15 +1,8 @@
 #include "pipeline/memory/picture_pool.hpp"
 
-#include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 
 namespace penstock {
-namespace {
-
-/// The slots of a size that nobody has asked for in this time go back to the arena.
-constexpr std::int64_t kKeptNs = 10 * kNsPerSecond;
-
-}  // namespace
 
 PicturePool::PicturePool(std::shared_ptr<Arena> pinned, std::shared_ptr<Arena> device,
                          std::shared_ptr<Budget> budget)
@@ -20,23 +13,22 @@ Ref<Slot> PicturePool::lend(std::size_t bytes, bool on_device) {
     return pool_for(bytes, on_device)->acquire(bytes);
   } catch (const OutOfMemory&) {
     // Idle slots of other sizes may be all that is in the way.
-    const std::lock_guard lock(mutex_);
-    pools_.clear();
+    release();
   }
   return pool_for(bytes, on_device)->acquire(bytes);
 }
 
-std::shared_ptr<SlotPool> PicturePool::pool_for(std::size_t bytes, bool on_device) {
-  const std::int64_t now_ns = steady_ns();
+void PicturePool::release() {
+  decltype(pools_) old;  // Declared first, so that it is destroyed after the lock.
   const std::lock_guard lock(mutex_);
-  const std::pair key(on_device, bytes);
-  if (!pools_.contains(key)) {
-    std::erase_if(pools_, [&](const auto& each) { return now_ns - each.second.used_ns > kKeptNs; });
-    pools_[key].slots = std::make_shared<SlotPool>(on_device ? device_ : pinned_);
-  }
-  OfOneSize& pool = pools_[key];
-  pool.used_ns = now_ns;
-  return pool.slots;
+  old.swap(pools_);
+}
+
+std::shared_ptr<SlotPool> PicturePool::pool_for(std::size_t bytes, bool on_device) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<SlotPool>& pool = pools_[{on_device, bytes}];
+  if (!pool) pool = std::make_shared<SlotPool>(on_device ? device_ : pinned_);
+  return pool;
 }
 
 std::shared_ptr<void> PicturePool::reserve(std::size_t bytes) {

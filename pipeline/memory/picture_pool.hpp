@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,20 +19,17 @@ class PicturePool final : public PictureMemory {
 
   Ref<Slot> lend(std::size_t bytes, bool on_device) override;
   std::shared_ptr<void> reserve(std::size_t bytes) override;
+  /// Gives idle slots to the arenas now, and the others as they come back.
+  void release();
 
  private:
-  struct OfOneSize {
-    std::shared_ptr<SlotPool> slots;
-    std::int64_t used_ns = 0;
-  };
-
   std::shared_ptr<SlotPool> pool_for(std::size_t bytes, bool on_device);
 
   const std::shared_ptr<Arena> pinned_;
   const std::shared_ptr<Arena> device_;
   const std::shared_ptr<Budget> budget_;
   std::mutex mutex_;
-  std::map<std::pair<bool, std::size_t>, OfOneSize> pools_;
+  std::map<std::pair<bool, std::size_t>, std::shared_ptr<SlotPool>> pools_;
 };
 
 }  // namespace penstock

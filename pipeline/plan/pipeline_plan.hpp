@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pipeline/memory/arena.hpp"
+#include "pipeline/memory/picture_pool.hpp"
 #include "pipeline/plan/job.hpp"
 #include "pipeline/plan/limits.hpp"
 #include "pipeline/plan/options.hpp"
@@ -18,7 +19,7 @@ struct DeviceParts {
   std::shared_ptr<Arena> pinned;
   std::shared_ptr<Arena> memory;
   std::shared_ptr<Budget> memory_budget;
-  std::shared_ptr<PictureMemory> pictures;
+  std::shared_ptr<PicturePool> pictures;
 };
 
 /// All that is fixed about a pipeline once its stages have opened. Any thread may read it.

@@ -6,7 +6,7 @@
 #include "pipeline/api/history.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/deliver/sink_set.hpp"
-#include "pipeline/memory/picture_pool.hpp"
+#include "pipeline/memory/trimmer.hpp"
 #include "pipeline/plan/opening.hpp"
 #include "pipeline/runtime/running_pipeline.hpp"
 
@@ -17,10 +17,13 @@ using namespace std::chrono_literals;
 
 struct RunningDevice {
   RunningDevice(DeviceParts own, const RuntimeOptions& options)
-      : parts(std::move(own)), dispatcher(*parts.device, options) {}
+      : parts(std::move(own)),
+        dispatcher(*parts.device, options),
+        trimmer({parts.pinned, parts.memory}, parts.pictures) {}
 
   DeviceParts parts;
   Dispatcher dispatcher;
+  Trimmer trimmer;
 };
 
 DeviceParts parts_for(const std::shared_ptr<Device>& device, std::shared_ptr<Budget> pinned_budget,

@@ -1,6 +1,7 @@
 """A service with some of everything, what is around it, and the faults that befall it."""
 
 import contextlib
+import math
 import random
 import resource
 import signal
@@ -264,7 +265,7 @@ class Site:
             yield
 
     def fill_rings(self, dice):
-        """The arenas keep the most that they have held, so this comes before they are measured."""
+        """The worst rush. The arenas keep what it took for half a minute."""
         with self.overload(dice), self.source_visits(dice), self.archive_is_interrupted(dice):
             pipelines = ("rush", "main", "side", "past")
             for pipeline in pipelines:
@@ -317,6 +318,14 @@ class Site:
             return self.service.holdings()
         sessions = {"sessions": self.service.metrics()("decoder_sessions", state="lent")}
         return self.service.holdings() | gpu_holdings(self.service) | sessions
+
+    def wait_until_memory_is_back(self):
+        """Until the arenas have given nothing back for longer than they keep what is idle."""
+        least, since = math.inf, time.monotonic()
+        while time.monotonic() - since < 45:
+            if (held := self.service.metrics()("memory_bytes")) < least:
+                least, since = held, time.monotonic()
+            time.sleep(1)
 
     def recover(self):
         self.change("DELETE", "/v1/sources/visitor", expect=(200, 404))

@@ -70,6 +70,12 @@ def archive_of(site):
     return list(found.values())
 
 
+def calm_down(site):
+    site.recover()
+    if LONG:
+        site.wait_until_memory_is_back()
+
+
 @pytest.mark.usefixtures("rtsp_server_installed")
 def test_soak(penstock, broker, device):
     dice = random.Random(SEED)
@@ -80,10 +86,10 @@ def test_soak(penstock, broker, device):
         site.recover()
         site.fill_rings(dice)
         faults = site.suffer(dice, SECONDS / 4, audit.check)
-        site.recover()
+        calm_down(site)
         before = site.holdings()
         faults += site.suffer(dice, SECONDS * 3 / 4, audit.check)
-        site.recover()
+        calm_down(site)
         print(faults, "faults; before", before, "after", site.holdings())
         print("decoders", {each["decoder"] for each in service.metrics().labels("source_info")})
         # A clip may be open, GLib keeps idle threads, and the allocators what they may need again.

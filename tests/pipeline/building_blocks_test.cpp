@@ -5,7 +5,7 @@
 #include <random>
 
 #include "pipeline/api/log.hpp"
-#include "pipeline/memory/slot_pool.hpp"
+#include "pipeline/memory/trimmer.hpp"
 #include "tests/pipeline/toys.hpp"
 
 namespace penstock::test {
@@ -142,6 +142,33 @@ TEST(Arena, KeepsBlocksApartAndWithinTheBudgetAndJoinsThemAgain) {
   blocks.clear();
   EXPECT_EQ(arena->lent_bytes(), 0);
   EXPECT_EQ(arena->take(budget->limit_bytes).size(), budget->limit_bytes);
+}
+
+TEST(Trimmer, GivesBackWhatARushLeftAndKeepsWhatIsInUse) {
+  const auto budget = std::make_shared<Budget>();
+  const auto arena = std::make_shared<Arena>(open_cpu_device(), MemoryKind::pinned, budget);
+  const auto pictures = std::make_shared<PicturePool>(arena, arena, budget);
+  constexpr std::size_t kPicture = std::size_t{4} << 20;
+  const Ref<Slot> kept = pictures->lend(kPicture, false);
+  kept->memory.back() = std::byte{7};
+  const std::size_t calm_bytes = budget->used_bytes;
+  std::vector<Ref<Slot>> rush(40);
+  for (Ref<Slot>& slot : rush) slot = pictures->lend(kPicture, false);
+  rush.clear();
+  const std::size_t peak_bytes = budget->used_bytes;
+  ASSERT_GT(peak_bytes, 40 * kPicture);
+  pictures->release();
+  arena->free_idle_chunk(steady_ns() - 60 * kNsPerSecond);
+  EXPECT_EQ(budget->used_bytes, peak_bytes) << "it has only just been used";
+
+  for (int count = 0; count < 40; ++count) rush.push_back(pictures->lend(kPicture, false));
+  rush.clear();
+  const Trimmer trimmer({arena}, pictures, 1'000'000);
+  EXPECT_TRUE(eventually([&] {
+    pictures->lend(kPicture, false);
+    return budget->used_bytes == calm_bytes;
+  }));
+  EXPECT_EQ(kept->memory.back(), std::byte{7});
 }
 
 TEST(SlotPool, LendsSlotsInTurnWhichMayOutliveIt) {
