@@ -222,6 +222,7 @@ class DataWriter {
 
   /// The bytes written so far. Between top-level values, that is a place for the next two.
   std::size_t size() const { return used_; }
+  std::span<const std::byte> bytes() const { return {buffer_.data(), used_}; }
   /// Takes back all that was written from there on.
   void truncate(std::size_t place) {
     used_ = place;

@@ -346,7 +346,8 @@ class DeviceStage : public Stage {
   /// For a stage that is not `capturable`: the part that is, which runs before each `enqueue`.
   virtual void enqueue_captured_part(const Launch& /*launch*/) const {}
 
-  /// Delivery thread, in order for each source. An exception spoils this item only.
+  /// Delivery thread or one of its helpers: in order for each source, and for several sources at
+  /// once. An exception spoils this item only.
   virtual void report(const Result& /*result*/, Emitter& /*emit*/) const {}
 
   /// Dispatcher: whether this result opens the gate of a stage that names this one in `when`.

@@ -21,6 +21,17 @@ constexpr std::size_t kBehindAfterSteps = 48;
 constexpr std::size_t kBehindAfterFrames = 4;
 /// Parcels are made so many at a time, so that a moment's rush seldom allocates.
 constexpr int kParcelsAtOnce = 8;
+/// A job's records are shared out among helpers from this size on, if its runs are this long on
+/// average. With less, moving them between cores costs more than making them.
+constexpr std::size_t kLeastSharedItems = 128;
+constexpr std::size_t kLeastSharedRun = 8;
+/// Routing stays with one thread, which more helpers than this would only outrun.
+constexpr std::uint32_t kMostHelpers = 3;
+constexpr std::uint32_t kCoresForAHelper = 4;
+
+bool has_turn(const Job::Run& run) {
+  return !run.delivered && run.ticket == run.source->delivered.next_ticket;
+}
 
 bool has_parcels(const SourcePort& source) {
   return source.delivered.filling || source.delivered.at_host_since_ns;
@@ -41,6 +52,15 @@ Delivery::Delivery(Intake& intake, JobLoop& jobs, Feeds& feeds)
   reporter_.find_wanted_stages(router_);
   if (std::ranges::any_of(plan_.graph.nodes, [](const auto& node) { return node.on_host; })) {
     host_ = std::make_unique<HostPool>(plan_.graph, intake.delivery_bell);
+  }
+  if (plan_.limits.max_batch >= kLeastSharedItems) {
+    shared_runs_.reserve(plan_.limits.max_batch);
+    const std::uint32_t helpers =
+        std::clamp(std::thread::hardware_concurrency() / kCoresForAHelper, 1U, kMostHelpers);
+    crew_.emplace(helpers, plan_.limits.max_batch, [this](std::uint32_t number) {
+      const Job::Run& run = *shared_runs_[number];
+      reporter_.add_run(*run.source->delivered.filling, *shared_job_, run);
+    });
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
@@ -138,19 +158,41 @@ void Delivery::deliver_pending() {
 }
 
 void Delivery::deliver(Job& job) {
+  // Only a thread that has fallen behind takes help, since helpers poll.
+  if (crew_ && pending_.size() > 1 &&
+      job.items.size() >= std::max(kLeastSharedItems, kLeastSharedRun * job.runs.size())) {
+    deliver_with_help(job);
+  }
   for (Job::Run& run : job.runs) {
-    if (run.delivered || run.ticket != run.source->delivered.next_ticket) continue;
-    SourcePort& source = *run.source;
-    reporter_.add_run(parcel_of(source), job, run);
-    source.delivered.next_ticket += run.count;
-    run.delivered = true;
-    run.binding.reset();  // The job may wait for its other runs for longer than the source stays.
-    pass_on(source);
+    if (!has_turn(run)) continue;
+    reporter_.add_run(parcel_of(*run.source), job, run);
+    end_run(run);
   }
   flush();
   if (job.lost && !job.failure.empty() && loss_log_.is_due()) {
     log(LogLevel::error, "pipeline ", plan_.options.name, " drops items: ", job.failure);
   }
+}
+
+/// No two runs of one source have their turn at once, so the helpers share nothing.
+void Delivery::deliver_with_help(Job& job) {
+  shared_job_ = &job;
+  shared_runs_.clear();
+  for (Job::Run& run : job.runs) {
+    if (!has_turn(run)) continue;
+    parcel_of(*run.source);
+    shared_runs_.push_back(&run);
+  }
+  crew_->share(static_cast<std::uint32_t>(shared_runs_.size()),
+               [this](std::uint32_t number) { end_run(*shared_runs_[number]); });
+}
+
+void Delivery::end_run(Job::Run& run) {
+  SourcePort& source = *run.source;
+  source.delivered.next_ticket += run.count;
+  run.delivered = true;
+  run.binding.reset();  // The job may wait for its other runs for longer than the source stays.
+  pass_on(source);
 }
 
 void Delivery::recycle(Job& job) {

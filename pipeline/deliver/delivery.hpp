@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "pipeline/deliver/crew.hpp"
 #include "pipeline/deliver/host_pool.hpp"
 #include "pipeline/deliver/outlet.hpp"
 #include "pipeline/deliver/reporter.hpp"
@@ -38,6 +39,9 @@ class Delivery {
   void deliver_pending();
   /// Delivers the runs whose turn it is.
   void deliver(Job& job);
+  void deliver_with_help(Job& job);
+  /// Once its records are made.
+  void end_run(Job::Run& run);
   void recycle(Job& job);
 
   /// The one that takes the source's next steps.
@@ -71,6 +75,9 @@ class Delivery {
   std::vector<Parcel*> spare_parcels_;  ///< The last is the likeliest to be in the cache.
   ParcelQueue for_host_;
   std::unique_ptr<HostPool> host_;  ///< Null if the pipeline has no host stage.
+  Job* shared_job_ = nullptr;
+  std::vector<Job::Run*> shared_runs_;  ///< The crew's tasks.
+  std::optional<Crew> crew_;            ///< Only if jobs may be large.
   std::jthread thread_;
 };
 

@@ -19,7 +19,10 @@ void Outlet::send(Parcel& parcel) {
   SourcePort& source = *parcel.source;
   Item& reached = source.delivered.reached;
   Sent sent{.source = &source};
+  constexpr std::size_t kAhead = 2;
+  for (std::size_t index = 0; index < kAhead; ++index) parcel.fetch(index);
   for (std::size_t index = 0; index < parcel.steps.size(); ++index) {
+    parcel.fetch(index + kAhead);
     const Step& step = parcel.steps[index];
     const Item& item = step.item;
     if (step.kind == Step::Kind::last) break;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pipeline/deliver/claim_ahead.hpp"
+
 namespace penstock {
 
 void Closing::apply(const StageGraph::Node& node, SourceLocal* local, Emitter& emitter) const {
@@ -29,6 +31,16 @@ void Parcel::clear() {
   times_stages = false;
   ranges_.clear();
   for (DataWriter& writer : writers_) writer.clear();
+}
+
+void Parcel::fetch(std::size_t step) const {
+  if (step >= steps.size()) return;
+  claim_lines(&steps[step], sizeof(Step));
+  for (std::size_t writer = 0; writer < width_; ++writer) {
+    const auto [begin, end] = ranges_[step * width_ + writer];
+    if (begin == end) continue;
+    claim_lines(writers_[writer].bytes().data() + begin, std::min(end - begin, kAheadBytes));
+  }
 }
 
 void Parcel::fail(std::size_t step, int stage, std::string_view cause) {

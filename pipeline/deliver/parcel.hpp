@@ -107,6 +107,8 @@ class Parcel {
     const auto [begin, end] = ranges_[step * width_ + (stage + 1)];
     return {writers_[stage + 1].at(begin), writers_[stage + 1].at(end)};
   }
+  /// Brings a step and its records from the core that made them. There need be no such step.
+  void fetch(std::size_t step) const;
   void fail(std::size_t step, int stage, std::string_view cause);
   /// Whether a stage must be left out of a step because one of its inputs has failed. It has then
   /// failed too.

@@ -129,8 +129,7 @@ void Reporter::add_item(Parcel& parcel, Job& job, const Job::Run& run, std::uint
                   .block_format = samples ? std::optional(*samples) : std::nullopt});
   for (const int stage : device_stages_) {
     const StageGraph::Node& node = plan_.graph.node(stage);
-    if (node.needs.object_rows > 0)
-      uncropped_[stage].add(job.objects[node.segment].left_out[index]);
+    if (node.needs.object_rows > 0) uncropped_[stage] += job.objects[node.segment].left_out[index];
     if (parcel.inherits_failure(step, stage, node)) continue;
     if ((job.failed_stages & stage_bit(stage)) != 0 &&
         job.rows[node.segment][index] != Job::kSkipped) {

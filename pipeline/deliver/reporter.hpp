@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <span>
@@ -11,7 +12,8 @@
 namespace penstock {
 
 /// Fills a source's parcel from its items and notes, given in order: with the device stages'
-/// records, and with those of its health. The delivery thread's.
+/// records, and with those of its health. The delivery thread's, whose helpers may call `add_run`
+/// for different sources at once.
 class Reporter {
  public:
   explicit Reporter(const PipelinePlan& plan);
@@ -26,7 +28,7 @@ class Reporter {
   void add_closing(Parcel& parcel, const Closing& closing);
 
   /// Any thread: the objects that a stage wanted and had no room for.
-  std::uint64_t uncropped(std::size_t stage) const { return uncropped_[stage].read(); }
+  std::uint64_t uncropped(std::size_t stage) const { return uncropped_[stage]; }
 
  private:
   /// One item of a job, and the step that it has become.
@@ -48,7 +50,7 @@ class Reporter {
   const PipelinePlan& plan_;
   std::vector<int> device_stages_;
   std::uint64_t wanted_stages_ = 0;
-  std::deque<Counter<>> uncropped_;  ///< By stage.
+  std::deque<std::atomic<std::uint64_t>> uncropped_;  ///< By stage.
 };
 
 }  // namespace penstock

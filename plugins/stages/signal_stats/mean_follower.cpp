@@ -31,8 +31,8 @@ double MeanFollower::follow(const kernels::SignalStats& block, double pts_s, boo
   const double before = followed_s_ > 0 ? mean_ : block.mean;
   followed_s_ += seconds;
   // At first it remembers about half of the time so far, so that a surge at the start soon fades.
-  const double share =
-      std::max(2 * seconds / (followed_s_ + seconds), -std::expm1(-seconds / kMemoryS));
+  if (std::exchange(block_s_, seconds) != seconds) least_share_ = -std::expm1(-seconds / kMemoryS);
+  const double share = std::max(2 * seconds / (followed_s_ + seconds), least_share_);
   mean_ = before + share * (block.mean - before);
   level_ = std::hypot(block.rms, block.mean - before);
   // Either end alone would misread the level of every wave that is slower than a block.

@@ -22,6 +22,8 @@ class MeanFollower {
   double mean_ = 0;
   double followed_s_ = 0;
   double end_s_ = 0;
+  double block_s_ = 0;
+  double least_share_ = 0;  ///< Of the mean, for a block of that length.
   bool was_stuck_ = false;
   double level_ = 0;  ///< About the mean, in the last block that was followed.
   int knocks_ = 0;    ///< Blocks in a row.
