@@ -22,7 +22,7 @@ bool can_be_gathered(const std::byte* data) {
 std::size_t count_adjacent(std::span<const Job::Member> items) {
   const auto last =
       std::ranges::adjacent_find(items, [](const Job::Member& a, const Job::Member& b) {
-        return b.item.data != a.item.data + upload_bytes(a.item) || b.item.on_device;
+        return b.item.data != a.item.data + upload_bytes(a.item) || b.item.on_device || b.skips_all;
       });
   return std::min(static_cast<std::size_t>(last - items.begin()) + 1, items.size());
 }
@@ -124,9 +124,9 @@ void Lane::start(Job& job, std::span<Lane* const> earlier) {
 /// counts.
 bool Lane::goes_wide(const Bucket& bucket) const {
   const Item& item = job_->items.front().item;
-  return job_->is_alone && !bucket.in(Program::Form::wide).steps.empty() &&
-         upload_bytes(item) > kMaxGatherBytes && item.bytes <= kMaxWideBytes &&
-         can_be_gathered(item.data);
+  return job_->is_alone && job_->items.size() == 1 &&
+         !bucket.in(Program::Form::wide).steps.empty() && upload_bytes(item) > kMaxGatherBytes &&
+         item.bytes <= kMaxWideBytes && can_be_gathered(item.data);
 }
 
 void Lane::place_inputs(std::uint32_t max_items) {
@@ -135,7 +135,8 @@ void Lane::place_inputs(std::uint32_t max_items) {
   Copy* const gather_end = gathered + max_items;
   std::byte* to = inputs_.data();
   for (std::span<Job::Member> rest = job_->items; !rest.empty();) {
-    if (!to || rest.front().item.on_device) {
+    // The gather has room only for the items that some stage runs on.
+    if (!to || rest.front().item.on_device || rest.front().skips_all) {
       rest.front().input = rest.front().item.data;
       rest = rest.subspan(1);
       continue;

@@ -20,6 +20,7 @@ struct Sweep {
   std::uint32_t sources;
   Overflow overflow;
   int seed;
+  bool starts_full = false;  ///< No job runs until the rings hold every item.
 };
 
 constexpr std::uint32_t kItems = 120;
@@ -95,23 +96,25 @@ void run(const std::shared_ptr<Device>& device, const Sweep& sweep, Outcome& out
   const auto slowed = [&](bool state, int salt) {
     return Setting::Table{{"state", state}, {"jitter_us", 300}, {"seed", sweep.seed * 3 + salt}};
   };
-  const Pipeline& pipeline =
-      harness.add_pipeline(toys(), kToySamples,
-                           {{"toy_tensor", slowed(false, 0), "first"},
-                            {"toy", slowed(true, 1), "second"},
-                            {"toy", slowed(true, 2), "side", {"source"}},
-                            {"tally", {}, "tally", {"second", "side"}}},
-                           {.lanes = sweep.lanes, .max_batch = sweep.max_batch});
+  Pipeline& pipeline = harness.add_pipeline(toys(), kToySamples,
+                                            {{"toy_tensor", slowed(false, 0), "first"},
+                                             {"toy", slowed(true, 1), "second"},
+                                             {"toy", slowed(true, 2), "side", {"source"}},
+                                             {"tally", {}, "tally", {"second", "side"}}},
+                                            {.lanes = sweep.lanes, .max_batch = sweep.max_batch});
   const std::uint64_t captures = pipeline.stats().graph_captures;
   std::vector<std::shared_ptr<Attachment>> sources;
+  pipeline.set_paused(sweep.starts_full);
   {
     std::vector<std::jthread> producers;
     for (std::uint32_t index = 0; index < sweep.sources; ++index) {
-      sources.push_back(
-          harness.attach(std::to_string(index), {.ring_slots = 5, .overflow = sweep.overflow}));
+      sources.push_back(harness.attach(
+          std::to_string(index),
+          {.ring_slots = sweep.starts_full ? kItems : 5, .overflow = sweep.overflow}));
       producers.emplace_back(produce, std::ref(*sources.back()), index, sweep.seed);
     }
   }
+  pipeline.set_paused(false);
   harness.drain();
   for (std::uint32_t index = 0; index < sweep.sources; ++index) {
     const SourceStats stats = sources[index]->stats();
@@ -142,6 +145,33 @@ TEST_P(Scheduling, KeepsOrderStateAndCountUnderEachPolicy) {
     }
     EXPECT_EQ(outcome.drops > 0, overflow != Overflow::block);
     EXPECT_GT(outcome.steals, 0);
+  }
+}
+
+/// Many large jobs end together, so the delivery thread takes help.
+TEST_P(Scheduling, KeepsThemWhenHelpersMakeTheRecords) {
+  Outcome outcome;
+  run(device, {8, 128, 60, Overflow::block, 1, true}, outcome);
+}
+
+/// A job's launch is sized by its whole pictures alone.
+TEST_P(Scheduling, MovesTheWholePicturesOfAJobThatIsMostlyDamaged) {
+  for (const std::uint32_t words : {1, 100'000}) {
+    Harness harness(device);
+    Pipeline& pipeline =
+        harness.add_pipeline(toys(), kToyVideo, {{"toy"}}, {.lanes = 1, .max_batch = 16});
+    const auto source = harness.attach("a", {.ring_slots = 64, .overflow = Overflow::block});
+    const auto is_whole = [](std::uint32_t seq) { return seq == 0 || seq % 16 == 11; };
+    pipeline.set_paused(true);
+    for (std::uint32_t seq = 0; seq < 64; ++seq) feed_sum(*source, seq, words, 0, !is_whole(seq));
+    pipeline.set_paused(false);
+    harness.drain();
+    const auto records = harness.records("toy");
+    ASSERT_EQ(records.size(), 64);
+    for (std::uint32_t seq = 0, last_whole = 0; seq < 64; ++seq) {
+      if (is_whole(seq)) last_whole = seq;
+      EXPECT_EQ(value_of(records[seq]), last_whole + 1) << seq;
+    }
   }
 }
 

@@ -4,6 +4,8 @@
 #include <random>
 #include <thread>
 
+#include "pipeline/api/clock.hpp"
+
 namespace penstock::test {
 namespace {
 
@@ -186,8 +188,11 @@ const Registry& toys() {
   return registry;
 }
 
-bool feed_sum(Ingest& source, std::uint32_t sum, std::uint32_t words, std::int64_t pts_ns) {
+bool feed_sum(Ingest& source, std::uint32_t sum, std::uint32_t words, std::int64_t pts_ns,
+              bool is_damaged) {
   Item item{.slot = source.acquire(words * sizeof(sum)), .pts_ns = pts_ns};
+  item.damaged = is_damaged;
+  item.read_ns = source.block() == 0 ? steady_ns() : 0;  // As after a decoder.
   const std::span memory(reinterpret_cast<std::uint32_t*>(item.slot->memory.data()), words);
   // Every word matters, so a part that is not uploaded shows.
   std::iota(memory.begin(), memory.end(), sum);

@@ -31,7 +31,8 @@ inline const Shape kToyVideo{.kind = Kind::video};
 inline constexpr BlockFormat kToyBlock{.rate_hz = 1000};
 
 /// Commits an item of `words` words whose sum is `sum`, as samples or, for video, a grey frame.
-bool feed_sum(Ingest& source, std::uint32_t sum, std::uint32_t words = 1, std::int64_t pts_ns = 0);
+bool feed_sum(Ingest& source, std::uint32_t sum, std::uint32_t words = 1, std::int64_t pts_ns = 0,
+              bool is_damaged = false);
 
 std::uint32_t value_of(const Kept& record, std::string_view field = "value");
 std::uint64_t dropped(const SourceStats& stats);
