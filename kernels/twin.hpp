@@ -21,7 +21,14 @@ struct CUstream_st;
 #define PENSTOCK_ROLLED _Pragma("unroll 1")
 /// For a loop that waits on its loads.
 #define PENSTOCK_UNROLL_SOME _Pragma("unroll 4")
+/// For a short loop whose array must stay in a CPU's registers too.
+#define PENSTOCK_UNROLL_ALWAYS _Pragma("unroll")
 #else
+#ifdef __CUDACC__
+#define PENSTOCK_UNROLL_ALWAYS
+#else
+#define PENSTOCK_UNROLL_ALWAYS _Pragma("GCC unroll 8")
+#endif
 #define PENSTOCK_UNROLL
 #define PENSTOCK_UNROLL_SOME
 #define PENSTOCK_ROLLED

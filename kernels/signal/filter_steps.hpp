@@ -12,12 +12,12 @@
 namespace penstock::kernels {
 
 /// The outputs in one part of a row.
-inline constexpr int kFilterPart = 512;
+inline constexpr int kFilterPart = 1024;
 
 /// A part's inputs pass through this a chunk at a time, so that its size does not depend on the
 /// taps or the decimation. The first index is 0 for real parts and 1 for imaginary ones.
 struct FilterRoom {
-  static constexpr int kChunk = 1024;
+  static constexpr int kChunk = 1536;
 
   double inputs[2][kChunk + 1];  ///< The sample before the chunk comes first.
   double sums[2][kFilterPart];
@@ -25,27 +25,64 @@ struct FilterRoom {
   bool changed[kFilterPart];
 };
 
-/// Of every `kStride`th of `count` places. Four sums, so that no addition waits for the one before.
-template <int kStride = 1>
+/// Four sums, so that no addition waits for the one before.
 PENSTOCK_TWIN double dot(const double* a, const double* b, int count) {
   double sums[4] = {};
   int i = 0;
-  for (; i + 3 * kStride < count; i += 4 * kStride) {
+  for (; i + 3 < count; i += 4) {
     PENSTOCK_UNROLL
-    for (int k = 0; k < 4; ++k) sums[k] += a[i + k * kStride] * b[i + k * kStride];
+    for (int k = 0; k < 4; ++k) sums[k] += a[i + k] * b[i + k];
   }
-  for (; i < count; i += kStride) sums[0] += a[i] * b[i];
+  for (; i < count; ++i) sums[0] += a[i] * b[i];
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 /// The samples of one side that are in the room.
 struct Chunk {
   PENSTOCK_TWIN const double& operator[](int at) const { return values[at - from]; }
+  PENSTOCK_TWIN double or_zero(int at) const { return at >= from && at < end ? (*this)[at] : 0; }
 
   const double* values;
   int from;
   int end;
 };
+
+/// Adds the chunk's share to `count` outputs that are one sample apart, the first of which has its
+/// first weight at `start`. With a `kStride` of 2, every other weight is 0.
+///
+/// A thread takes a tile of outputs, so that each sample and weight that it loads serves them all.
+/// Its size is odd, which keeps the threads of a warp in different banks.
+template <int kStride>
+PENSTOCK_TWIN void weigh_in_tiles(const FilterSource& source, const Chunk& chunk, int start,
+                                  int count, double* outputs) {
+  constexpr int kTile = 5;
+  constexpr int kReach = (kTile - 1) * kStride;
+  for (int tile = team::rank(); tile < divide_up(count, kTile * kStride) * kStride;
+       tile += team::kSize) {
+    const int first = tile / kStride * kStride * kTile + tile % kStride;
+    const int origin = start + first;
+    const int end = std::min(source.taps, chunk.end - origin);
+    int tap = std::max(chunk.from - origin - kReach, 0) / kStride * kStride;
+    double samples[kTile];
+    double sums[kTile] = {};
+    PENSTOCK_UNROLL
+    for (int k = 0; k < kTile - 1; ++k) samples[k] = chunk.or_zero(origin + tap + k * kStride);
+    // The samples go round in their array, so that none has to move.
+    while (tap < end) {
+      PENSTOCK_UNROLL_ALWAYS
+      for (int turn = 0; turn < kTile; ++turn, tap += kStride) {
+        const double weight = tap < end ? load<double>(source.weights + tap) : 0;
+        samples[(turn + kTile - 1) % kTile] = chunk.or_zero(origin + tap + kReach);
+        PENSTOCK_UNROLL_ALWAYS
+        for (int k = 0; k < kTile; ++k) sums[k] += weight * samples[(turn + k) % kTile];
+      }
+    }
+    PENSTOCK_UNROLL
+    for (int k = 0; k < kTile; ++k) {
+      if (first + k * kStride < count) outputs[first + k * kStride] += sums[k];
+    }
+  }
+}
 
 /// One output's window. Places count from the item's first sample, and the stream has nothing
 /// before `first`.
@@ -54,33 +91,16 @@ class Window {
   PENSTOCK_TWIN Window(int taps, int last, int first)
       : taps_(taps), start_(last - (taps - 1)), last_(last), first_(first) {}
 
-  /// The chunk's share of the output. With a `kStride` of 2, every other weight is 0.
-  template <int kStride = 1>
+  /// The chunk's share of the output, less that of its mirror images.
   PENSTOCK_TWIN double weigh(const double* weights, const Chunk& chunk) const {
-    int low = std::max(start_, chunk.from);
-    low += (low - start_) % kStride;
+    const int low = std::max(start_, chunk.from);
     const int high = std::min(last_ + 1, chunk.end);
-    const double sum =
-        low < high ? dot<kStride>(weights + (low - start_), &chunk[low], high - low) : 0;
-    return start_ < first_ ? sum + weigh_mirrored(weights, chunk) : sum;
+    return low < high ? dot(weights + (low - start_), &chunk[low], high - low) : 0;
   }
-
-  /// The sample under the middle weight, or 0 if that is not in the chunk.
-  PENSTOCK_TWIN double middle(const Chunk& chunk) const {
-    int at = start_ + taps_ / 2;
-    if (at < first_) {
-      const int back = (first_ - at) % period();
-      at = first_ + std::min(back, period() - back);
-    }
-    return at >= chunk.from && at < chunk.end ? chunk[at] : 0;
-  }
-
- private:
-  /// Of the samples so far and their mirror image.
-  PENSTOCK_TWIN int period() const { return std::max(2 * (last_ - first_), 1); }
 
   PENSTOCK_TWIN double weigh_mirrored(const double* weights, const Chunk& chunk) const {
     const int missing = first_ - start_;
+    if (missing <= 0) return 0;
     double sum = 0;
     for (int at = chunk.from; at < std::min(last_ + 1, chunk.end); ++at) {
       const int age = at - first_;
@@ -97,13 +117,45 @@ class Window {
     return sum;
   }
 
+  /// The sample under the middle weight, or 0 if that is not in the chunk.
+  PENSTOCK_TWIN double middle(const Chunk& chunk) const {
+    int at = start_ + taps_ / 2;
+    if (at < first_) {
+      const int back = (first_ - at) % period();
+      at = first_ + std::min(back, period() - back);
+    }
+    return chunk.or_zero(at);
+  }
+
+ private:
+  /// Of the samples so far and their mirror image.
+  PENSTOCK_TWIN int period() const { return std::max(2 * (last_ - first_), 1); }
+
   int taps_;
   int start_;
   int last_;
   int first_;
 };
 
-/// Adds what the chunk in the room gives to output `i`, which falls at `place`.
+PENSTOCK_TWIN bool keeps_rate(const FilterSource& source) {
+  return source.step == kOneSample && source.phases == 0;
+}
+
+/// For a filter that keeps the rate, the bulk of what the chunk in the room gives. The first output
+/// falls on the sample `last`.
+PENSTOCK_TWIN void add_tiles(const FilterSource& source, FilterRoom& room, int from, int end,
+                             int last, int count) {
+  const int start = last - (source.taps - 1);
+  const bool complex = is_complex(source.encoding);
+  if (source.gives_envelope && !complex) {
+    return weigh_in_tiles<2>(source, {room.inputs[0] + 1, from, end}, start, count, room.sums[1]);
+  }
+  for (int side = 0; side < (complex ? 2 : 1); ++side) {
+    weigh_in_tiles<1>(source, {room.inputs[side] + 1, from, end}, start, count, room.sums[side]);
+  }
+}
+
+/// Adds the rest of what that chunk gives to output `i`, which falls at `place`.
 PENSTOCK_TWIN void add_chunk(const FilterSource& source, FilterRoom& room, int from, int end,
                              int first, int i, std::int64_t place) {
   const auto last = static_cast<int>(place >> kFractionBits);
@@ -112,15 +164,19 @@ PENSTOCK_TWIN void add_chunk(const FilterSource& source, FilterRoom& room, int f
   const bool complex = is_complex(source.encoding);
   if (source.gives_envelope && !complex) {
     room.sums[0][i] += window.middle(sides[0]);
-    room.sums[1][i] += window.weigh<2>(source.weights, sides[0]);
+    room.sums[1][i] += window.weigh_mirrored(source.weights, sides[0]);
   } else {
     const std::int64_t phase = place % kOneSample * source.phases;
     const double* weights = source.weights + (phase >> kFractionBits) * source.taps;
     const double past = static_cast<double>(phase % kOneSample) / kOneSample;
     for (int side = 0; side < (complex ? 2 : 1); ++side) {
       const Chunk chunk = side == 0 ? sides[0] : sides[1];
-      double sum = window.weigh(weights, chunk);
-      if (past > 0) sum += past * (window.weigh(weights + source.taps, chunk) - sum);
+      const auto weigh = [&](const double* set) {
+        return (keeps_rate(source) ? 0 : window.weigh(set, chunk)) +
+               window.weigh_mirrored(set, chunk);
+      };
+      double sum = weigh(weights);
+      if (past > 0) sum += past * (weigh(weights + source.taps) - sum);
       room.sums[side][i] += sum;
     }
   }
@@ -185,6 +241,10 @@ PENSTOCK_TWIN void convolve(const FilterArgs& args, const Row<FilterEntry>& row,
     });
     if (team::max(has_spoilt) != 0) {
       if (team::rank() == 0) bridge(room, first_read - from + 1, end - from + 1);
+      team::sync();
+    }
+    if (keeps_rate(source)) {
+      add_tiles(source, room, from, end, end_of(0), count);
       team::sync();
     }
     for (int i = team::rank(); i < count; i += team::kSize) {

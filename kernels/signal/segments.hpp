@@ -94,6 +94,12 @@ PENSTOCK_TWIN void cut_segment(const SpectrumArgs& args, const Row<SpectrumEntry
   }
 }
 
+/// 0 if the bin is not finite.
+PENSTOCK_TWIN double power_of(Bin bin) {
+  const Sample value{bin.re, bin.im};
+  return is_finite(value) ? value.re * value.re + value.im * value.im : 0;
+}
+
 /// The segments of one average, up to the end of an item. Some may belong to earlier items of the
 /// job, and those of earlier jobs are summed in the state.
 class Average {
@@ -127,12 +133,16 @@ class Average {
     const double share = 1.0 / counted;
     // Real samples need one bin more than they report, as the last one's neighbour.
     const int needed = row_.is_complex() ? size : size / 2 + 2;
-    for (int bin = team::rank(); bin < needed; bin += team::kSize) {
+    // The usual average is of one segment, whose loads need not wait for each other.
+    const bool is_single = !carried && !onward && oldest_ == row_.entry && end_ - first_ == 1;
+    PENSTOCK_UNROLL_SOME
+    for (int bin = team::rank(); is_single && bin < needed; bin += team::kSize) {
+      powers[bin].re = static_cast<float>(power_of(powers[bin]) * share);
+    }
+    for (int bin = team::rank(); !is_single && bin < needed; bin += team::kSize) {
       double sum = carried ? carried[bin] : 0;
       for_each([&](const SpectrumEntry& item, int segment) {
-        const Bin* bins = segment_of(args_, item, row_.channel, segment);
-        const Sample value{bins[bin].re, bins[bin].im};
-        if (is_finite(value)) sum += value.re * value.re + value.im * value.im;
+        sum += power_of(segment_of(args_, item, row_.channel, segment)[bin]);
       });
       if (onward) onward[bin] = sum;
       powers[bin].re = static_cast<float>(sum * share);
