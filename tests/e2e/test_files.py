@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import io
 import os
+import random
 import subprocess
 
 import numpy as np
@@ -160,6 +161,19 @@ def jpeg_of(picture, **keys):
     saved = io.BytesIO()
     picture.save(saved, "JPEG", **keys)
     return saved.getvalue()
+
+
+def test_photos_of_all_kinds_at_once_each_give_their_own_picture(penstock, device, folder):
+    dice = random.Random(1)
+    for number in range(300):
+        size = dice.choice([(640, 480), (1280, 720), (333, 250), (96, 64)])
+        colour = tuple(dice.randrange(30, 226) for _ in range(3))
+        options = {"subsampling": dice.randrange(3), "progressive": number % 20 == 0}
+        Image.new("RGB", size, colour).save(folder / f"{number}.jpg", quality=95, **options)
+    reads = reads_of(penstock.run(videos(folder / "*"), device=device).ok())
+    for path in folder.iterdir():
+        (data,) = [each["data"] for each in reads[path.name].items]
+        assert data["mean"] == pytest.approx(Image.open(path).getpixel((9, 9)), abs=3), path.name
 
 
 def test_a_still_picture_is_one_upright_frame(penstock, device, folder):

@@ -40,6 +40,7 @@ struct GpuDecoders {
   std::string why_none;  ///< The cause and the remedy, if the GPU has none to give.
   /// For NVDEC: a first guess at the `Work` that all its engines do in a second.
   double work_per_s = 0;
+  std::uint32_t threads = 1;  ///< For nvJPEG: how many it takes to keep it busy.
 };
 
 // Each loads its library and asks the GPU, which may take a moment. Neither throws.

@@ -8,7 +8,9 @@
 
 #include "kernels/gpu.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/media/decoders/batcher.hpp"
 #include "plugins/media/decoders/gpu_decoders.hpp"
+#include "plugins/media/pool/cores.hpp"
 
 namespace penstock::media {
 namespace {
@@ -33,6 +35,7 @@ struct Library {
   PENSTOCK_NVJPEG(Destroy);
   PENSTOCK_NVJPEG(JpegStateCreate);
   PENSTOCK_NVJPEG(JpegStateDestroy);
+  PENSTOCK_NVJPEG(GetHardwareDecoderInfo);
   PENSTOCK_NVJPEG(GetImageInfo);
   PENSTOCK_NVJPEG(Decode);
   PENSTOCK_NVJPEG(DecodeBatchedInitialize);
@@ -47,6 +50,10 @@ struct Library {
     in_kernels = open(NVJPEG_BACKEND_DEFAULT);
     if (!in_kernels) throw std::runtime_error(concat("it does not start on cuda:", gpu));
     in_hardware = open(NVJPEG_BACKEND_HARDWARE);
+    if (!in_hardware) return;
+    unsigned cores_each = 0;
+    GetHardwareDecoderInfo(in_hardware.get(), &engines, &cores_each);
+    engines = std::max(engines * cores_each, 1U);
   }
 
   Handle open(nvjpegBackend_t backend) const {
@@ -66,26 +73,124 @@ struct Library {
   int gpu;
   Handle in_kernels;
   Handle in_hardware;  ///< Null on a GPU with no JPEG engines.
+  unsigned engines = 0;
 };
 
-/// A picture leans on no other, so the buffers belong to the thread and not to a source. A thread
-/// serves one GPU.
-struct Workspace {
-  Library::State in_kernels;
-  Library::State in_hardware;
-  std::size_t pixels = 0;  ///< Of the largest picture so far.
-  std::shared_ptr<void> reserved;
+struct Request {
+  const unsigned char* bytes = nullptr;
+  std::size_t size = 0;
+  bool is_grey = false;
+  std::size_t pixels = 0;
+  nvjpegImage_t image{};
+  PictureMemory* memory = nullptr;
+  bool is_decoded = false;
+};
+
+/// One GPU's two ways to decode, for any thread. A picture leans on no other, so the buffers belong
+/// to a few lanes and not to a source.
+class Backends {
+ public:
+  explicit Backends(int gpu) : library(gpu) {}
+
+  /// The engines' threads sleep, and are enough to fill the lanes and the next batches.
+  std::uint32_t threads() const {
+    return std::max(kernel_lanes_, (kEngineLanes + 2) * library.engines);
+  }
+
+  /// The library deals a batch out among the engines from the first on, so pictures that came one
+  /// by one would all queue for that one.
+  bool decode_in_engines(Request& request) {
+    for_engines_.run(request, [this](std::size_t index, std::span<Request* const> requests) {
+      Lane& lane = of_engines_[index];
+      if (decode_batch(lane, requests) || requests.size() == 1) return;
+      // One picture spoils a whole batch.
+      for (Request* const& each : requests) decode_batch(lane, {&each, 1});
+    });
+    return request.is_decoded;
+  }
+
+  bool decode_in_kernels(Request& request) {
+    for_kernels_.run(request, [this](std::size_t index, std::span<Request* const> requests) {
+      constexpr std::size_t kBytesPerPixel = 10;  // Three planes of coefficients, and the result.
+      Lane& lane = of_kernels_[index];
+      Request& own = *requests.front();
+      make_ready(lane, library.in_kernels, kBytesPerPixel * own.pixels, *own.memory);
+      own.is_decoded = library.Decode(library.in_kernels.get(), lane.state.get(), own.bytes,
+                                      own.size, own.is_grey ? NVJPEG_OUTPUT_Y : NVJPEG_OUTPUT_YUV,
+                                      &own.image, kernels::gpu::worker_stream()) == 0;
+      kernels::gpu::finish_work();
+    });
+    return request.is_decoded;
+  }
+
+  const Library library;
+
+ private:
+  /// While one lane's batch is decoded, the others' are parsed and uploaded.
+  static constexpr std::uint32_t kEngineLanes = 3;
+  /// These do their Huffman decoding on the CPU.
+  static constexpr std::uint32_t kMostKernelLanes = 8;
+
+  struct Lane {
+    Library::State state;
+    std::size_t batch = 0;  ///< The size that the state is set up for.
+    std::size_t bytes = 0;  ///< The most that it has needed.
+    std::shared_ptr<void> reserved;
+  };
+
+  void make_ready(Lane& lane, const Library::Handle& handle, std::size_t bytes,
+                  PictureMemory& memory) const {
+    try {
+      if (bytes > lane.bytes) lane.reserved = memory.reserve(bytes);
+    } catch (const std::runtime_error& error) {
+      throw DecoderRefusal(concat("nvJPEG gets ", error.what()));
+    }
+    lane.bytes = std::max(lane.bytes, bytes);
+    if (!lane.state) lane.state = library.make_state(handle);
+  }
+
+  bool decode_batch(Lane& lane, std::span<Request* const> requests) const {
+    constexpr std::size_t kBytesPerPixel = 4;  // Three planes, and the coded picture.
+    std::vector<const unsigned char*> bytes;
+    std::vector<std::size_t> sizes;
+    std::vector<nvjpegImage_t> images;
+    std::size_t pixels = 0;
+    for (const Request* request : requests) {
+      bytes.push_back(request->bytes);
+      sizes.push_back(request->size);
+      images.push_back(request->image);
+      pixels += request->pixels;
+    }
+    make_ready(lane, library.in_hardware, kBytesPerPixel * pixels, *requests.front()->memory);
+    nvjpegHandle_t handle = library.in_hardware.get();
+    const bool is_decoded =
+        (std::exchange(lane.batch, requests.size()) == requests.size() ||
+         library.DecodeBatchedInitialize(handle, lane.state.get(), static_cast<int>(lane.batch), 1,
+                                         NVJPEG_OUTPUT_YUV) == 0) &&
+        library.DecodeBatched(handle, lane.state.get(), bytes.data(), sizes.data(), images.data(),
+                              kernels::gpu::worker_stream()) == 0;
+    kernels::gpu::finish_work();
+    if (!is_decoded) lane = {};  // A failed batch leaves its state unusable.
+    for (Request* request : requests) request->is_decoded = is_decoded;
+    return is_decoded;
+  }
+
+  const std::uint32_t kernel_lanes_ = std::min(kMostKernelLanes, (usable_cores() + 1) / 2);
+  std::vector<Lane> of_engines_{kEngineLanes};
+  std::vector<Lane> of_kernels_{kernel_lanes_};
+  Batcher<Request> for_engines_{library.engines, kEngineLanes};
+  Batcher<Request> for_kernels_{1, kernel_lanes_};
 };
 
 class Nvjpeg final : public Decoder {
  public:
-  explicit Nvjpeg(std::shared_ptr<const Library> library) : library_(std::move(library)) {}
+  explicit Nvjpeg(std::shared_ptr<Backends> backends) : backends_(std::move(backends)) {}
 
   std::string name(const Coding& /*coding*/) const override { return "nvjpeg"; }
 
   // Once it has decoded a picture of a stream, one that it cannot is taken for damaged.
   void decode(const CodedFrame& frame, PictureTaker& taker) override {
-    kernels::gpu::enter(library_->gpu);
+    kernels::gpu::enter(backends_->library.gpu);
     if (std::optional<Picture> picture = decode_picture(frame, taker.memory())) {
       proven_ = frame.coding;
       set_colors(picture->format, frame.coding, 2, true);
@@ -101,12 +206,13 @@ class Nvjpeg final : public Decoder {
  private:
   std::optional<Picture> decode_picture(const CodedFrame& frame, PictureMemory& memory) {
     const auto* bytes = reinterpret_cast<const unsigned char*>(frame.bytes().data());
+    const Library& library = backends_->library;
     int components = 0;
     nvjpegChromaSubsampling_t subsampling{};
     std::array<int, NVJPEG_MAX_COMPONENT> widths{};
     std::array<int, NVJPEG_MAX_COMPONENT> heights{};
-    if (library_->GetImageInfo(library_->in_kernels.get(), bytes, frame.bytes().size(), &components,
-                               &subsampling, widths.data(), heights.data()) != 0 ||
+    if (library.GetImageInfo(library.in_kernels.get(), bytes, frame.bytes().size(), &components,
+                             &subsampling, widths.data(), heights.data()) != 0 ||
         (components != 1 && components != 3) || subsampling < NVJPEG_CSS_444 ||
         subsampling > NVJPEG_CSS_GRAY || widths[0] <= 0 || heights[0] <= 0) {
       return std::nullopt;
@@ -132,64 +238,36 @@ class Nvjpeg final : public Decoder {
       *own.at(plane) = {start, pitch};
     }
     Picture picture = lend_nv12(args, memory, true);
-    const bool is_decoded =
-        run(bytes, frame.bytes().size(), image, components, workspace_for(plane_bytes, memory));
-    if (is_decoded) kernels::to_nv12_cuda(args, kernels::gpu::worker_stream());
+    if (!run({bytes, frame.bytes().size(), components == 1, plane_bytes, image, &memory})) {
+      return std::nullopt;
+    }
+    kernels::to_nv12_cuda(args, kernels::gpu::worker_stream());
     kernels::gpu::finish_work();
-    return is_decoded ? std::optional(std::move(picture)) : std::nullopt;
+    return picture;
   }
 
-  Workspace& workspace_for(std::size_t pixels, PictureMemory& memory) const {
-    constexpr std::size_t kBytesPerPixel = 10;  // Three planes of coefficients, and the result.
-    thread_local Workspace workspace;
-    if (pixels <= workspace.pixels) return workspace;
-    try {
-      workspace.reserved = memory.reserve(kBytesPerPixel * pixels);
-    } catch (const std::runtime_error& error) {
-      throw DecoderRefusal(concat("nvJPEG gets ", error.what()));
-    }
-    workspace.pixels = pixels;
-    return workspace;
+  bool run(Request request) {
+    const bool tries_engines = suits_engines_ && !is_damaged_ && !request.is_grey;
+    if (tries_engines && backends_->decode_in_engines(request)) return true;
+    is_damaged_ = !backends_->decode_in_kernels(request);
+    // The picture was sound, so the engines lack its kind.
+    if (tries_engines && !is_damaged_) suits_engines_ = false;
+    return !is_damaged_;
   }
 
-  bool run(const unsigned char* bytes, std::size_t size, nvjpegImage_t& image, int components,
-           Workspace& workspace) {
-    const Library& library = *library_;
-    CUstream_st* stream = kernels::gpu::worker_stream();
-    if (library.in_hardware && components == 3 && tries_hardware_) {
-      if (!workspace.in_hardware) {
-        workspace.in_hardware = library.make_state(library.in_hardware);
-        library.DecodeBatchedInitialize(library.in_hardware.get(), workspace.in_hardware.get(), 1,
-                                        1, NVJPEG_OUTPUT_YUV);
-      }
-      if (library.DecodeBatched(library.in_hardware.get(), workspace.in_hardware.get(), &bytes,
-                                &size, &image, stream) == NVJPEG_STATUS_SUCCESS) {
-        return true;
-      }
-      workspace.in_hardware.reset();  // A failed batch leaves its state unusable.
-    }
-    if (!workspace.in_kernels) workspace.in_kernels = library.make_state(library.in_kernels);
-    const bool is_decoded =
-        library.Decode(library.in_kernels.get(), workspace.in_kernels.get(), bytes, size,
-                       components == 3 ? NVJPEG_OUTPUT_YUV : NVJPEG_OUTPUT_Y, &image,
-                       stream) == NVJPEG_STATUS_SUCCESS;
-    if (is_decoded)
-      tries_hardware_ = false;  // The picture was sound, so the engines lack its kind.
-    return is_decoded;
-  }
-
-  const std::shared_ptr<const Library> library_;
+  const std::shared_ptr<Backends> backends_;
   std::optional<Coding> proven_;
-  bool tries_hardware_ = true;
+  bool suits_engines_ = backends_->library.engines > 0;
+  bool is_damaged_ = false;  ///< The last picture was, so the next must not spoil others' batch.
 };
 
 }  // namespace
 
 GpuDecoders find_nvjpeg(int gpu) {
   try {
-    return {.make = [library = std::make_shared<const Library>(gpu)] {
-      return std::make_unique<Nvjpeg>(library);
-    }};
+    const auto backends = std::make_shared<Backends>(gpu);
+    return {.make = [backends] { return std::make_unique<Nvjpeg>(backends); },
+            .threads = backends->threads()};
   } catch (const std::runtime_error& error) {
     return {.why_none = concat("there is no nvJPEG: ", error.what())};
   }

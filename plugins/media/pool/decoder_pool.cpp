@@ -16,7 +16,6 @@ constexpr std::uint32_t kDefaultSessions = 224;
 /// They sleep while the GPU decodes. A session is tied to one of its engines, so it takes many
 /// threads to keep each of those busy.
 constexpr std::uint32_t kNvdecThreads = 48;
-constexpr std::uint32_t kMaxNvjpegThreads = 8;
 /// A first guess, from libavcodec on a server's core of 2.8 GHz.
 constexpr double kThreadWorkPerS = 0.9e9;
 
@@ -132,7 +131,7 @@ void DecoderPool::start_threads(Engine& engine) {
   if (!engine.threads.empty()) return;
   std::uint32_t count = engine.kind == Kind::software ? *limits_.cores
                         : engine.kind == Kind::nvjpeg
-                            ? std::min(kMaxNvjpegThreads, (usable_cores() + 1) / 2)
+                            ? engine.decoders.threads
                             : std::min(kNvdecThreads, engine.sessions->limit(steady_ns()));
   // Under a limit on tasks, fewer are better than none.
   for (engine.quota.reset(); count > 0 && !engine.quota; count /= engine.quota ? 1 : 2) {

@@ -63,9 +63,8 @@ Demand DecoderPool::demand_of(Member& member) {
   const Engine* gpu = member.gpu_engine;
   if (gpu && gpu->decoders.exist() && member.refusal.empty()) {
     demand.gpu = gpu->gpu;
-    demand.hardware_load = gpu->sessions ? demand.hardware_load / gpu->meter.work_per_s()
-                                         : demand.software_load / gpu->meter.work_per_s() /
-                                               static_cast<double>(gpu->threads.size());
+    demand.hardware_load =
+        (gpu->sessions ? demand.hardware_load : demand.software_load) / gpu->meter.work_per_s();
   }
   demand.software_load /= software_->meter.work_per_s();
   return demand;
@@ -117,9 +116,15 @@ void DecoderPool::plan() {
   for (std::size_t k = 0; k < placements.size(); ++k) {
     apply(*others.members[k], others.demands[k], placements[k]);
   }
-  for (const auto& [engine, group] : of_nvjpeg) {
+  for (auto& [engine, group] : of_nvjpeg) {
+    // Its rate is that of one thread, and a stream has one at a time.
+    const auto threads =
+        static_cast<double>(std::min(engine->threads.size(), group.demands.size()));
     std::vector<Load> loads;
-    for (const Demand& demand : group.demands) loads.push_back({demand.hardware_load, demand.rank});
+    for (Demand& demand : group.demands) {
+      demand.hardware_load /= threads;
+      loads.push_back({demand.hardware_load, demand.rank});
+    }
     const std::vector<double> shares = fair_shares(loads, 1);
     for (std::size_t k = 0; k < shares.size(); ++k) {
       apply(*group.members[k], group.demands[k], {Way::own, shares[k]});

@@ -1,6 +1,6 @@
 #include "tests/bench/bare/jpeg.hpp"
 
-#include <set>
+#include <iostream>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/media/pool/cores.hpp"
@@ -19,12 +19,14 @@ constexpr std::size_t kStepWithoutEngines = 8;
 /// Pictures in flight for each engine. A batch counts when it ends, so more would blur the rate.
 constexpr std::size_t kMostInFlight = 32;
 
-/// A batch that is a multiple of the engines leaves none of them idle at its end.
+/// A batch that is a multiple of the engines leaves none of them idle at its end. Single pictures
+/// all go to one engine, and the engines need few threads to feed them.
 std::vector<BareTrial> trials_for(std::size_t engines) {
   const std::size_t step = engines > 0 ? engines : kStepWithoutEngines;
   std::vector<BareTrial> trials;
-  for (const std::size_t batch : std::set<std::size_t>{1, step, 4 * step, 16 * step}) {
-    for (const int threads : {1, 2, 4, 8, 16}) {
+  if (engines == 0) trials = {{16, 1, kTrialS}, {16, step, kTrialS}};
+  for (const std::size_t batch : {step, 4 * step, 16 * step}) {
+    for (const int threads : {2, 4, 8}) {
       if (threads * batch <= kMostInFlight * step) trials.push_back({threads, batch, kTrialS});
     }
   }
@@ -49,6 +51,7 @@ Figures nvjpeg_figures(int gpu, const Jpegs& jpegs) {
     try {
       const double rate = rate_of(trial);
       figures[name] = rate;
+      std::cerr << "archive " << name << ": " << rate << '\n';  // At once, since all take a while.
       by_rate.emplace(rate, trial);
     } catch (const std::exception& error) {
       // A small GPU may have no memory for the largest trials.
