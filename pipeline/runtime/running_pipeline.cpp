@@ -1,5 +1,7 @@
 #include "pipeline/runtime/running_pipeline.hpp"
 
+#include <algorithm>
+
 #include "pipeline/intake/handover.hpp"
 
 namespace penstock {
@@ -12,6 +14,16 @@ RunningPipeline::RunningPipeline(PipelineOptions options, StageGraph graph, cons
       jobs(plan),
       scheduler(intake, jobs, dispatcher.submitter()),
       delivery(intake, jobs, feeds) {}
+
+/// Each file keeps one of NVDEC's engines busy for only part of the time. What it is allowed is
+/// several times what one of 4K takes.
+std::size_t RunningPipeline::files_at_once() const {
+  constexpr std::size_t kLeast = 8;
+  constexpr std::size_t kMost = 48;
+  if (!plan.on_gpu) return kLeast;
+  return std::clamp(std::min(plan.memory->limit_bytes() >> 30, plan.pinned->limit_bytes() >> 28),
+                    kLeast, kMost);
+}
 
 std::shared_ptr<Attachment> RunningPipeline::attach(SourceOptions options) {
   return SourcePort::attach(intake, std::move(options));

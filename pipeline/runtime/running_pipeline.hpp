@@ -18,6 +18,7 @@ class RunningPipeline final : public Pipeline {
   const StageGraph& graph() const override { return plan.graph; }
   std::uint32_t lanes() const override { return plan.limits.lanes; }
   std::uint32_t max_batch() const override { return plan.limits.max_batch; }
+  std::size_t files_at_once() const override;
 
   std::shared_ptr<Attachment> attach(SourceOptions options) override;
   bool can_adopt_from(const Pipeline& other) const override;

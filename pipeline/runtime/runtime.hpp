@@ -26,6 +26,8 @@ class Pipeline {
   virtual const StageGraph& graph() const = 0;
   virtual std::uint32_t lanes() const = 0;
   virtual std::uint32_t max_batch() const = 0;
+  /// How many files it takes to keep the device busy, as far as its memory allows.
+  virtual std::size_t files_at_once() const = 0;
 
   /// At any time. The source is `connecting`, with no record until it reports or commits.
   virtual std::shared_ptr<Attachment> attach(SourceOptions options) = 0;

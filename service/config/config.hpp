@@ -59,7 +59,7 @@ struct SourceConfig {
   std::vector<std::string> cameras;
   std::uint32_t ring_slots = 0;
   std::optional<Overflow> overflow;
-  std::size_t max_open = 1;
+  std::size_t max_open = 0;  ///< 0 leaves it to the pipeline.
   bool resume = false;
   bool watch = false;
   std::int64_t settle_ns = 0;

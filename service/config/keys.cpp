@@ -162,9 +162,10 @@ const std::vector<Param>& source_keys() {
           "overflow",
           "What a full ring does. By default files block and live input drops the oldest.",
           {"block", "drop_oldest", "drop_newest"}),
-      Param::integer("max_open", "For a `uri` that is a glob: files read at once.")
-          .range(1, 1024)
-          .preset(8),
+      Param::integer("max_open",
+                     "For a `uri` that is a glob: files read at once. By default 8, or on a GPU up "
+                     "to 48, as its memory budgets allow.")
+          .range(1, 1024),
       Param::boolean("resume",
                      "For files: goes on where an earlier run with this `state_dir` stopped.")
           .preset(false),

@@ -56,7 +56,7 @@ void list_files(Assignment& assignment, const Shard& shard, const Assignment* be
     }
   }
   keep_own(assignment, shard);
-  if (!config.endless_by.empty() && assignment.inputs.size() > config.max_open) {
+  if (!config.endless_by.empty() && assignment.inputs.size() > assignment.recipe.max_open()) {
     throw std::runtime_error(concat("with ", config.endless_by,
                                     " no file ends, so max_open must be at least ",
                                     assignment.inputs.size()));

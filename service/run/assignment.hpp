@@ -18,6 +18,9 @@ namespace penstock {
 struct Recipe {
   /// Whether a source that runs by `before` can go on by this, with no restart.
   bool can_follow(const Recipe& before) const;
+  std::size_t max_open() const {
+    return config.max_open > 0 ? config.max_open : pipeline->files_at_once();
+  }
 
   SourceConfig config;
   const SourceType* type = nullptr;

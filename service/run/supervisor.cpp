@@ -203,7 +203,7 @@ std::size_t Supervisor::start(const Plan& plan) {
     count += group->waiting.size();
     if (assignment->is_glob && !assignment->is_relisted && !group->waiting.empty()) {
       log(LogLevel::info, "source ", in_quotes(source), ": ",
-          counted(group->waiting.size(), "file"), ", at most ", assignment->recipe.config.max_open,
+          counted(group->waiting.size(), "file"), ", at most ", assignment->recipe.max_open(),
           " at a time");
     }
   }
@@ -259,7 +259,7 @@ void Supervisor::queue_due(Group& group) {
 
 void Supervisor::open_next(Group& group) {
   const Recipe& recipe = group.assignment->recipe;
-  while (!group.waiting.empty() && group.open.size() < recipe.config.max_open &&
+  while (!group.waiting.empty() && group.open.size() < recipe.max_open() &&
          !stop_.stop_requested()) {
     const auto run = open_.emplace(open_.end());
     run->assignment = group.assignment;
