@@ -132,10 +132,15 @@ def test_a_bad_box_spoils_one_item(penstock, box):
     assert [(r["seq"], r["data"]["objects"][0]["track"]) for r in given] == [(0, 1), (2, 1)]
 
 
-def test_a_source_too_slow_for_max_age_is_pointed_out(penstock):
-    scene = frames([[thing(100, 100)]] * 30, fps=0.5)
-    assert replay(penstock, scene, {"track": {}}).log.count("raise max_age_s") == 1
-    assert numbers(tracked(penstock, scene, max_age_s=5)) == [[1]] * 30
+@pytest.mark.parametrize("fps", [0.5, 0.1, 1 / 600])
+def test_a_slow_source_keeps_its_tracks_and_counts_once(penstock, fps):
+    scene = frames([[thing(100 + 2 * seq, 100)] for seq in range(30)], fps=fps)
+    assert numbers(tracked(penstock, scene)) == [[1]] * 30
+    zones = [{"name": "all", "polygon": [[0, 0], [1, 0], [1, 1], [0, 1]]}]
+    events = select(
+        replay(penstock, scene, {"track": {}, "count": {"zones": zones}}).records, stage="count"
+    )
+    assert [each["data"]["event"] for each in events] == ["enter", "leave"]
 
 
 @pytest.mark.parametrize(

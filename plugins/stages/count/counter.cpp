@@ -50,6 +50,7 @@ void EventCounter::take_over(EventCounter& old) {
   free_places_ = old.free_places_;
   size_ = old.size_;
   now_ns_ = old.now_ns_;
+  pace_ = old.pace_;
   for (Track& track : tracks_) track.at = anchor_of(track.box);
 
   passages_.resize(tracks_.size() * lines_.size());
@@ -150,12 +151,13 @@ void EventCounter::end_where(Test has_ended, std::string_view reason, Emitter& e
 
 void EventCounter::update(Value record, std::int64_t pts_ns, Emitter& emit) {
   now_ns_ = pts_ns;
+  pace_.note(pts_ns);
   has_updated_ = true;
   empty_removed_zones(emit);
   if (record && options_.trusts_tracker) note_awaited(record);
   end_where(
       [this](const Track& track) {
-        return now_ns_ - track.seen_ns > options_.max_age_ns &&
+        return now_ns_ - track.seen_ns > pace_.stretched(options_.max_age_ns) &&
                !(track.is_awaited && options_.trusts_tracker);
       },
       "lost", emit);

@@ -134,6 +134,7 @@ class EventCounter final : public SourceLocal {
   std::vector<std::optional<Visit>> visits_;  ///< By place and zone.
   Spot size_;
   std::int64_t now_ns_ = 0;
+  Pace pace_;
   bool has_updated_ = false;
 };
 

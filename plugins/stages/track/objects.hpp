@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "pipeline/api/object.hpp"
@@ -17,8 +20,29 @@ inline constexpr std::size_t kMaxTrackedObjects = 1000;
 /// Of one source, those out of sight included.
 inline constexpr std::size_t kMaxTracks = 4 * kMaxTrackedObjects;
 
-/// Long enough for one walker to pass behind another, and for a source of one frame a second.
+/// Long enough for one walker to pass behind another.
 inline constexpr double kDefaultMaxAgeS = 1.5;
+
+/// A source's usual time between items. However short the limit on a track's age, one that is seen
+/// in every item lasts. A longer step than the one before is an outage, which it need not outlast.
+class Pace {
+ public:
+  void note(std::int64_t pts_ns) {
+    const std::optional<std::int64_t> last_ns = std::exchange(last_pts_ns_, pts_ns);
+    if (!last_ns || pts_ns <= *last_ns) return;
+    const std::int64_t step_ns = pts_ns - *last_ns;
+    usual_ns_ = std::min(step_ns, std::exchange(step_ns_, step_ns).value_or(step_ns));
+  }
+
+  std::int64_t stretched(std::int64_t max_age_ns) const {
+    return std::max(max_age_ns, usual_ns_ + usual_ns_ / 2);
+  }
+
+ private:
+  std::optional<std::int64_t> last_pts_ns_;
+  std::optional<std::int64_t> step_ns_;
+  std::int64_t usual_ns_ = 0;
+};
 
 /// A first step may be so many sizes, whatever the frame rate, between boxes that are this alike.
 inline constexpr double kLeapSizes = 4;

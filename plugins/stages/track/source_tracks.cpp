@@ -5,13 +5,10 @@
 #include <utility>
 
 #include "pipeline/api/clock.hpp"
-#include "pipeline/api/log.hpp"
 
 namespace penstock {
 namespace {
 
-/// So many long steps in a row are the source's rate, not an outage.
-constexpr int kPatienceItems = 10;
 /// A box that is less like its track's estimate has been cut off or has run into another, and the
 /// estimate is usually the better. One that is only elsewhere is right: the estimate lags.
 constexpr double kAgreeingLikeness = 0.9;
@@ -46,12 +43,10 @@ bool is_ours(std::string_view key) {
 
 }  // namespace
 
-SourceTracks::SourceTracks(const Setting& params, const SourceInfo& source)
-    : source_(source.name),
-      start_score_(static_cast<float>(params["start_score"].real())),
-      max_age_ns_(to_ns(params["max_age_s"].real())),
+SourceTracks::SourceTracks(const Setting& params)
+    : start_score_(static_cast<float>(params["start_score"].real())),
       tracker_({.min_hits = params["min_hits"].integer(),
-                .max_age_ns = max_age_ns_,
+                .max_age_ns = to_ns(params["max_age_s"].real()),
                 .max_still_ns = to_ns(params["max_still_s"].real())}) {
   if (params["ground"].is_set()) ground_.emplace(params["ground"]);
 }
@@ -60,7 +55,6 @@ void SourceTracks::take_over(SourceTracks& old) {
   tracker_.take_over(old.tracker_);
   notes_ = std::move(old.notes_);
   labels_ = std::move(old.labels_);
-  last_pts_ns_ = old.last_pts_ns_;
   if (ground_ == old.ground_) return;
   for (Notes& notes : notes_) notes.speed = {};
 }
@@ -72,7 +66,6 @@ void SourceTracks::follow(Value record, std::int64_t pts_ns, DataWriter& data) {
   seen.record = record;
   seen.pts_ns = pts_ns;
   read(seen);
-  warn_if_too_slow(pts_ns);
   tracker_.update(std::span(seen.detections).first(seen.objects.size()), pts_ns, seen.is_stale);
   take_notes(seen);
   write(seen, data);
@@ -215,16 +208,6 @@ void SourceTracks::write_object(const Seen& seen, std::size_t index, DataWriter&
     if (speed) data.add("speed_m_s", static_cast<float>(*speed));
   }
   data.close();
-}
-
-/// Once at most.
-void SourceTracks::warn_if_too_slow(std::int64_t pts_ns) {
-  const std::int64_t step_ns = pts_ns - std::exchange(last_pts_ns_, pts_ns);
-  if (long_steps_ == kPatienceItems) return;
-  long_steps_ = step_ns > max_age_ns_ ? long_steps_ + 1 : 0;
-  if (long_steps_ < kPatienceItems) return;
-  log(LogLevel::warn, "source \"", source_, "\": items are ", to_seconds(step_ns),
-      " s apart, so no track lasts from one to the next; raise max_age_s");
 }
 
 }  // namespace penstock

@@ -14,7 +14,7 @@ namespace penstock {
 /// One source's tracks, from the objects of a record to the same record with tracks.
 class SourceTracks final : public SourceLocal {
  public:
-  SourceTracks(const Setting& params, const SourceInfo& source);
+  explicit SourceTracks(const Setting& params);
 
   void reset() { tracker_.reset(); }
   void take_over(SourceTracks& old);
@@ -47,18 +47,13 @@ class SourceTracks final : public SourceLocal {
   void write(const Seen& seen, DataWriter& data);
   void write_object(const Seen& seen, std::size_t index, DataWriter& data);
   std::optional<GroundPoint> place_of(const Seen& seen, const Box& box) const;
-  void warn_if_too_slow(std::int64_t pts_ns);
 
-  std::string source_;
   float start_score_;
-  std::int64_t max_age_ns_;
   std::optional<Ground> ground_;
 
   Tracker tracker_;
   std::vector<Notes> notes_;
   std::vector<std::string> labels_;  ///< The first that it has seen, each of which has a bit.
-  std::int64_t last_pts_ns_ = 0;
-  int long_steps_ = 0;
 };
 
 }  // namespace penstock

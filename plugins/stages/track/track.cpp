@@ -19,8 +19,8 @@ class Track final : public HostStage {
   }
 
   std::unique_ptr<SourceLocal> attach(const Setting& params,
-                                      const SourceInfo& source) const override {
-    return std::make_unique<SourceTracks>(params, source);
+                                      const SourceInfo& /*source*/) const override {
+    return std::make_unique<SourceTracks>(params);
   }
 
   void process(const Input& input, Emitter& emit) const override {

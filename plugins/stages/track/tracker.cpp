@@ -49,16 +49,17 @@ void Tracker::take_over(Tracker& old) {
 
 bool Tracker::is_lost(const TrackState& track) const {
   const std::int64_t unseen_ns = now_ns_ - track.seen_ns;
-  if (track.number == 0)
-    return unseen_ns > limits_.max_age_ns || track.misses >= kUnconfirmedMisses;
+  const std::int64_t max_age_ns = pace_.stretched(limits_.max_age_ns);
+  if (track.number == 0) return unseen_ns > max_age_ns || track.misses >= kUnconfirmedMisses;
   const std::int64_t stood_ns = track.is_standing ? track.seen_ns - track.resting_ns : 0;
   const std::int64_t still_ns =
       kRestFactor * std::min(stood_ns, limits_.max_still_ns / kRestFactor);
-  return unseen_ns > std::max(limits_.max_age_ns, still_ns);
+  return unseen_ns > std::max(max_age_ns, still_ns);
 }
 
 void Tracker::update(std::span<Detection> detections, std::int64_t pts_ns, bool is_stale) {
   const double seconds = to_seconds(pts_ns - std::exchange(now_ns_, pts_ns));
+  pace_.note(pts_ns);
   std::erase_if(tracks_, [this](const TrackState& track) {
     if (is_lost(track)) free_notes_.push_back(track.notes);
     return is_lost(track);

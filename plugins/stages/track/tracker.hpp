@@ -49,6 +49,7 @@ class Tracker {
   std::vector<std::size_t> free_notes_;
   std::int64_t last_number_ = 0;
   std::int64_t now_ns_ = 0;
+  Pace pace_;
   bool is_first_item_ = true;
 };
 
