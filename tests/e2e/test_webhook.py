@@ -57,6 +57,21 @@ def test_a_server_that_refuses_everything_loses_nothing(penstock, webhook, statu
     assert webhook.arrivals() == first.records + second.records
 
 
+def test_a_bad_record_blocks_nothing_after_a_spell_of_refusing_everything(penstock, webhook):
+    def status_for(records):
+        alone = [sent[0]["stage"] for _, _, sent, _ in webhook.requests if len(sent) == 1]
+        has_refused_all = alone.count("health") >= 3
+        return 200 if has_refused_all and all(record["seq"] != 7 for record in records) else 400
+
+    webhook.status_for = status_for
+    idle = (
+        'sources.x = {type = "samples", uri = "no/*", format = "u8", rate_hz = 1, watch = true}\n'
+    )
+    service = penstock.start(file_source(penstock, 20) + idle + webhook.sink())
+    wait_for(lambda: len(webhook.arrivals()) == 21)
+    assert service.metrics()("sink_dropped_total", sink="remote") == 1
+
+
 def test_a_server_that_takes_only_small_requests_gets_every_record(penstock, webhook):
     webhook.status_for = lambda records: 413 if len(records) > 10 else 200
     records = penstock.run(file_source(penstock, 500) + webhook.sink()).ok().records

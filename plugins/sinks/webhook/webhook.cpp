@@ -60,6 +60,7 @@ class Poster final : public spool::Transport {
       const std::string said = concat("it answers ", answer->status);
       if (answer->status / 100 == 2) {
         batch_.note_taken();
+        tried_ = 0;  // It may now take those that it refused while it refused all.
       } else if (!blames_body(answer->status)) {
         courier.note_down(answer->status / 100 == 3 ? said + "; set uri to where it leads" : said);
         sleep_unless(stop, std::min(answer->retry_after, kLongestRetryAfter));
