@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <memory>
 #include <system_error>
 
@@ -101,7 +102,13 @@ std::int64_t StartTime::unix_ns() const {
 }
 
 std::int64_t StartTime::from_name() const {
-  const auto time_ns = time_in_name(path_of(location_), name_pattern_, time_zone_);
+  const std::string path = path_of(location_);
+  struct stat file{};
+  const bool is_local =
+      (!is_uri(location_) || location_.starts_with("file:")) && ::stat(path.c_str(), &file) == 0;
+  const std::int64_t written_s =
+      is_local ? std::clamp<std::int64_t>(file.st_mtim.tv_sec, 0, kLatestStartS) : kLatestStartS;
+  const auto time_ns = time_in_name(path, name_pattern_, time_zone_, written_s * kNsPerSecond);
   if (time_ns && *time_ns / kNsPerSecond <= kLatestStartS) return *time_ns;
   fail(name_pattern_.empty()
            ? "has no date and time like 20260301_093000 in its name; give its form in name_pattern"

@@ -66,7 +66,8 @@ Zone zone_of(const std::string& name) {
   return Zone(is_plain ? g_time_zone_new_identifier(name.c_str()) : nullptr);
 }
 
-std::optional<std::int64_t> time_of(const GMatchInfo* match, const std::string& zone_name) {
+std::optional<std::int64_t> time_of(const GMatchInfo* match, const std::string& zone_name,
+                                    std::int64_t written_ns) {
   const auto text = [&](const char* field) {
     const std::unique_ptr<char, Release<g_free>> found(g_match_info_fetch_named(match, field));
     return std::string(found ? found.get() : "");
@@ -81,7 +82,17 @@ std::optional<std::int64_t> time_of(const GMatchInfo* match, const std::string& 
       g_date_time_new(zone.get(), text("Y").empty() ? 2000 + number("y") : number("Y"), number("m"),
                       number("d"), number("H"), number("M"), number("S")));
   if (!time) return std::nullopt;
-  return g_date_time_to_unix(time.get()) * kNsPerSecond + fraction_ns;
+  // GLib takes a time that comes twice for the second.
+  const std::int64_t second_s = g_date_time_to_unix(time.get());
+  const auto offset_at = [&](std::int64_t unix_s) {
+    return g_time_zone_get_offset(
+        zone.get(), g_time_zone_find_interval(zone.get(), G_TIME_TYPE_UNIVERSAL, unix_s));
+  };
+  constexpr int kHourS = 3600;
+  const int set_back_s = offset_at(second_s - kHourS) - offset_at(second_s);
+  const bool is_first = written_ns / kNsPerSecond < second_s && set_back_s > 0 &&
+                        offset_at(second_s - set_back_s) != offset_at(second_s);
+  return (second_s - (is_first ? set_back_s : 0)) * kNsPerSecond + fraction_ns;
 }
 
 }  // namespace
@@ -104,7 +115,7 @@ std::string check_name_pattern(const std::string& pattern) {
 }
 
 std::optional<std::int64_t> time_in_name(const std::string& path, const std::string& pattern,
-                                         const std::string& zone) {
+                                         const std::string& zone, std::int64_t written_ns) {
   std::size_t start = path.size();
   for (auto parts = std::ranges::count(pattern, '/') + 1; parts > 0 && start > 0; --parts) {
     start = path.rfind('/', start - 1);
@@ -119,7 +130,7 @@ std::optional<std::int64_t> time_in_name(const std::string& path, const std::str
   g_regex_match(regex.get(), name.c_str(), {}, &found);
   const std::unique_ptr<GMatchInfo, Release<g_match_info_free>> match(found);
   for (; g_match_info_matches(found); g_match_info_next(found, nullptr)) {
-    if (const auto time_ns = time_of(found, zone)) return time_ns;
+    if (const auto time_ns = time_of(found, zone, written_ns)) return time_ns;
   }
   return std::nullopt;
 }

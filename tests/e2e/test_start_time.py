@@ -55,6 +55,20 @@ def test_patterns_and_zones(penstock, name, keys, time):
     assert times == {name: time + ".000000Z"}
 
 
+def test_the_hour_that_comes_twice_is_told_by_when_a_file_was_written(penstock):
+    change_s = 1792890000  # 2026-10-25T01:00:00Z
+    expected = {
+        "a-20261025023000": (change_s - 60, "00:30"),
+        "b-20261025023000": (change_s + 2400, "01:30"),
+        "c-20261025033000": (0, "02:30"),
+    }
+    for name, (written_s, _) in expected.items():
+        write_input(penstock.folder / "in" / name, "samples", 2)
+        os.utime(penstock.folder / "in" / name, (written_s, written_s))
+    _, times = first_times(penstock, [], start_time_from="name", time_zone="Europe/Berlin")
+    assert times == {name: f"2026-10-25T{time}:00.000000Z" for name, (_, time) in expected.items()}
+
+
 def test_a_name_with_no_time_fails_alone(penstock):
     bad = ["holiday.mp4", "20260230093000.mp4", "20260301253000.mp4"]
     result, times = first_times(penstock, [*bad, "20260301093000.mp4"], start_time_from="name")
