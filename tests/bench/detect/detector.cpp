@@ -18,7 +18,9 @@ constexpr float kQuietLogit = -6;
 
 class Detector : SeededNetwork {
  public:
-  Detector(int side, bool in_halves) : SeededNetwork(side, in_halves) {}
+  Detector(int side, bool in_halves, FixedSize size)
+      : SeededNetwork(side, in_halves),
+        fixed_cells_(size == FixedSize::half ? 2 * kMarkedCells : kMarkedCells) {}
 
   std::string write() {
     const Map stem = stage(layer(layer(picture_, 16, 3, 2), 32, 3, 2), 32, 1, true);
@@ -81,7 +83,7 @@ class Detector : SeededNetwork {
             2 * in.side};
   }
 
-  std::string add_known_answers(const std::string& logits) {
+  std::string add_bright(const std::string& logits) {
     const Ints cell(2, picture_.side / kMarkedCells);
     const Map means{
         onnx_.node("AveragePool", {picture_.name}, {{"kernel_shape", cell}, {"strides", cell}}), 3,
@@ -92,18 +94,23 @@ class Detector : SeededNetwork {
     std::fill_n(weights.begin(), 3, 40.0F / 3);
     biases[0] = -28 - kQuietLogit;
     const Map bright = convolve(means, kClasses, 1, 1, weights, biases);
+    return onnx_.node("Add", {logits, bright.name});
+  }
 
-    // Three by three candidates each, in the part of a square that a 16:9 picture fills.
-    std::vector<float> fixed(kClasses * kMarkedCells * kMarkedCells);
+  /// Three by three candidates each, in the part of a square that a 16:9 picture fills.
+  std::string add_fixed(const std::string& logits) {
+    const std::size_t cells = fixed_cells_;
+    const std::size_t step = cells / kMarkedCells;
+    std::vector<float> fixed(kClasses * cells * cells);
     for (std::size_t label = 1; label <= kFixedObjects; ++label) {
       for (std::size_t at = 0; at < 9; ++at) {
-        const std::size_t x = 2 * label - 2 + at % 3;
-        const std::size_t y = 12 + 4 * (label % 4) + at / 3;
-        fixed[(label * kMarkedCells + y) * kMarkedCells + x] = 2 - kQuietLogit;
+        const std::size_t x = step * (2 * label - 2) + at % 3;
+        const std::size_t y = step * (12 + 4 * (label % 4)) + at / 3;
+        fixed[(label * cells + y) * cells + x] = 2 - kQuietLogit;
       }
     }
-    return onnx_.node("Add", {onnx_.node("Add", {logits, bright.name}),
-                              onnx_.numbers({kClasses, kMarkedCells, kMarkedCells}, fixed)});
+    return onnx_.node("Add",
+                      {logits, onnx_.numbers({kClasses, fixed_cells_, fixed_cells_}, fixed)});
   }
 
   std::string head(const std::vector<Map>& levels) {
@@ -117,7 +124,8 @@ class Detector : SeededNetwork {
       };
       const Map edges = branch(4 * kBins, 0);
       Map logits = branch(kClasses, kQuietLogit);
-      if (level.side == kMarkedCells) logits.name = add_known_answers(logits.name);
+      if (level.side == kMarkedCells) logits.name = add_bright(logits.name);
+      if (level.side == fixed_cells_) logits.name = add_fixed(logits.name);
       const Map both = join({edges, logits});
       rows.push_back(onnx_.node("Reshape", {both.name, onnx_.ints({0, both.channels, -1})}));
       for (std::int64_t y = 0; y < level.side; ++y) {
@@ -158,12 +166,14 @@ class Detector : SeededNetwork {
                        onnx_.node("Sub", {last, first})},
                       {{"axis", 1}});
   }
+
+  const std::int64_t fixed_cells_;  ///< A side of the level that has the fixed objects.
 };
 
 }  // namespace
 
-std::string make_detector(int side, bool in_halves) {
-  return Detector(side, in_halves).write();
+std::string make_detector(int side, bool in_halves, FixedSize size) {
+  return Detector(side, in_halves, size).write();
 }
 
 }  // namespace penstock::bench

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint32_t kSources = 32;
-constexpr double kSeconds = 0.5;
+constexpr double kSeconds = 1;
 
 /// What the model declares, with 640 for a side that is free.
 Setting::Table picture_for(const Context& context, const std::string& path) {
@@ -28,6 +28,7 @@ Setting::Table picture_for(const Context& context, const std::string& path) {
   };
   return {{"height", side(1)},
           {"width", side(2)},
+          {"fit", "letterbox"},
           {"layout", is_planar ? "nchw" : "nhwc"},
           {"dtype", input.number == kernels::Number::f16 ? "f16" : "f32"},
           {"scale", context.scale},
@@ -35,14 +36,13 @@ Setting::Table picture_for(const Context& context, const std::string& path) {
           {"std", Setting::List(context.deviation.begin(), context.deviation.end())}};
 }
 
-double items_per_s(const Context& context, const Inputs& scene, const std::string& path,
-                   Setting::Table keys) {
+Solo open(const Context& context, const Inputs& scene, const std::string& path,
+          Setting::Table keys) {
   LoadSpec spec = scene_load(scene);
   keys.emplace_back("model", fs::absolute(path).string());
   spec.stages = {{"preprocess", picture_for(context, path)}, {"infer", keys}};
   spec.options = {.lanes = context.lanes, .max_batch = context.max_batch};
-  Solo solo(context, std::move(spec), {.state_dir = context.state_dir});
-  return solo.load.run(kSeconds)["items_per_s"];
+  return {context, std::move(spec), {.state_dir = context.state_dir}};
 }
 
 }  // namespace
@@ -54,12 +54,13 @@ Figures models(const Context& context) {
   for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(context.models), {})) {
     if (path.extension() != ".onnx") continue;
     const std::string name = path.stem();
-    const double cuda = figures[name + ".cuda_items_per_s"] =
-        items_per_s(context, scene, path, {{"provider", "cuda"}});
-    const double gain = figures[name + ".cudnn_vs_cuda"] =
-        items_per_s(context, scene, path,
-                    {{"provider", "cudnn"}, {"precision", context.precision}}) /
-        cuda;
+    Solo by_cuda = open(context, scene, path, {{"provider", "cuda"}});
+    Solo by_cudnn =
+        open(context, scene, path, {{"provider", "cudnn"}, {"precision", context.precision}});
+    auto medians = interleave(context, {{"cuda", [&] { return by_cuda.load.run(kSeconds); }},
+                                        {"cudnn", [&] { return by_cudnn.load.run(kSeconds); }}});
+    const double cuda = figures[name + ".cuda_items_per_s"] = medians["cuda"]["items_per_s"];
+    const double gain = figures[name + ".cudnn_vs_cuda"] = medians["cudnn"]["items_per_s"] / cuda;
     // At once, since each model takes half a minute.
     std::cerr << "models " << name << ": " << gain << " times " << cuda << " items/s\n";
   }

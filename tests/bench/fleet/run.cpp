@@ -188,7 +188,8 @@ Outcome run_service(const Context& context, const FleetCase& workload, const Cli
   const ScratchFolder folder;
   Outcome outcome{.figures = {{"cameras", static_cast<double>(workload.cameras)},
                               {"kbit_per_s", clip.kbit_per_s()}}};
-  if (context.fleet.detects) folder.write("detector.onnx", make_detector(640, true));
+  if (context.fleet.detects)
+    folder.write("detector.onnx", make_detector(640, true, FixedSize::half));
   try {
     Run(context, workload, clip, folder, outcome).measure(window_s);
   } catch (const std::exception& error) {
