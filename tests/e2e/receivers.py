@@ -1,7 +1,6 @@
 """A receiver on loopback for each remote sink, which can be down or refuse whoever sends."""
 
 import ctypes
-import ctypes.util
 import http.server
 import json
 import shutil
@@ -11,7 +10,9 @@ import threading
 
 import pytest
 from broker import Broker
-from harness import PATIENCE_S, toml, wait_for
+from harness import BUNDLE, PATIENCE_S, toml, wait_for
+
+LIBRDKAFKA = "librdkafka.so.1"
 
 
 class Receiver:
@@ -116,7 +117,7 @@ class Kafka(Receiver):
     def __init__(self, _folder):
         if not shutil.which("kcat"):
             pytest.skip("kcat is not installed")
-        self._library = ctypes.CDLL(ctypes.util.find_library("rdkafka"))
+        self._library = ctypes.CDLL(f"{BUNDLE}/lib/{LIBRDKAFKA}" if BUNDLE else LIBRDKAFKA)
         settings = self._call("conf_new")
         self._call("conf_set", settings, b"log_level", b"0", None, 0)
         self._client = self._call("new", 0, settings, ctypes.create_string_buffer(512), 512)

@@ -16,6 +16,8 @@ from signals import config_for, sensor, tone
 from tracks import frames, replay, replay_config, thing
 
 RULE = {"file": "rule.py"}
+# Frames need NumPy, which the Python of these tests has.
+WITH_FRAMES = {"frames": True} | ({"venv": sys.prefix} if sys.prefix != sys.base_prefix else {})
 
 
 def write_rule(penstock, process, init="pass", head=""):
@@ -127,7 +129,7 @@ def test_a_frame_is_upright_rgb(penstock, device, before):
     process = "f = item.frame\nreturn {'shape': f.shape, 'type': str(f.dtype), 'rgb': f[5, 5]}"
     write_rule(penstock, process)
     red = "videotestsrc pattern=red num-buffers=40 ! video/x-raw,format=NV12,width=160,height=120"
-    stages = toml([*before, {"type": "python", **RULE, "frames": True}])
+    stages = toml([*before, {"type": "python", **RULE, **WITH_FRAMES}])
     config = f"pipelines.main.stages = {stages}\n" + source("s", launch=red, rotate=90)
     found = given(penstock.run(config, device=device).ok().records)
     assert (
@@ -145,7 +147,7 @@ def test_samples_are_in_the_sources_units(penstock, device, turn, kind):
     )
     values = np.arange(40).reshape(2, 20)
     sources = {"s": sensor(penstock.folder, "s", turn * values, 100, scale=[1, 0.5])}
-    stages = [{"type": "signal_stats"}, {"type": "python", **RULE, "frames": True}]
+    stages = [{"type": "signal_stats"}, {"type": "python", **RULE, **WITH_FRAMES}]
     found = given(penstock.run(config_for(sources, stages, block=16), device=device).ok().records)
     assert {data["type"] for data in found} == {kind}
     assert np.hstack([data["rows"] for data in found]).tolist() == (values * [[1], [0.5]]).tolist()
