@@ -70,8 +70,8 @@ class Load::Feed {
   const LoadSpec* spec_;
   std::vector<PrefilledSlot> slots_;
   std::size_t first_;
-  double item_s_ =
-      spec_->block > 0 ? spec_->block / std::get<BlockFormat>(spec_->format).rate_hz : 1.0 / 30;
+  double item_s_ = spec_->block > 0 ? spec_->block / std::get<BlockFormat>(spec_->format).rate_hz
+                                    : 1.0 / 30;
 };
 
 class Load::CheckingSink final : public Sink {
