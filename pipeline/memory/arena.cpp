@@ -10,6 +10,9 @@ namespace penstock {
 namespace {
 
 constexpr std::size_t kChunkBytes = std::size_t{32} << 20;
+/// Smaller blocks often last as long as their source, and one of them would keep a whole chunk of a
+/// rush's frames from going back. So they have chunks of their own while there is room.
+constexpr std::size_t kLeastFrameBytes = std::size_t{1} << 20;
 
 }  // namespace
 
@@ -44,9 +47,10 @@ Arena::~Arena() {
 
 Block Arena::take(std::size_t bytes) {
   bytes = round_up(std::max<std::size_t>(bytes, 1), kMemoryAlign);
-  std::byte* memory = take_free(bytes);
+  std::byte* memory = take_free(bytes, false);
   // A whole number of such blocks, so that frames of one size leave no remnants.
   if (!memory) memory = take_new(bytes, std::max<std::size_t>(kChunkBytes / bytes, 1) * bytes);
+  if (!memory) memory = take_free(bytes, true);
   if (!memory) {
     free_unused_chunks();
     memory = take_new(bytes, bytes);
@@ -67,13 +71,13 @@ Block Arena::take(std::size_t bytes) {
 }
 
 /// The best fit, so that small blocks do not break up the ranges that frames need.
-std::byte* Arena::take_free(std::size_t bytes) {
+std::byte* Arena::take_free(std::size_t bytes, bool from_any_chunk) {
   const std::lock_guard lock(mutex_);
   auto best = free_.end();
   for (auto range = free_.begin(); range != free_.end(); ++range) {
-    if (range->second >= bytes && (best == free_.end() || range->second < best->second)) {
-      best = range;
-    }
+    if (range->second < bytes || (best != free_.end() && range->second >= best->second)) continue;
+    const Chunk& chunk = std::prev(chunks_.upper_bound(range->first))->second;
+    if (from_any_chunk || chunk.is_for_frames == (bytes >= kLeastFrameBytes)) best = range;
   }
   if (best == free_.end()) return nullptr;
   const auto [memory, size] = *best;
@@ -93,7 +97,7 @@ std::byte* Arena::take_new(std::size_t bytes, std::size_t chunk_bytes) {
     return nullptr;
   }
   const std::lock_guard lock(mutex_);
-  chunks_.emplace(chunk, Chunk{chunk_bytes});
+  chunks_.emplace(chunk, Chunk{chunk_bytes, bytes >= kLeastFrameBytes});
   if (chunk_bytes > bytes) free_.emplace(chunk + bytes, chunk_bytes - bytes);
   return chunk;
 }

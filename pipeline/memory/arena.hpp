@@ -91,11 +91,12 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   struct Chunk {
     std::size_t bytes = 0;
+    bool is_for_frames = false;
     std::int64_t used_ns = 0;  ///< When a block of it last came back.
   };
 
   bool free_chunks(std::int64_t since_ns, std::size_t most);
-  std::byte* take_free(std::size_t bytes);
+  std::byte* take_free(std::size_t bytes, bool from_any_chunk);
   std::byte* take_new(std::size_t bytes, std::size_t chunk_bytes);
   void give_back(std::byte* memory, std::size_t bytes);
 

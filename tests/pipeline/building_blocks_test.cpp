@@ -144,6 +144,19 @@ TEST(Arena, KeepsBlocksApartAndWithinTheBudgetAndJoinsThemAgain) {
   EXPECT_EQ(arena->take(budget->limit_bytes).size(), budget->limit_bytes);
 }
 
+TEST(Arena, KeepsSmallBlocksOutOfTheChunksOfFrames) {
+  const auto budget = std::make_shared<Budget>();
+  const auto arena = std::make_shared<Arena>(open_cpu_device(), MemoryKind::pinned, budget);
+  const Block first = arena->take(1024);
+  const std::size_t calm_bytes = budget->used_bytes;
+  std::vector<Block> frames(39);
+  for (Block& frame : frames) frame = arena->take(std::size_t{3} << 20);
+  const Block second = arena->take(1024);
+  frames.clear();
+  arena->free_unused_chunks();
+  EXPECT_EQ(budget->used_bytes, calm_bytes);
+}
+
 TEST(Trimmer, GivesBackWhatARushLeftAndKeepsWhatIsInUse) {
   const auto budget = std::make_shared<Budget>();
   const auto arena = std::make_shared<Arena>(open_cpu_device(), MemoryKind::pinned, budget);
