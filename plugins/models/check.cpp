@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
-#include <optional>
 #include <random>
 
 namespace penstock {
@@ -16,8 +15,6 @@ constexpr double kMostError = 0.03;
 constexpr double kMostOwnError = 0.1;
 /// A threshold inside a model may fall either way for a few.
 constexpr double kMostStrays = 0.01;
-/// By so much those two may grow for a sensitive output, such as a DETR's boxes around nothing.
-constexpr double kMostAllowance = 4;
 constexpr double kNegligible = 1e-3;
 
 using Random = std::minstd_rand;
@@ -77,33 +74,6 @@ Floats samples_row(std::size_t count, Random& random) {
   return row;
 }
 
-struct Deviation {
-  double error = 0;   ///< Of the whole.
-  double strays = 0;  ///< How many numbers are off by more than their own share.
-};
-
-/// Null if a number is not finite that should be.
-std::optional<Deviation> deviation(std::span<const float> got, std::span<const float> expected) {
-  Floats sizes;
-  for (const float number : expected) sizes.push_back(std::isfinite(number) ? std::abs(number) : 0);
-  const auto middle = sizes.begin() + std::ssize(sizes) / 2;
-  std::ranges::nth_element(sizes, middle);
-  const double usual = *middle + kNegligible;
-  double errors = 0;
-  double squares = 0;
-  double strays = 0;
-  for (std::size_t at = 0; at < got.size(); ++at) {
-    if (!std::isfinite(expected[at])) continue;
-    if (!std::isfinite(got[at])) return std::nullopt;
-    const double error = std::abs(got[at] - expected[at]);
-    const double size = std::abs(expected[at]);
-    errors += error * error;
-    squares += size * size + kNegligible * kNegligible;
-    if (error > kMostOwnError * (size + usual)) ++strays;
-  }
-  return Deviation{errors > 0 ? std::sqrt(errors / squares) : 0, strays};
-}
-
 }  // namespace
 
 std::vector<std::byte> trial_input(const FittedModel& model, std::size_t rows) {
@@ -128,32 +98,31 @@ std::vector<Floats> outputs_of(const Model& model, std::byte* input, const Dims&
   return all;
 }
 
-std::vector<std::byte> dimmed(const FittedModel& model, std::vector<std::byte> input) {
-  const kernels::Number number = model.input().number;
-  Floats levels(count_of(model.feed().dims(input.size() / model.feed().row_bytes())));
-  kernels::to_floats(input.data(), number, levels);
-  for (float& level : levels) level -= level / 128;
-  kernels::from_floats(levels, number, input.data());
-  return input;
-}
-
-std::string difference(std::span<const float> got, std::span<const float> expected,
-                       std::span<const float> of_dimmed) {
+std::string difference(std::span<const float> got, std::span<const float> expected) {
   if (got.size() != expected.size())
     return concat("has ", got.size(), " numbers, not ", expected.size());
-  const std::optional<Deviation> own = deviation(got, expected);
-  if (!own) return "has numbers that are not finite";
-  const Deviation sensitivity =
-      of_dimmed.empty() ? Deviation() : deviation(of_dimmed, expected).value_or(Deviation());
-  const auto allowed = [](double usual, double by_dimming) {
-    return std::clamp(2 * by_dimming, usual, kMostAllowance * usual);
-  };
-  if (own->error > allowed(kMostError, sensitivity.error)) {
-    return concat("is off by ", std::setprecision(3), 100 * own->error, "%");
+  Floats sizes;
+  for (const float number : expected) sizes.push_back(std::isfinite(number) ? std::abs(number) : 0);
+  const auto middle = sizes.begin() + std::ssize(sizes) / 2;
+  std::ranges::nth_element(sizes, middle);
+  const double usual = *middle + kNegligible;
+  double errors = 0;
+  double squares = 0;
+  double strays = 0;
+  for (std::size_t at = 0; at < got.size(); ++at) {
+    if (!std::isfinite(expected[at])) continue;
+    if (!std::isfinite(got[at])) return "has numbers that are not finite";
+    const double error = std::abs(got[at] - expected[at]);
+    const double size = std::abs(expected[at]);
+    errors += error * error;
+    squares += size * size + kNegligible * kNegligible;
+    if (error > kMostOwnError * (size + usual)) ++strays;
   }
-  if (own->strays <= allowed(kMostStrays * static_cast<double>(got.size()), sensitivity.strays))
-    return "";
-  return concat("is off by over ", 100 * kMostOwnError, "% in ", own->strays, " of ", got.size(),
+  if (errors > kMostError * kMostError * squares) {
+    return concat("is off by ", std::setprecision(3), 100 * std::sqrt(errors / squares), "%");
+  }
+  if (strays <= kMostStrays * static_cast<double>(got.size())) return "";
+  return concat("is off by over ", 100 * kMostOwnError, "% in ", strays, " of ", got.size(),
                 " numbers");
 }
 

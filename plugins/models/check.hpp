@@ -20,12 +20,7 @@ using Floats = std::vector<float>;
 /// Each output of a run on the CPU.
 std::vector<Floats> outputs_of(const Model& model, std::byte* input, const Dims& dims);
 
-/// The same input, 0.8% weaker. TF32 cuts each layer's input short, which adds up to about that.
-std::vector<std::byte> dimmed(const FittedModel& model, std::vector<std::byte> input);
-
-/// How they differ by more than halves and TF32 would explain. Empty if they do not. Given what the
-/// model makes of the `dimmed` input, an output that is sensitive to that is allowed more.
-std::string difference(std::span<const float> got, std::span<const float> expected,
-                       std::span<const float> of_dimmed = {});
+/// How they differ by more than halves and TF32 would explain. Empty if they do not.
+std::string difference(std::span<const float> got, std::span<const float> expected);
 
 }  // namespace penstock

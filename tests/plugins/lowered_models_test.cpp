@@ -211,16 +211,6 @@ TEST(Check, FindsWrongScoresBesideLargeBoxesAndLetsRoundingPass) {
   EXPECT_EQ(with(999, 1, INFINITY), "has numbers that are not finite");
 }
 
-TEST(Check, AllowsASensitiveOutputMoreButNotWithoutEnd) {
-  const auto with = [](float got, float of_dimmed) {
-    return difference(Floats(100, got), Floats(100, 1), Floats(100, of_dimmed));
-  };
-  EXPECT_EQ(with(1.05F, 0.99F), "is off by 5%");
-  EXPECT_EQ(with(1.05F, 0.96F), "");
-  EXPECT_EQ(with(1.15F, 3), "is off by 15%");
-  EXPECT_EQ(with(1.05F, INFINITY), "is off by 5%");
-}
-
 TEST(PlanFile, GivesBackOnlyWhatIsWholeAndForTheSameModelCardAndLibrary) {
   const ScratchFolder folder;
   const std::string state = folder.path("state");

@@ -27,30 +27,24 @@ std::vector<std::byte> padded(const LoweredModel& model, const std::vector<std::
 
 }  // namespace
 
-Trial::Trial(const LoweredModel& model)
-    : model_(model),
-      input_(trial_input(model.fitted(), kGroups * model.group_rows())),
-      expected_(ends_on_cpu(input_)) {
-  if (model.has_rest()) check_rest();
-  if (model.fitted().feed().picture_layout()) input_ = padded(model, input_);
-}
-
-Trial::Ends Trial::ends_on_cpu(std::vector<std::byte> input) const {
-  const FittedModel& fitted = model_.fitted();
-  const Model reference = model_.has_rest() ? Model(model_.up_to_cuts(), 1) : fitted.model();
+Trial::Trial(const LoweredModel& model) : model_(model), expected_(kGroups) {
+  const FittedModel& fitted = model.fitted();
+  const std::size_t rows = model.group_rows();
+  input_ = trial_input(fitted, kGroups * rows);
+  const Model reference = model.has_rest() ? Model(model.up_to_cuts(), 1) : fitted.model();
   // A rest takes the groups' cuts one after another for those of a batch, so that is checked too.
-  const std::size_t at_once = model_.rest_takes_batches() ? kGroups : 1;
-  const Dims dims = fitted.feed().dims(at_once * model_.group_rows());
-  Ends ends(kGroups);
+  const std::size_t at_once = model.rest_takes_batches() ? kGroups : 1;
   for (std::size_t first = 0; first < kGroups; first += at_once) {
-    for (const Floats& cut : outputs_of(reference, &input[first * input.size() / kGroups], dims)) {
+    std::byte* input = &input_[first * input_.size() / kGroups];
+    for (const Floats& cut : outputs_of(reference, input, fitted.feed().dims(at_once * rows))) {
       const std::size_t each = cut.size() / at_once;
       for (std::size_t k = 0; k < at_once; ++k) {
-        ends[first + k].emplace_back(cut.data() + k * each, cut.data() + (k + 1) * each);
+        expected_[first + k].emplace_back(cut.data() + k * each, cut.data() + (k + 1) * each);
       }
     }
   }
-  return ends;
+  if (model.has_rest()) check_rest();
+  if (fitted.feed().picture_layout()) input_ = padded(model, input_);
 }
 
 void Trial::check_rest() {
@@ -84,14 +78,7 @@ void Trial::check_rest() {
 std::string Trial::fault_in(const Ends& got) const {
   for (std::size_t group = 0; group < got.size(); ++group) {
     for (std::size_t cut = 0; cut < got[group].size(); ++cut) {
-      const Floats& expected = expected_[group].at(cut);
-      if (difference(got[group][cut], expected).empty()) continue;
-      if (of_dimmed_.empty()) {
-        const FittedModel& fitted = model_.fitted();
-        of_dimmed_ =
-            ends_on_cpu(dimmed(fitted, trial_input(fitted, kGroups * model_.group_rows())));
-      }
-      const std::string fault = difference(got[group][cut], expected, of_dimmed_[group][cut]);
+      const std::string fault = difference(got[group][cut], expected_[group].at(cut));
       if (!fault.empty()) return concat('"', model_.cuts()[cut].name, "\" ", fault);
     }
   }

@@ -19,17 +19,15 @@ class Trial {
   /// As the network takes it. The first group is for a job's first, and the second for all others.
   std::span<const std::byte> input() const { return input_; }
   const Ends& expected() const { return expected_; }
-  /// Empty if they agree. One thread at a time.
+  /// Empty if they agree.
   std::string fault_in(const Ends& got) const;
 
  private:
-  Ends ends_on_cpu(std::vector<std::byte> input) const;
   void check_rest();
 
   const LoweredModel& model_;
   std::vector<std::byte> input_;
   Ends expected_;
-  mutable Ends of_dimmed_;  ///< Worked out when first needed, which for most models is never.
 };
 
 }  // namespace penstock::lowering
