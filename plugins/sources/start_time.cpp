@@ -25,6 +25,10 @@ std::string check_time_zone(const Setting& zone) {
          R"(such as "+01:00", "UTC" or "local")";
 }
 
+bool is_local(const std::string& location) {
+  return !is_uri(location) || location.starts_with("file:");
+}
+
 /// A URI's path, without its escapes.
 std::string path_of(const std::string& location) {
   if (!is_uri(location)) return location;
@@ -74,8 +78,7 @@ StartTime::StartTime(const Setting& params)
   if (from_ == "name" && !has_name) {
     throw SettingError("start_time_from", R"("name" needs a uri that names a file)");
   }
-  if (from_ == "modified" &&
-      (!has_name || (is_uri(location_) && !location_.starts_with("file:")))) {
+  if (from_ == "modified" && (!has_name || !is_local(location_))) {
     throw SettingError("start_time_from", R"("modified" needs a uri that is a path)");
   }
 }
@@ -104,10 +107,9 @@ std::int64_t StartTime::unix_ns() const {
 std::int64_t StartTime::from_name() const {
   const std::string path = path_of(location_);
   struct stat file{};
-  const bool is_local =
-      (!is_uri(location_) || location_.starts_with("file:")) && ::stat(path.c_str(), &file) == 0;
+  const bool is_there = is_local(location_) && ::stat(path.c_str(), &file) == 0;
   const std::int64_t written_s =
-      is_local ? std::clamp<std::int64_t>(file.st_mtim.tv_sec, 0, kLatestStartS) : kLatestStartS;
+      is_there ? std::clamp<std::int64_t>(file.st_mtim.tv_sec, 0, kLatestStartS) : kLatestStartS;
   const auto time_ns = time_in_name(path, name_pattern_, time_zone_, written_s * kNsPerSecond);
   if (time_ns && *time_ns / kNsPerSecond <= kLatestStartS) return *time_ns;
   fail(name_pattern_.empty()
