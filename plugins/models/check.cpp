@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
+#include <numeric>
 #include <random>
 
 namespace penstock {
@@ -16,6 +17,8 @@ constexpr double kMostOwnError = 0.1;
 /// A threshold inside a model may fall either way for a few.
 constexpr double kMostStrays = 0.01;
 constexpr double kNegligible = 1e-3;
+constexpr double kFew = 0.05;
+constexpr unsigned kAttempts = 4;
 
 using Random = std::minstd_rand;
 
@@ -76,10 +79,10 @@ Floats samples_row(std::size_t count, Random& random) {
 
 }  // namespace
 
-std::vector<std::byte> trial_input(const FittedModel& model, std::size_t rows) {
+std::vector<std::byte> trial_input(const FittedModel& model, std::size_t rows, unsigned attempt) {
   const Feed& feed = model.feed();
   std::vector<std::byte> bytes(rows * feed.row_bytes());
-  Random random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same verdict at every start.
+  Random random(1 + attempt);  // The same verdict at every start.
   for (std::size_t row = 0; row < rows; ++row) {
     const auto layout = feed.picture_layout();
     kernels::from_floats(layout ? picture_row(feed.given(), *layout, random)
@@ -98,32 +101,51 @@ std::vector<Floats> outputs_of(const Model& model, std::byte* input, const Dims&
   return all;
 }
 
-std::string difference(std::span<const float> got, std::span<const float> expected) {
+void Difference::add(const std::string& output, const Difference& own) {
+  if (own.text.empty() || (!text.empty() && (own.is_in_few || !is_in_few))) return;
+  *this = {concat('"', output, "\" ", own.text), own.is_in_few};
+}
+
+Difference difference(std::span<const float> got, std::span<const float> expected) {
   if (got.size() != expected.size())
-    return concat("has ", got.size(), " numbers, not ", expected.size());
+    return {concat("has ", got.size(), " numbers, not ", expected.size())};
   Floats sizes;
   for (const float number : expected) sizes.push_back(std::isfinite(number) ? std::abs(number) : 0);
   const auto middle = sizes.begin() + std::ssize(sizes) / 2;
   std::ranges::nth_element(sizes, middle);
   const double usual = *middle + kNegligible;
-  double errors = 0;
+  std::vector<double> errors;
   double squares = 0;
   double strays = 0;
   for (std::size_t at = 0; at < got.size(); ++at) {
     if (!std::isfinite(expected[at])) continue;
-    if (!std::isfinite(got[at])) return "has numbers that are not finite";
+    if (!std::isfinite(got[at])) return {"has numbers that are not finite"};
     const double error = std::abs(got[at] - expected[at]);
     const double size = std::abs(expected[at]);
-    errors += error * error;
+    errors.push_back(error * error);
     squares += size * size + kNegligible * kNegligible;
     if (error > kMostOwnError * (size + usual)) ++strays;
   }
-  if (errors > kMostError * kMostError * squares) {
-    return concat("is off by ", std::setprecision(3), 100 * std::sqrt(errors / squares), "%");
+  const auto count = static_cast<double>(errors.size());
+  const double allowed = kMostError * kMostError * squares;
+  const double of_all = std::reduce(errors.begin(), errors.end());
+  if (of_all <= allowed && strays <= kMostStrays * static_cast<double>(got.size())) return {};
+
+  const auto worst = errors.end() - static_cast<std::ptrdiff_t>(kFew * count);
+  std::ranges::nth_element(errors, worst);
+  return {of_all > allowed
+              ? concat("is off by ", std::setprecision(3), 100 * std::sqrt(of_all / squares), "%")
+              : concat("is off by over ", 100 * kMostOwnError, "% in ", strays, " of ", got.size(),
+                       " numbers"),
+          std::reduce(errors.begin(), worst) <= allowed && strays <= kFew * count};
+}
+
+std::string lasting_difference(const std::function<Difference(unsigned attempt)>& compare) {
+  Difference found = compare(0);
+  for (unsigned attempt = 1; found.is_in_few && attempt < kAttempts; ++attempt) {
+    found = compare(attempt);
   }
-  if (strays <= kMostStrays * static_cast<double>(got.size())) return "";
-  return concat("is off by over ", 100 * kMostOwnError, "% in ", strays, " of ", got.size(),
-                " numbers");
+  return found.text;
 }
 
 }  // namespace penstock

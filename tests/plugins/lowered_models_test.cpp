@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "plugins/models/cudnn/plan_file.hpp"
 #include "tests/plugins/lowering_fixture.hpp"
@@ -119,8 +120,7 @@ TEST_P(Models, TheRestGoesToOnnxRuntimeInBatches) {
     EXPECT_TRUE(model->summary().ends_with("ONNX Runtime runs the rest, from CumSum"));
     ASSERT_EQ(model->rest_takes_batches(), has_batch_first);
 
-    const lowering::Trial trial(*model);  // It runs the rest, and compares that with the whole.
-    EXPECT_EQ(trial.fault_in(run(model, trial)), "");
+    EXPECT_EQ(fault_of(model), "");  // A trial runs the rest, and compares that with the whole.
   }
 }
 
@@ -139,8 +139,7 @@ TEST_P(Models, OddUsesOfOperatorsAreLeftToOnnxRuntime) {
       fit(m, {m.node("Concat", {m.node("Add", {none, m.number(1)}), m.picture}, {{"axis", 3}})});
   const auto model = std::make_shared<const LoweredModel>(*fitted, false);
   EXPECT_TRUE(model->has_rest());
-  const lowering::Trial trial(*model);
-  EXPECT_EQ(trial.fault_in(run(model, trial)), "");
+  EXPECT_EQ(fault_of(model), "");
 }
 
 TEST_P(Models, AnOutputThatIsNamedTwiceIsNotLowered) {
@@ -179,8 +178,7 @@ TEST_P(Models, RealOnesAgreeWithOnnxRuntime) {
       const auto model = std::make_shared<const LoweredModel>(*fitted, in_halves);
       std::cout << path.filename().string() << ": " << model->summary() << "; "
                 << (model->network().scratch_bytes >> 10) << " KiB a row\n";
-      const lowering::Trial trial(*model);
-      EXPECT_EQ(trial.fault_in(run(model, trial)), "") << path << (in_halves ? " in f16" : "");
+      EXPECT_EQ(fault_of(model), "") << path << (in_halves ? " in f16" : "");
     }
   }
 }
@@ -203,12 +201,42 @@ TEST(Check, FindsWrongScoresBesideLargeBoxesAndLetsRoundingPass) {
   const auto with = [&](std::size_t first, std::size_t count, float factor) {
     Floats got = expected;
     for (float& number : std::span(got).subspan(first, count)) number *= factor;
-    return difference(got, expected);
+    return difference(got, expected).text;
   };
   EXPECT_EQ(with(0, 1000, 1.004F), "");
   EXPECT_EQ(with(0, 50, 1.05F), "is off by 5%");
   EXPECT_EQ(with(500, 100, 2), "is off by over 10% in 100 of 1000 numbers");
   EXPECT_EQ(with(999, 1, INFINITY), "has numbers that are not finite");
+}
+
+TEST_P(Models, AFewNumbersThatJumpAreAFaultOnlyIfTheyDoSoOnEveryInput) {
+  Sketch m;
+  const auto fitted = fit(m, {m.node("Exp", {m.picture})});
+  const LoweredModel model(*fitted, false);
+  lowering::Trials trials(model);
+  std::set<Floats> seen;
+  // Of the last group, `share` of the numbers are multiplied in the first `spoilt` runs.
+  const auto fault_with = [&](double share, float factor, std::size_t spoilt) {
+    seen.clear();
+    return trials.fault_of([&](const lowering::Trial& trial) {
+      lowering::Trial::Ends ends = trial.expected();
+      Floats& last = ends[1][0];
+      seen.insert(last);
+      const auto count = static_cast<std::size_t>(share * static_cast<double>(last.size()));
+      for (float& number : std::span(last).first(seen.size() <= spoilt ? count : 0)) {
+        number *= factor;
+      }
+      return ends;
+    });
+  };
+  EXPECT_EQ(fault_with(0.02, 2, 0), "");
+  EXPECT_EQ(seen.size(), 1);
+  EXPECT_EQ(fault_with(0.02, 2, 2), "");
+  EXPECT_EQ(seen.size(), 3);
+  EXPECT_NE(fault_with(0.02, 2, 99), "");
+  EXPECT_NE(fault_with(0.2, 2, 1), "");
+  EXPECT_NE(fault_with(1, 1.05F, 1), "");
+  EXPECT_NE(fault_with(0.02, INFINITY, 1), "");
 }
 
 TEST(PlanFile, GivesBackOnlyWhatIsWholeAndForTheSameModelCardAndLibrary) {

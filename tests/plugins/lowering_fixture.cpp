@@ -121,6 +121,10 @@ Trial::Ends Lowering::run(const std::shared_ptr<const LoweredModel>& model,
   throw std::runtime_error(why_unusable("cudnn"));
 }
 
+std::string Lowering::fault_of(const std::shared_ptr<const LoweredModel>& model) const {
+  return lowering::Trials(*model).fault_of([&](const Trial& trial) { return run(model, trial); });
+}
+
 std::size_t Lowering::expect_same(Sketch& sketch, const std::vector<std::string>& outputs) {
   const auto fitted = fit(sketch, outputs);
   std::size_t steps = 0;

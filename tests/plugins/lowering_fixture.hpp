@@ -51,6 +51,8 @@ class Lowering : public OnDevice {
 
   lowering::Trial::Ends run(const std::shared_ptr<const LoweredModel>& model,
                             const lowering::Trial& trial) const;
+  /// The verdict of the check at load.
+  std::string fault_of(const std::shared_ptr<const LoweredModel>& model) const;
 
   /// All of it is lowered, and in f32 and in f16 each number is ONNX Runtime's. Returns how many
   /// kernels it takes in f16.

@@ -56,7 +56,7 @@ void CompiledModel::prepare(std::span<const std::uint32_t> job_rows, const std::
   std::erase_if(sizes, [this](std::size_t groups) { return prepared_.contains(groups); });
   if (sizes.empty()) return;
 
-  auto made_trial = std::async(std::launch::async, [this] { return lowering::Trial(*lowered_); });
+  auto made_trials = std::async(std::launch::async, [this] { return lowering::Trials(*lowered_); });
   const Room room(*lowered_, *sizes.rbegin(), *memory_, true, true);
   Layers layers;
   for (const std::size_t groups : sizes) {
@@ -78,9 +78,10 @@ void CompiledModel::prepare(std::span<const std::uint32_t> job_rows, const std::
     malloc_trim(0);  // The compilers' threads leave gigabytes in their arenas.
   }
 
-  const lowering::Trial trial = made_trial.get();
+  lowering::Trials trials = made_trials.get();
   for (const std::size_t groups : sizes) {
-    const std::string fault = trial.fault_in(run(trial.input(), room, groups));
+    const std::string fault = trials.fault_of(
+        [&](const lowering::Trial& trial) { return run(trial.input(), room, groups); });
     if (fault.empty()) continue;
     throw ModelError(concat("it differs from ONNX Runtime on the CPU: ", fault, ", in a batch of ",
                             groups * lowered_->group_rows()));

@@ -27,10 +27,10 @@ std::vector<std::byte> padded(const LoweredModel& model, const std::vector<std::
 
 }  // namespace
 
-Trial::Trial(const LoweredModel& model) : model_(model), expected_(kGroups) {
+Trial::Trial(const LoweredModel& model, unsigned attempt) : model_(model), expected_(kGroups) {
   const FittedModel& fitted = model.fitted();
   const std::size_t rows = model.group_rows();
-  input_ = trial_input(fitted, kGroups * rows);
+  input_ = trial_input(fitted, kGroups * rows, attempt);
   const Model reference = model.has_rest() ? Model(model.up_to_cuts(), 1) : fitted.model();
   // A rest takes the groups' cuts one after another for those of a batch, so that is checked too.
   const std::size_t at_once = model.rest_takes_batches() ? kGroups : 1;
@@ -69,18 +69,29 @@ void Trial::check_rest() {
     const Model::Port& port = fitted.model().outputs()[k];
     Floats got(count_of(fitted.output_dims(k, rows)));
     kernels::to_floats(buffers.outputs[k], port.number, got);
-    if (const std::string fault = difference(got, whole[k]); !fault.empty()) {
+    if (const std::string fault = difference(got, whole[k]).text; !fault.empty()) {
       throw ModelError(concat("once it is divided, its output \"", port.name, "\" ", fault));
     }
   }
 }
 
-std::string Trial::fault_in(const Ends& got) const {
-  for (std::size_t group = 0; group < got.size(); ++group) {
-    for (std::size_t cut = 0; cut < got[group].size(); ++cut) {
-      const std::string fault = difference(got[group][cut], expected_[group].at(cut));
-      if (!fault.empty()) return concat('"', model_.cuts()[cut].name, "\" ", fault);
-    }
+Difference Trial::difference_in(const Ends& got, std::size_t end) const {
+  Difference found;
+  for (std::size_t cut = 0; cut < got.at(end).size(); ++cut) {
+    found.add(model_.cuts()[cut].name, difference(got[end][cut], expected_[end].at(cut)));
+  }
+  return found;
+}
+
+std::string Trials::fault_of(const Runner& run) {
+  std::vector<Trial::Ends> got{run(made_.front())};  // By attempt.
+  for (std::size_t end = 0; end < got.front().size(); ++end) {
+    std::string fault = lasting_difference([&](unsigned attempt) {
+      if (attempt == made_.size()) made_.emplace_back(model_, attempt);
+      if (attempt == got.size()) got.push_back(run(made_[attempt]));
+      return made_[attempt].difference_in(got[attempt], end);
+    });
+    if (!fault.empty()) return fault;
   }
   return "";
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "plugins/models/check.hpp"
 #include "plugins/models/lowering/lowered_model.hpp"
 
@@ -14,13 +16,13 @@ class Trial {
 
   /// The model outlives it. Throws `ModelError`, also if a rest does not make of those cuts what
   /// the whole model gives.
-  explicit Trial(const LoweredModel& model);
+  explicit Trial(const LoweredModel& model, unsigned attempt = 0);
 
   /// As the network takes it. The first group is for a job's first, and the second for all others.
   std::span<const std::byte> input() const { return input_; }
   const Ends& expected() const { return expected_; }
-  /// Empty if they agree.
-  std::string fault_in(const Ends& got) const;
+  /// In the first or the last of the ends.
+  Difference difference_in(const Ends& got, std::size_t end) const;
 
  private:
   void check_rest();
@@ -28,6 +30,22 @@ class Trial {
   const LoweredModel& model_;
   std::vector<std::byte> input_;
   Ends expected_;
+};
+
+/// A model's trials. Those after the first are made when one needs a second opinion.
+class Trials {
+ public:
+  using Runner = std::function<Trial::Ends(const Trial&)>;
+
+  /// As for a `Trial`.
+  explicit Trials(const LoweredModel& model) : model_(model) { made_.emplace_back(model); }
+
+  /// Empty if what `run` makes of their inputs agrees with ONNX Runtime.
+  std::string fault_of(const Runner& run);
+
+ private:
+  const LoweredModel& model_;
+  std::deque<Trial> made_;  ///< By attempt.
 };
 
 }  // namespace penstock::lowering

@@ -128,14 +128,6 @@ class GpuRunners::GpuRunner final : public Runner {
 
   /// TensorRT must give what the CPU gives. NHWC is taken if it does, and is faster.
   void try_out() {
-    const std::size_t rows = std::max<std::size_t>(model().fixed_batch(), 1);
-    std::vector<std::byte> input = trial_input(model(), rows);
-    for (std::size_t at = 0; at < sizes_.front() / rows; ++at) {
-      gpu::copy(buffers_.input + at * input.size(), input.data(), input.size(), stream_);
-    }
-    const auto fault_of = [&](const BoundModel& /*that_ran_last*/) {
-      return difference_from(outputs_of(model().model(), input.data(), model().feed().dims(rows)));
-    };
     GpuTarget target = all_.target_;
     if (target.provider == GpuProvider::tensorrt) {
       const std::string fault = fault_of(load_one(sizes_.front(), target));
@@ -144,6 +136,7 @@ class GpuRunners::GpuRunner final : public Runner {
           concat("with TensorRT, ", model().path(), " differs from the CPU's: ", fault));
     }
     if (!model().feed().picture_layout()) return;
+    feed_trial(0);
     try {
       const double plain_s = seconds_of(load_one(sizes_.front(), target));
       target.prefers_nhwc = true;
@@ -154,17 +147,34 @@ class GpuRunners::GpuRunner final : public Runner {
     }
   }
 
-  std::string difference_from(const std::vector<Floats>& expected) const {
-    for (std::size_t k = 0; k < expected.size(); ++k) {
-      const Model::Port& port = model().model().outputs()[k];
-      std::vector<std::byte> bytes(expected[k].size() * number_bytes(port.number));
-      gpu::copy(bytes.data(), buffers_.outputs[k], bytes.size(), stream_);
-      Floats got(expected[k].size());
-      kernels::to_floats(bytes.data(), port.number, got);
-      const std::string fault = difference(got, expected[k]);
-      if (!fault.empty()) return concat("its output \"", port.name, "\" ", fault);
+  std::size_t trial_rows() const { return std::max<std::size_t>(model().fixed_batch(), 1); }
+
+  /// Fills the input with copies of what it returns.
+  std::vector<std::byte> feed_trial(unsigned attempt) const {
+    std::vector<std::byte> input = trial_input(model(), trial_rows(), attempt);
+    for (std::size_t at = 0; at < sizes_.front() / trial_rows(); ++at) {
+      gpu::copy(buffers_.input + at * input.size(), input.data(), input.size(), stream_);
     }
-    return "";
+    return input;
+  }
+
+  std::string fault_of(const BoundModel& bound) const {
+    return lasting_difference([&](unsigned attempt) {
+      std::vector<std::byte> input = feed_trial(attempt);
+      bound.run(inputs());
+      const std::vector<Floats> expected =
+          outputs_of(model().model(), input.data(), model().feed().dims(trial_rows()));
+      Difference found;
+      for (std::size_t k = 0; k < expected.size(); ++k) {
+        const Model::Port& port = model().model().outputs()[k];
+        std::vector<std::byte> bytes(expected[k].size() * number_bytes(port.number));
+        gpu::copy(bytes.data(), buffers_.outputs[k], bytes.size(), stream_);
+        Floats got(expected[k].size());
+        kernels::to_floats(bytes.data(), port.number, got);
+        found.add(port.name, difference(got, expected[k]));
+      }
+      return found;
+    });
   }
 
   /// The library takes its memory anew in the second run, and none after that.
