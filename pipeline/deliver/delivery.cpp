@@ -24,7 +24,7 @@ constexpr int kParcelsAtOnce = 8;
 /// A job's records are shared out among helpers from this size on, if its runs are this long on
 /// average. With less, moving them between cores costs more than making them.
 constexpr std::size_t kLeastSharedItems = 128;
-constexpr std::size_t kLeastSharedRun = 8;
+constexpr std::uint32_t kLeastSharedRun = 8;
 /// Routing stays with one thread, which more helpers than this would only outrun.
 constexpr std::uint32_t kMostHelpers = 3;
 constexpr std::uint32_t kCoresForAHelper = 4;
@@ -54,12 +54,13 @@ Delivery::Delivery(Intake& intake, JobLoop& jobs, Feeds& feeds)
     host_ = std::make_unique<HostPool>(plan_.graph, intake.delivery_bell);
   }
   if (plan_.limits.max_batch >= kLeastSharedItems) {
-    shared_runs_.reserve(plan_.limits.max_batch);
+    const std::uint32_t most_runs = plan_.limits.jobs * (plan_.limits.max_batch / kLeastSharedRun);
+    shared_runs_.reserve(most_runs);
     const std::uint32_t helpers =
         std::clamp(std::thread::hardware_concurrency() / kCoresForAHelper, 1U, kMostHelpers);
-    crew_.emplace(helpers, plan_.limits.max_batch, [this](std::uint32_t number) {
-      const Job::Run& run = *shared_runs_[number];
-      reporter_.add_run(*run.source->delivered.filling, *shared_job_, run);
+    crew_.emplace(helpers, most_runs, [this](std::uint32_t number) {
+      const auto [job, run] = shared_runs_[number];
+      reporter_.add_run(*run->source->delivered.filling, **job, *run);
     });
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
@@ -145,24 +146,17 @@ bool Delivery::receive() {
 
 /// One pass is enough, since a run only ever waits for one in a job with a lower serial.
 void Delivery::deliver_pending() {
-  std::size_t kept = 0;
-  for (Job* job : pending_) {
+  // Only a thread that has fallen behind takes help, since helpers poll.
+  if (crew_ && pending_.size() > 1) deliver_with_help();
+  for (Job*& job : pending_) {
+    if (!job) continue;
     deliver(*job);
-    if (std::ranges::all_of(job->runs, &Job::Run::delivered)) {
-      recycle(*job);
-    } else {
-      pending_[kept++] = job;
-    }
+    recycle_if_over(job);
   }
-  pending_.resize(kept);
+  std::erase(pending_, nullptr);
 }
 
 void Delivery::deliver(Job& job) {
-  // Only a thread that has fallen behind takes help, since helpers poll.
-  if (crew_ && pending_.size() > 1 &&
-      job.items.size() >= std::max(kLeastSharedItems, kLeastSharedRun * job.runs.size())) {
-    deliver_with_help(job);
-  }
   for (Job::Run& run : job.runs) {
     if (!has_turn(run)) continue;
     reporter_.add_run(parcel_of(*run.source), job, run);
@@ -174,17 +168,27 @@ void Delivery::deliver(Job& job) {
   }
 }
 
-/// No two runs of one source have their turn at once, so the helpers share nothing.
-void Delivery::deliver_with_help(Job& job) {
-  shared_job_ = &job;
+/// No two runs of one source have their turn at once, so the helpers share nothing. They make the
+/// later jobs' records while this thread routes the earlier ones'.
+void Delivery::deliver_with_help() {
   shared_runs_.clear();
-  for (Job::Run& run : job.runs) {
-    if (!has_turn(run)) continue;
-    parcel_of(*run.source);
-    shared_runs_.push_back(&run);
+  for (Job*& job : pending_) {
+    const std::size_t least = std::max(kLeastSharedItems, kLeastSharedRun * job->runs.size());
+    if (job->lost || job->items.size() < least) continue;
+    for (Job::Run& run : job->runs) {
+      if (!has_turn(run)) continue;
+      parcel_of(*run.source);
+      shared_runs_.push_back({&job, &run});
+    }
   }
-  crew_->share(static_cast<std::uint32_t>(shared_runs_.size()),
-               [this](std::uint32_t number) { end_run(*shared_runs_[number]); });
+  if (shared_runs_.empty()) return;
+  crew_->share(static_cast<std::uint32_t>(shared_runs_.size()), [this](std::uint32_t number) {
+    const auto [job, run] = shared_runs_[number];
+    end_run(*run);
+    if (number + 1 < shared_runs_.size() && shared_runs_[number + 1].job == job) return;
+    flush();
+    recycle_if_over(*job);
+  });
 }
 
 void Delivery::end_run(Job::Run& run) {
@@ -195,13 +199,14 @@ void Delivery::end_run(Job::Run& run) {
   pass_on(source);
 }
 
-void Delivery::recycle(Job& job) {
-  job.items.clear();
-  job.runs.clear();
-  job.spans.clear();
-  job.failure.clear();
-  job.failed_stages = 0;
-  jobs_.free.push(&job);
+void Delivery::recycle_if_over(Job*& job) {
+  if (!std::ranges::all_of(job->runs, &Job::Run::delivered)) return;
+  job->items.clear();
+  job->runs.clear();
+  job->spans.clear();
+  job->failure.clear();
+  job->failed_stages = 0;
+  jobs_.free.push(std::exchange(job, nullptr));
   intake_.dispatcher_bell.ring();
 }
 

@@ -39,10 +39,12 @@ class Delivery {
   void deliver_pending();
   /// Delivers the runs whose turn it is.
   void deliver(Job& job);
-  void deliver_with_help(Job& job);
+  /// Those of all pending jobs that are large.
+  void deliver_with_help();
   /// Once its records are made.
   void end_run(Job::Run& run);
-  void recycle(Job& job);
+  /// Recycles it if all its runs are delivered, and leaves null in its place.
+  void recycle_if_over(Job*& job);
 
   /// The one that takes the source's next steps.
   Parcel& parcel_of(SourcePort& source);
@@ -75,8 +77,11 @@ class Delivery {
   std::vector<Parcel*> spare_parcels_;  ///< The last is the likeliest to be in the cache.
   ParcelQueue for_host_;
   std::unique_ptr<HostPool> host_;  ///< Null if the pipeline has no host stage.
-  Job* shared_job_ = nullptr;
-  std::vector<Job::Run*> shared_runs_;  ///< The crew's tasks.
+  struct SharedRun {
+    Job** job = nullptr;  ///< In `pending_`.
+    Job::Run* run = nullptr;
+  };
+  std::vector<SharedRun> shared_runs_;  ///< The crew's tasks.
   std::optional<Crew> crew_;            ///< Only if jobs may be large.
   std::jthread thread_;
 };
