@@ -1,6 +1,7 @@
 #include "tests/bench/bare/jpeg.hpp"
 
 #include <iostream>
+#include <set>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/media/pool/cores.hpp"
@@ -19,14 +20,12 @@ constexpr std::size_t kStepWithoutEngines = 8;
 /// Pictures in flight for each engine. A batch counts when it ends, so more would blur the rate.
 constexpr std::size_t kMostInFlight = 32;
 
-/// A batch that is a multiple of the engines leaves none of them idle at its end. Single pictures
-/// all go to one engine, and the engines need few threads to feed them.
+/// A batch that is a multiple of the engines leaves none of them idle at its end.
 std::vector<BareTrial> trials_for(std::size_t engines) {
   const std::size_t step = engines > 0 ? engines : kStepWithoutEngines;
   std::vector<BareTrial> trials;
-  if (engines == 0) trials = {{16, 1, kTrialS}, {16, step, kTrialS}};
-  for (const std::size_t batch : {step, 4 * step, 16 * step}) {
-    for (const int threads : {2, 4, 8}) {
+  for (const std::size_t batch : std::set<std::size_t>{1, step, 4 * step, 16 * step}) {
+    for (const int threads : {1, 2, 4, 8, 16}) {
       if (threads * batch <= kMostInFlight * step) trials.push_back({threads, batch, kTrialS});
     }
   }
