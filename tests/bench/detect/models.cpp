@@ -1,12 +1,17 @@
 // Users' own models through the runtime, with each provider.
 //
-// `--scale`, `--mean` and `--std` must be the model's, or the check of `cudnn` may refuse it.
+// `--scale`, `--mean` and `--std` must be the model's, or the check of `cudnn` may refuse it. Runs
+// that share a `--state-dir` set their models up side by side, and then measure one at a time.
+
+#include <fcntl.h>
+#include <sys/file.h>
 
 #include <filesystem>
 #include <iostream>
 #include <set>
 
 #include "plugins/models/fitted_model.hpp"
+#include "plugins/sources/descriptor.hpp"
 #include "tests/bench/benchmarks.hpp"
 #include "tests/bench/harness/scene.hpp"
 
@@ -36,6 +41,16 @@ Setting::Table picture_for(const Context& context, const std::string& path) {
           {"std", Setting::List(context.deviation.begin(), context.deviation.end())}};
 }
 
+/// Waits for it. With no state folder, there is no other run to wait for.
+std::unique_ptr<Descriptor> take_lock(const Context& context, int kind) {
+  if (context.state_dir.empty()) return nullptr;
+  fs::create_directories(context.state_dir);
+  auto folder = std::make_unique<Descriptor>(
+      ::open(context.state_dir.c_str(), O_RDONLY | O_CLOEXEC), "open the state folder");
+  flock(folder->get(), kind);
+  return folder;
+}
+
 Solo open(const Context& context, const Inputs& scene, const std::string& path,
           Setting::Table keys) {
   LoadSpec spec = scene_load(scene);
@@ -54,9 +69,12 @@ Figures models(const Context& context) {
   for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(context.models), {})) {
     if (path.extension() != ".onnx") continue;
     const std::string name = path.stem();
+    auto lock = take_lock(context, LOCK_SH);
     Solo by_cuda = open(context, scene, path, {{"provider", "cuda"}});
     Solo by_cudnn =
         open(context, scene, path, {{"provider", "cudnn"}, {"precision", context.precision}});
+    lock.reset();
+    lock = take_lock(context, LOCK_EX);
     auto medians = interleave(context, {{"cuda", [&] { return by_cuda.load.run(kSeconds); }},
                                         {"cudnn", [&] { return by_cudnn.load.run(kSeconds); }}});
     const double cuda = figures[name + ".cuda_items_per_s"] = medians["cuda"]["items_per_s"];
