@@ -220,11 +220,25 @@ def test_a_rising_temperature_is_no_time(penstock):
     found["time"].check(VALUES, RATE)
 
 
-def test_times_rounded_to_nearly_their_step_are_told_from_gaps(penstock):
-    text = "time,x\n" + "".join(f"{i / 990:.3f},{i % 2}\n" for i in range(5000))
-    result, found = tables(penstock, {"bare": text, "given": text}, {"given": {"rate_hz": 990}})
-    assert (found["given"].gaps, found["given"].rate_hz) == ([], 990)
-    assert re.findall(r"(\w+).csv has \d+ gaps .* only rounded", result.log) == ["bare"]
+@pytest.mark.parametrize("rate_hz", [700, 833, 900, 990])
+def test_times_rounded_to_nearly_their_step_are_told_from_gaps(penstock, rate_hz):
+    lines = [f"{i / rate_hz:.3f},{i % 2}\n" for i in range(5000)]
+    texts = dict.fromkeys(["bare", "given"], "time,x\n" + "".join(lines))
+    texts["cut"] = "time_ms,x\n" + "".join(f"{i * 1000 // rate_hz},{i % 2}\n" for i in range(5000))
+    found = tables(penstock, texts, {"given": {"rate_hz": rate_hz}})[1]
+    for name in texts:
+        assert (found[name].gaps, found[name].rate_hz) == ([], pytest.approx(rate_hz)), name
+
+
+def test_regular_gaps_that_rounding_cannot_explain_are_gaps(penstock):
+    kept = [i for i in range(5000) if i % 100 != 99]
+    texts = {"slow": "time,x\n" + "".join(f"{i / 500:.3f},{i % 2}\n" for i in kept)}
+    texts["given"] = "time,x\n" + "".join(f"{i / 1000:.3f},{i % 2}\n" for i in kept)
+    found = tables(penstock, texts, {"given": {"rate_hz": 1000}})[1]
+    assert [(len(found[name].gaps), found[name].rate_hz) for name in texts] == [
+        (49, 500),
+        (49, 1000),
+    ]
 
 
 def test_a_glob_of_tables_has_their_own_times_and_resumes(penstock):

@@ -130,6 +130,20 @@ std::optional<Spacing> Spacing::of(std::span<const double> times) {
   return spacing;
 }
 
+std::optional<Spacing> Spacing::as_rounded(std::span<const double> times) const {
+  const double place = std::pow(10, std::round(std::log10(step)));
+  if (!has_regular_gaps || std::abs(step / place - 1) > 0.01) return std::nullopt;
+  Slope slope;
+  for (double row = 0; const double time : times) slope.add(row++, time - times.front());
+  std::vector<double> offsets;
+  for (double row = 0; const double time : times) {
+    offsets.push_back(time - times.front() - row++ * slope.value());
+  }
+  const auto [least, most] = std::ranges::minmax(offsets);
+  if (most - least > 1.25 * place) return std::nullopt;
+  return Spacing{.step = slope.value(), .tick = place, .error = slope.error() / slope.value()};
+}
+
 RowClock::RowClock(const Spacing& spacing)
     : step_(spacing.step),
       tick_(spacing.tick),

@@ -85,6 +85,14 @@ Timing Timing::of(const Layout& layout, std::span<const double> times,
     timing.spacing = without_gaps(times, 1 / (*stated_hz * unit_s.value_or(1)));
     if (timing.spacing && spacing->is_even) return timing;
   }
+  if (const auto whole = stated_hz ? std::nullopt : spacing->as_rounded(times)) {
+    timing.rate_hz = plainest(1 / (whole->step * unit_s.value_or(1)), std::min(whole->error, 1e-3));
+    timing.spacing = whole;
+    timing.warning += concat(timing.warning.empty() ? "" : "; it ",
+                             "seems to have rounded times in column ", name, ", and is read at ",
+                             timing.rate_hz, " Hz; if rows are missing instead, set rate_hz");
+    return timing;
+  }
   if (!spacing->is_even) {
     const std::string cause = concat("has unevenly spaced times in column ", name);
     if (!stated_hz) {
