@@ -114,6 +114,23 @@ def test_clips_on_a_disk_that_was_read_only_count_for_the_cap(penstock, disk):
     wait_for(lambda: not earlier.exists())
 
 
+@pytest.mark.parametrize("is_greedy", [False, True], ids=["small", "filled by another"])
+def test_on_a_full_disk_old_clips_make_way_for_a_camera_but_not_all(penstock, disk, is_greedy):
+    (disk.files / "old").mkdir()
+    old = [disk.files / f"old/{number}.mp4" for number in range(10)]
+    for age, path in enumerate(old):
+        path.write_text(f"penstock clip, version 1, <old/{path.name}>".ljust(200_000))
+        os.utime(path, (age, age))
+    disk.set_full(True)
+    service = disk.start(penstock, source("cam", launch=h264()) + STATS + all_frames(dir="disk"))
+    wait_for(lambda: any(hashes(path, is_whole=False) for path in stored(disk.files / "cam")))
+    if is_greedy:
+        goal = len(written(service, stage="image_stats")) + 40
+        wait_for(lambda: disk.set_full(True) or len(written(service, stage="image_stats")) > goal)
+    service.stop()
+    assert [path for path in old if path.exists()] == old[5 if is_greedy else 3 :]
+
+
 @pytest.mark.parametrize("sinks", [all_frames(dir="disk/new"), VIDEO], ids=["clips", "video"])
 def test_a_file_in_place_of_the_folder_fails_the_start_on_any_disk(penstock, disk, sinks):
     (disk.files / "new").touch()

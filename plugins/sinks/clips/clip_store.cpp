@@ -20,6 +20,15 @@ namespace fs = std::filesystem;
 constexpr std::size_t kHeaderBytes = 16 << 10;
 /// Looking for each clip again takes time in step with their number.
 constexpr std::int64_t kCheckEveryNs = 60 * kNsPerSecond;
+/// What is kept free must hold all that is written between two looks at the disk.
+constexpr std::int64_t kCheckDiskEveryNs = kNsPerSecond / 20;
+constexpr std::uintmax_t kFreeBytes = 256 << 20;
+
+bool is_nearly_full(const fs::path& path) {
+  std::error_code error;
+  const fs::space_info disk = fs::space(path, error);
+  return !error && disk.available < std::min(kFreeBytes, disk.capacity / 16);
+}
 
 /// 0 if there is no such file.
 std::uint64_t size_of(const fs::path& path) {
@@ -98,13 +107,27 @@ void ClipStore::reserve(std::uint64_t bytes) {
   reserved_bytes_ += bytes;
   const auto is_over = [this] { return stored_bytes_ + reserved_bytes_ > max_bytes_; };
   if (is_over()) forget_missing();
-  for (; is_over() && !clips_.empty(); clips_.pop_front()) {
-    const Stored& oldest = clips_.front();
-    std::error_code error;
-    if (is_ours(oldest.path) && fs::remove(oldest.path, error)) remove_sidecar(oldest.path);
-    if (error) log(LogLevel::warn, "cannot delete the clip ", oldest.path, ": ", error.message());
-    stored_bytes_ -= oldest.bytes;
+  while (is_over() && !clips_.empty()) delete_oldest();
+}
+
+void ClipStore::keep_disk_free() {
+  if (steady_ns() < next_disk_check_ns_) return;
+  next_disk_check_ns_ = steady_ns() + kCheckDiskEveryNs;
+  scan();
+  most_stored_bytes_ = std::max(most_stored_bytes_, stored_bytes_);
+  while (!clips_.empty() && stored_bytes_ - clips_.front().bytes >= most_stored_bytes_ / 2 &&
+         is_nearly_full(fs::path(clips_.front().path).parent_path())) {
+    delete_oldest();
   }
+}
+
+void ClipStore::delete_oldest() {
+  const Stored& oldest = clips_.front();
+  std::error_code error;
+  if (is_ours(oldest.path) && fs::remove(oldest.path, error)) remove_sidecar(oldest.path);
+  if (error) log(LogLevel::warn, "cannot delete the clip ", oldest.path, ": ", error.message());
+  stored_bytes_ -= oldest.bytes;
+  clips_.pop_front();
 }
 
 /// The room of clips that someone else took away is used before any more are deleted.

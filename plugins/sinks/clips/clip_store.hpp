@@ -38,6 +38,10 @@ class ClipStore {
 
   /// Makes room for more of a clip that is being written.
   void reserve(std::uint64_t bytes);
+  /// For live sources, which cannot wait: where the disk is nearly full before `max_bytes` is
+  /// reached, the oldest clips make room too. Another program may be what fills it, so the clips
+  /// keep half of the most that they have had.
+  void keep_disk_free();
   /// That clip is over, and may be deleted for the next.
   void settle(const std::filesystem::path& path, std::uint64_t reserved_bytes);
   /// Whether unfinished clips, which cannot be deleted, have taken half of the room.
@@ -51,13 +55,16 @@ class ClipStore {
 
   bool is_ours(const std::filesystem::path& path) const;
   void forget_missing();
+  void delete_oldest();
 
   const std::filesystem::path folder_;
   const std::uint64_t max_bytes_;
   std::deque<Stored> clips_;  ///< Oldest first.
   std::uint64_t stored_bytes_ = 0;
   std::uint64_t reserved_bytes_ = 0;
+  std::uint64_t most_stored_bytes_ = 0;
   std::int64_t next_check_ns_ = 0;
+  std::int64_t next_disk_check_ns_ = 0;
   bool is_scanned_ = false;
 };
 

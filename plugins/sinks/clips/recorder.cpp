@@ -130,6 +130,7 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
                .earliest_ns = std::min(time_ns, start->time_ns),
                .latest_ns = time_ns,
                .source = backlog_.state().source};
+  if (!has_files_) store_.keep_disk_free();
   if (start->packet) {
     clip_->file =
         std::make_unique<Mp4File>(store_, camera_, *start->packet, stream.cadence, has_files_);
@@ -142,6 +143,7 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
 
 bool Recorder::continue_clip(const Backlog::State& stream) {
   Clip& clip = *clip_;
+  if (!has_files_) store_.keep_disk_free();
   clip.file->catch_up();
   if (clip.is_ending) {
     end_clip();
