@@ -127,6 +127,17 @@ class GivesMeasures {
   virtual void measure(const SourceInfo& source, std::vector<Measure>& measures) = 0;
 };
 
+/// Writes to files. They are synced before a resumed file's progress moves past their records, so
+/// that a power cut leaves no hole.
+class WritesFiles {
+ public:
+  virtual ~WritesFiles() = default;
+
+  /// The sink's thread: those that may have gained such records since the last call. Each is opened
+  /// and closed again, which ends the process's `fcntl` locks on it.
+  virtual std::vector<std::string> take_written_paths() = 0;
+};
+
 /// Can read its own output. After a crash, any other sink gets about a second of a resumed file's
 /// records twice, with the same ids.
 class FindsWritten {

@@ -1,6 +1,11 @@
 #include "pipeline/deliver/sink_progress.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -11,7 +16,31 @@ namespace {
 /// What a crash makes a sink look through, or repeat if it cannot look.
 constexpr std::int64_t kSaveEveryNs = kNsPerSecond;
 
+/// A path that has gone, or whose kind cannot be synced, holds nothing that we could save.
+void sync_path(const std::string& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  const int error = ::fsync(descriptor) == 0 ? 0 : errno;
+  ::close(descriptor);
+  if (!is_disk_trouble(error) || error == EROFS) return;
+  throw SinkWaits(concat("cannot sync ", path, ": ", std::generic_category().message(error)));
+}
+
 }  // namespace
+
+void SinkProgress::sync() {
+  if (!writer_ || !has_written_) return;
+  for (std::string& path : writer_->take_written_paths()) unsynced_.insert(std::move(path));
+  std::set<std::string> folders;
+  for (const std::filesystem::path path : unsynced_) {
+    if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) continue;
+    sync_path(path);
+    folders.insert(path.parent_path());
+  }
+  for (const std::string& folder : folders) sync_path(folder);
+  unsynced_.clear();
+  has_written_ = false;
+}
 
 bool SinkProgress::Cursor::has(std::uint64_t number) const {
   return number < saved.from || std::ranges::binary_search(found, number);
@@ -61,6 +90,7 @@ std::span<const Record> SinkProgress::take_stretch(std::span<const Record>& reco
       if (must_save) {
         const SinkMark mark{.from = cursor.has_lost ? cursor.saved.from : record.number,
                             .is_exact = false};
+        if (cursor.next > cursor.saved.from) sync();
         cursor.file->save(name_, mark);
         cursor.saved = mark;
         cursor.save_again_ns = now_ns + kSaveEveryNs;
@@ -76,6 +106,7 @@ void SinkProgress::note_written(std::span<const Record> records) {
     if (record.series == 0) continue;
     Cursor& cursor = cursor_of(record);
     cursor.next = std::max(cursor.next, record.number + 1);
+    has_written_ = has_written_ || cursor.file->has_sequel();
   }
 }
 
@@ -85,8 +116,14 @@ void SinkProgress::note_lost(std::span<const Record> records) {
   }
 }
 
-bool SinkProgress::settle(const Cursor& cursor) const {
+bool SinkProgress::settle(const Cursor& cursor) {
   if (cursor.has_lost) return false;
+  try {
+    sync();
+  } catch (const SinkWaits& error) {
+    log(LogLevel::error, "sink ", name_, ": ", error.what());
+    return false;
+  }
   const bool is_past_found = cursor.found.empty() || cursor.next > cursor.found.back();
   if (cursor.saved.is_exact || !is_past_found) return true;
   try {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -21,8 +22,10 @@ namespace penstock {
 class SinkProgress {
  public:
   /// `sink` must outlive it.
-  /// `finder` is null unless the sink can read its own output.
-  SinkProgress(FindsWritten* finder, std::string name) : finder_(finder), name_(std::move(name)) {}
+  SinkProgress(Sink& sink, std::string name)
+      : finder_(dynamic_cast<FindsWritten*>(&sink)),
+        writer_(dynamic_cast<WritesFiles*>(&sink)),
+        name_(std::move(name)) {}
 
   /// Takes the next stretch to be written off the front of `records`, and those before it that the
   /// sink has already. It is empty only if nothing is left. Throws if a mark cannot be saved.
@@ -56,12 +59,18 @@ class SinkProgress {
   Cursor& cursor_of(const Record& record);
   Cursor& loaded_cursor_of(const Record& record);
   /// Returns whether the sink has all that it was given, and logs a failure to save.
-  bool settle(const Cursor& cursor) const;
+  bool settle(const Cursor& cursor);
+  /// Waits until the disk has what the sink has written. Throws if the disk fails.
+  void sync();
 
   FindsWritten* finder_;
+  WritesFiles* writer_;
   const std::string name_;
   std::unordered_map<const FileProgress*, Cursor> cursors_;
   std::uint64_t skipped_ = 0;
+  /// Since the last sync. Files that end together thus share one.
+  bool has_written_ = false;
+  std::set<std::string> unsynced_;  ///< What a sync that failed has left.
 };
 
 }  // namespace penstock

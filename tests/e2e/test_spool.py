@@ -7,6 +7,7 @@ import signal
 import sqlite3
 from pathlib import Path
 
+import cameras
 import pytest
 from changing import SERVICE, reload
 from harness import parse_records, wait_for
@@ -98,6 +99,28 @@ def test_a_reload_hands_the_spool_over(penstock, make_broker):
     left = spooled(penstock)
     delivered = result.records[: len(result.records) - len(left)]
     assert new.records_through(delivered[-1])[: len(delivered)] + left == result.records
+
+
+@pytest.mark.parametrize("by_reload", [False, True])
+def test_a_renamed_sink_takes_its_own_spool_along(penstock, broker, by_reload):
+    broker.stop()
+    before = live_source() + broker.sink("old") + broker.sink("gone", topic="gone")
+    service = penstock.start(before)
+    wait_for_more(service, sink="old")
+    first = wait_for(lambda: cameras.written(service))[0]
+    after = live_source() + broker.sink("new") + broker.sink("other", topic="other")
+    if by_reload:
+        reload(penstock, service, after)
+    else:
+        service.stop()
+        service = penstock.start(after)
+    service.wait_for_log("old.sqlite goes on as")
+    broker.start()
+    wait_for(lambda: first in broker.records() and "other" in {m.topic for m in broker.messages()})
+    service.stop()
+    assert broker.records().count(first) == 1
+    assert spooled(penstock, sink="gone")[0] == first
+    assert not spool_path(penstock, name="old").exists()
 
 
 def test_a_full_disk_loses_nothing_while_the_broker_keeps_up(penstock, broker):

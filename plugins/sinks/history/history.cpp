@@ -29,7 +29,7 @@ constexpr std::size_t kFrames = 32;
 constexpr std::int64_t kLongestBatchNs = kNsPerSecond / 5;
 constexpr std::size_t kLargestBatch = 1000;
 
-class HistorySink final : public Sink, public KeepsHistory {
+class HistorySink final : public Sink, public KeepsHistory, public WritesFiles {
  public:
   explicit HistorySink(const Setting& params)
       : folder_(text_or_empty(params["dir"])),
@@ -77,6 +77,9 @@ class HistorySink final : public Sink, public KeepsHistory {
   void tick() override {
     with_store([this] { store_->tidy(); });
   }
+
+  /// SQLite itself syncs what leaves the log.
+  std::vector<std::string> take_written_paths() override { return {path_ + "-wal"}; }
 
   void close() override { store_.reset(); }
 

@@ -8,6 +8,7 @@
 #include "pipeline/api/record_json.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/source_path.hpp"
+#include "pipeline/plan/file_progress.hpp"
 #include "plugins/sinks/count_loss.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
 #include "plugins/sinks/recording/paths.hpp"
@@ -22,7 +23,7 @@ constexpr std::size_t kWriteBytes = std::size_t{256} << 10;
 /// Copying so much costs as much as the system calls that gathering more would save.
 constexpr std::size_t kDirectBytes = std::size_t{16} << 10;
 
-class JsonlSink final : public Sink, public FindsWritten {
+class JsonlSink final : public Sink, public FindsWritten, public WritesFiles {
  public:
   explicit JsonlSink(const Setting& params)
       : path_(params["path"].text()), per_source_(path_.find(kSourceField) != std::string::npos) {
@@ -88,6 +89,15 @@ class JsonlSink final : public Sink, public FindsWritten {
       if (!per_source_) throw;
       return {};  // `write` meets the same error, and leaves out this source alone.
     }
+  }
+
+  std::vector<std::string> take_written_paths() override {
+    if (!per_source_) resumed_.insert("");
+    std::vector<std::string> paths;
+    for (const std::string& source : std::exchange(resumed_, {})) {
+      paths.push_back(path_ == kStandardOutput ? "/dev/stdout" : with_source(path_, source));
+    }
+    return paths;
   }
 
   void close() override {
@@ -158,6 +168,7 @@ class JsonlSink final : public Sink, public FindsWritten {
     try {
       const std::size_t written = write_some(file_of(source.name), records);
       note_fit(source);
+      if (source.progress && source.progress->has_sequel()) resumed_.insert(source.name);
       return written;
     } catch (const UnfitPath& error) {
       if (unfit_.insert(source.instance).second) {
@@ -212,6 +223,7 @@ class JsonlSink final : public Sink, public FindsWritten {
   std::string last_opened_;
   SinkHost* host_ = nullptr;
   std::set<std::uint64_t> unfit_;  ///< The `instance` of each source whose path has failed.
+  std::set<std::string> resumed_;  ///< The sources whose files are due to be synced.
   std::string lines_;
   bool has_met_reader_ = false;  ///< In the last write.
 };

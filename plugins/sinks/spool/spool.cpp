@@ -18,6 +18,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// The spools that are open in this process. Its lock comes before any spool's own.
+struct OpenSpools {
+  std::mutex mutex;
+  std::map<fs::path, std::weak_ptr<Spool>> by_path;
+};
+
+OpenSpools& open_spools() {
+  static OpenSpools all;
+  return all;
+}
+
+/// A file that cannot be opened is left for its own sink to report.
+bool has_messages_for(const fs::path& path, std::int64_t purpose) try {
+  const SpoolFile file(path);
+  return file.purpose() == purpose && file.last_number() > 0;
+} catch (const std::runtime_error&) {
+  return false;
+}
+
 /// A name may be too long for a file. Then it is replaced by a hash.
 std::string file_name(const std::string& sink) {
   constexpr std::size_t kMaxBytes = 200;
@@ -41,9 +60,6 @@ std::size_t SpoolLimit::log_bytes() const {
 }
 
 std::shared_ptr<Spool> Spool::open(const std::string& folder, const std::string& sink) {
-  static std::mutex mutex;
-  static std::map<fs::path, std::weak_ptr<Spool>> spools;
-
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {
@@ -53,6 +69,7 @@ std::shared_ptr<Spool> Spool::open(const std::string& folder, const std::string&
     throw std::runtime_error(message);
   }
   const fs::path path = fs::canonical(folder) / file_name(sink);
+  auto& [mutex, spools] = open_spools();
   const std::lock_guard lock(mutex);
   std::erase_if(spools, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Spool> spool = spools[path].lock();
@@ -74,14 +91,43 @@ auto Spool::with_file(Action action) {
 }
 
 Spool::Spool(std::string path) : path_(std::move(path)) {
-  with_file([this] {
-    client_id_ = file_->client_id();
-    const std::int64_t first = std::max<std::int64_t>(file_->first_number(), 1);
-    last_ = file_->last_number();
-    last_of_files_ = std::min(file_->last_of_files(), last_);
-    first_ = first;
-    settled_ = lent_ = first - 1;
-  });
+  with_file([this] { read_state(); });
+}
+
+void Spool::read_state() {
+  client_id_ = file_->client_id();
+  const std::int64_t first = std::max<std::int64_t>(file_->first_number(), 1);
+  last_ = file_->last_number();
+  last_of_files_ = std::min(file_->last_of_files(), last_);
+  first_ = first;
+  settled_ = lent_ = first - 1;
+}
+
+void Spool::note_purpose(std::int64_t purpose) {
+  with_file([&] { file_->set_purpose(purpose); });
+}
+
+void Spool::adopt_orphan(std::int64_t purpose) {
+  const std::unique_lock unborrowed(borrower_, std::try_to_lock);
+  if (!unborrowed || backlog() > 0) return;
+  auto& [mutex, spools] = open_spools();
+  const std::lock_guard lock(mutex);
+  for (const fs::path& path : fs::directory_iterator(fs::path(path_).parent_path())) {
+    if (path.extension() != ".sqlite" || !spools[path].expired() ||
+        !has_messages_for(path, purpose)) {
+      continue;
+    }
+    return with_file([&] {
+      file_.reset();
+      // Closing empties a log into its file, unless the disk is full.
+      const bool is_whole = !fs::exists(path_ + "-wal") && !fs::exists(path.string() + "-wal");
+      std::error_code error;
+      if (is_whole) fs::rename(path, path_, error);
+      file_.emplace(path_);
+      read_state();
+      if (is_whole && !error) log(LogLevel::info, path.string(), " goes on as ", path_);
+    });
+  }
 }
 
 std::int64_t Spool::backlog() const {

@@ -50,6 +50,12 @@ class Spool {
   /// Those that have gone undelivered since the last call.
   Dropped take_dropped();
 
+  /// `purpose` stands for a sink's parameters.
+  void note_purpose(std::int64_t purpose);
+  /// While it is empty and has no borrower: takes over the file of a sink that had this purpose
+  /// under another name, and has gone.
+  void adopt_orphan(std::int64_t purpose);
+
   /// Takes effect with the next change.
   void set_limit(SpoolLimit limit);
   /// Takes a little of the disk ahead of need, so that records still pass through once it is full.
@@ -79,6 +85,7 @@ class Spool {
   /// Takes the lock, and runs `action` with a sound file.
   template <class Action>
   auto with_file(Action action);
+  void read_state();
   void set_aside(const SpoolDamaged& damage);
   /// Removes one change's worth of the oldest, but none after `last`.
   void remove_oldest(std::int64_t last);

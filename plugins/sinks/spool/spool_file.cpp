@@ -73,9 +73,7 @@ SpoolFile::SpoolFile(std::string path)
   if (is_new) {
     transact([this] { database_.execute(concat(kSchema, kFormat.marks())); });
   }
-  if (database_.run("SELECT count(*) FROM sqlite_master WHERE name = 'files'") > 0) {
-    last_of_files_ = database_.run("SELECT last FROM files");
-  }
+  if (has_table("files")) last_of_files_ = database_.run("SELECT last FROM files");
   // SQLite's own checkpoints hide their failures, after which the log would grow without bound.
   const auto note_log = [](void* self, sqlite3*, const char*, int pages) {
     static_cast<SpoolFile*>(self)->log_bytes_ = pages * kPageBytes;
@@ -88,6 +86,22 @@ SpoolFile::SpoolFile(std::string path)
 std::string SpoolFile::client_id() const {
   Rows select = database_.rows("SELECT id FROM client");
   return std::string(select.next() ? select.text(0) : "");
+}
+
+bool SpoolFile::has_table(std::string_view name) const {
+  return database_.run("SELECT count(*) FROM sqlite_master WHERE name = ?", name) > 0;
+}
+
+std::int64_t SpoolFile::purpose() const {
+  return has_table("purpose") ? database_.run("SELECT hash FROM purpose") : 0;
+}
+
+void SpoolFile::set_purpose(std::int64_t purpose) {
+  if (purpose == this->purpose()) return;
+  transact([&] {
+    database_.execute("CREATE TABLE IF NOT EXISTS purpose (hash INTEGER NOT NULL)");
+    database_.run("REPLACE INTO purpose (rowid, hash) VALUES (1, ?)", purpose);
+  });
 }
 
 std::int64_t SpoolFile::first_number() const {

@@ -32,6 +32,9 @@ class SpoolFile {
   SpoolFile& operator=(const SpoolFile&) = delete;
 
   std::string client_id() const;
+  /// What `set_purpose` was last told, or 0.
+  std::int64_t purpose() const;
+  void set_purpose(std::int64_t purpose);
   /// These two are 0 if there are no messages.
   std::int64_t first_number() const;
   std::int64_t last_number() const;
@@ -63,6 +66,7 @@ class SpoolFile {
  private:
   template <class Change>
   void transact(Change change);
+  bool has_table(std::string_view name) const;
 
   std::int64_t last_of_files_ = 0;
   std::size_t log_limit_bytes_ = 0;

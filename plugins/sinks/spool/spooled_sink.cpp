@@ -2,11 +2,14 @@
 
 #include <atomic>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <thread>
 
+#include "pipeline/api/hash.hpp"
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/record_json.hpp"
+#include "pipeline/api/setting_json.hpp"
 #include "plugins/sinks/spool/courier.hpp"
 
 namespace penstock::spool {
@@ -20,10 +23,14 @@ constexpr auto kSlowReceiver = 2s;
 constexpr auto kBriefOutage = 1s;
 
 /// Every record goes through the spool, so `write` needs no receiver and the order is always one.
-class SpooledSink final : public Sink {
+class SpooledSink final : public Sink, public WritesFiles {
  public:
-  SpooledSink(std::string folder, std::unique_ptr<Transport> transport, SpoolLimit limit)
-      : folder_(std::move(folder)), transport_(std::move(transport)), limit_(limit) {}
+  SpooledSink(std::string folder, std::unique_ptr<Transport> transport, SpoolLimit limit,
+              std::int64_t purpose)
+      : folder_(std::move(folder)),
+        transport_(std::move(transport)),
+        limit_(limit),
+        purpose_(purpose) {}
 
   void open(SinkHost& host) override {
     host_ = &host;
@@ -39,6 +46,8 @@ class SpooledSink final : public Sink {
   void begin() override {
     if (!spool_) open_spool();
     spool_->set_limit(limit_);
+    try_to(&Spool::adopt_orphan, purpose_);
+    try_to(&Spool::note_purpose, purpose_);
     try_to(&Spool::reserve);
     if (const std::int64_t backlog = spool_->backlog()) {
       log(LogLevel::info, "sink ", host_->name(), ": records in the spool: ", backlog);
@@ -87,12 +96,16 @@ class SpooledSink final : public Sink {
     std::exchange(spool_, nullptr)->tidy();
   }
 
+  /// SQLite itself syncs what leaves the log.
+  std::vector<std::string> take_written_paths() override { return {spool_path_ + "-wal"}; }
+
   bool is_busy() const override { return busy_; }
   bool wants_json() const override { return true; }
 
  private:
   void open_spool() {
     spool_ = Spool::open(std::filesystem::path(host_->state_dir()) / folder_, host_->name());
+    spool_path_ = spool_->path();
     // Or else a run with nothing to read could end before `begin`, and never deliver them.
     busy_ = spool_->backlog() > 0;
   }
@@ -121,9 +134,9 @@ class SpooledSink final : public Sink {
   }
 
   /// For what delivery can do without. If the disk is full, `write` says so.
-  void try_to(void (Spool::*chore)()) {
+  void try_to(auto chore, auto... arguments) {
     try {
-      std::invoke(chore, spool_);
+      std::invoke(chore, spool_, arguments...);
     } catch (const std::exception& error) {
       log(LogLevel::debug, "sink ", host_->name(), ": ", error.what());
     }
@@ -137,10 +150,12 @@ class SpooledSink final : public Sink {
   const std::string folder_;
   const std::unique_ptr<Transport> transport_;
   const SpoolLimit limit_;
+  const std::int64_t purpose_;
   SinkHost* host_ = nullptr;
   Losses oversized_;
   Losses dropped_;
   std::atomic<bool> busy_ = false;
+  std::string spool_path_;
   std::shared_ptr<Spool> spool_;
   std::optional<Courier> courier_;
 };
@@ -161,7 +176,9 @@ SinkType spooled_sink_type(const std::string& name, std::string help, std::vecto
           .preset(256.0));
   const auto make = [name, make_transport = std::move(make_transport)](const Setting& checked) {
     const SpoolLimit limit{static_cast<std::size_t>(checked["spool_mb"].real() * (1 << 20))};
-    return std::make_unique<SpooledSink>(name, make_transport(checked), limit);
+    const auto purpose =
+        static_cast<std::int64_t>(hash_bytes(as_json<nlohmann::json>(checked).dump()));
+    return std::make_unique<SpooledSink>(name, make_transport(checked), limit, purpose);
   };
   return {.name = name,
           .help = std::move(help),
