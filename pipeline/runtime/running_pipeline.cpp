@@ -15,13 +15,13 @@ RunningPipeline::RunningPipeline(PipelineOptions options, StageGraph graph, cons
       scheduler(intake, jobs, dispatcher.submitter()),
       delivery(intake, jobs, feeds) {}
 
-/// Each file keeps one of NVDEC's engines busy for only part of the time. What it is allowed is
-/// several times what one of 4K takes.
+/// A video keeps one of NVDEC's engines busy for only part of the time, and a photo spends half of
+/// its time outside the decoder. The memory that each is allowed is more than one of 4K takes.
 std::size_t RunningPipeline::files_at_once() const {
   constexpr std::size_t kLeast = 8;
-  constexpr std::size_t kMost = 48;
+  constexpr std::size_t kMost = 64;
   if (!plan.on_gpu) return kLeast;
-  return std::clamp(std::min(plan.memory->limit_bytes() >> 30, plan.pinned->limit_bytes() >> 28),
+  return std::clamp(std::min(plan.memory->limit_bytes() >> 30, plan.pinned->limit_bytes() >> 27),
                     kLeast, kMost);
 }
 

@@ -164,7 +164,7 @@ const std::vector<Param>& source_keys() {
           {"block", "drop_oldest", "drop_newest"}),
       Param::integer("max_open",
                      "For a `uri` that is a glob: files read at once. By default 8, or on a GPU up "
-                     "to 48, as its memory budgets allow.")
+                     "to 64, as its memory budgets allow.")
           .range(1, 1024),
       Param::boolean("resume",
                      "For files: goes on where an earlier run with this `state_dir` stopped.")
