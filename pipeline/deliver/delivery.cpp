@@ -147,7 +147,7 @@ bool Delivery::receive() {
 /// One pass is enough, since a run only ever waits for one in a job with a lower serial.
 void Delivery::deliver_pending() {
   // Only a thread that has fallen behind takes help, since helpers poll.
-  if (crew_ && pending_.size() > 1) deliver_with_help();
+  for (bool shares = crew_ && pending_.size() > 1; shares;) shares = deliver_with_help();
   for (Job*& job : pending_) {
     if (!job) continue;
     deliver(*job);
@@ -170,18 +170,19 @@ void Delivery::deliver(Job& job) {
 
 /// No two runs of one source have their turn at once, so the helpers share nothing. They make the
 /// later jobs' records while this thread routes the earlier ones'.
-void Delivery::deliver_with_help() {
+bool Delivery::deliver_with_help() {
   shared_runs_.clear();
   for (Job*& job : pending_) {
-    const std::size_t least = std::max(kLeastSharedItems, kLeastSharedRun * job->runs.size());
-    if (job->lost || job->items.size() < least) continue;
+    if (!job || job->lost ||
+        job->items.size() < std::max(kLeastSharedItems, kLeastSharedRun * job->runs.size()))
+      continue;
     for (Job::Run& run : job->runs) {
       if (!has_turn(run)) continue;
       parcel_of(*run.source);
       shared_runs_.push_back({&job, &run});
     }
   }
-  if (shared_runs_.empty()) return;
+  if (shared_runs_.empty()) return false;
   crew_->share(static_cast<std::uint32_t>(shared_runs_.size()), [this](std::uint32_t number) {
     const auto [job, run] = shared_runs_[number];
     end_run(*run);
@@ -189,6 +190,7 @@ void Delivery::deliver_with_help() {
     flush();
     recycle_if_over(*job);
   });
+  return true;
 }
 
 void Delivery::end_run(Job::Run& run) {

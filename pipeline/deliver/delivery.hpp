@@ -39,8 +39,8 @@ class Delivery {
   void deliver_pending();
   /// Delivers the runs whose turn it is.
   void deliver(Job& job);
-  /// Those of all pending jobs that are large.
-  void deliver_with_help();
+  /// Those of all pending jobs that are large. False if there are none.
+  bool deliver_with_help();
   /// Once its records are made.
   void end_run(Job::Run& run);
   /// Recycles it if all its runs are delivered, and leaves null in its place.

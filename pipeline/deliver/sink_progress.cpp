@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <system_error>
 
 #include "pipeline/api/clock.hpp"
@@ -16,30 +17,34 @@ namespace {
 /// What a crash makes a sink look through, or repeat if it cannot look.
 constexpr std::int64_t kSaveEveryNs = kNsPerSecond;
 
-/// A path that has gone, or whose kind cannot be synced, holds nothing that we could save.
-void sync_path(const std::string& path) {
+/// The `errno` of a disk that failed. A path that has gone, or whose kind cannot be synced, holds
+/// nothing that we could save.
+int sync_path(const std::string& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return;
+  if (descriptor < 0) return 0;
   const int error = ::fsync(descriptor) == 0 ? 0 : errno;
   ::close(descriptor);
-  if (!is_disk_trouble(error) || error == EROFS) return;
-  throw SinkWaits(concat("cannot sync ", path, ": ", std::generic_category().message(error)));
+  return is_disk_trouble(error) && error != EROFS ? error : 0;
 }
 
 }  // namespace
 
+// The kernel reports a failed write once, so trying again would only hide it.
 void SinkProgress::sync() {
-  if (!writer_ || !has_written_) return;
-  for (std::string& path : writer_->take_written_paths()) unsynced_.insert(std::move(path));
-  std::set<std::string> folders;
-  for (const std::filesystem::path path : unsynced_) {
-    if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) continue;
-    sync_path(path);
-    folders.insert(path.parent_path());
+  if (!writer_ || !std::exchange(has_written_, false)) return;
+  std::set<std::string> paths;
+  for (const std::filesystem::path path : writer_->take_written_paths()) {
+    if (std::error_code absent; std::filesystem::is_regular_file(path, absent)) {
+      paths.insert({path, path.parent_path()});
+    }
   }
-  for (const std::string& folder : folders) sync_path(folder);
-  unsynced_.clear();
-  has_written_ = false;
+  for (const std::string& path : paths) {
+    const int error = sync_path(path);
+    if (error == 0) continue;
+    log(LogLevel::error, "sink ", name_, " cannot sync ", path, ": ",
+        std::generic_category().message(error), "; the next run reads its open files again");
+    for (auto& [file, cursor] : cursors_) cursor.has_lost = true;
+  }
 }
 
 bool SinkProgress::Cursor::has(std::uint64_t number) const {
@@ -88,9 +93,9 @@ std::span<const Record> SinkProgress::take_stretch(std::span<const Record>& reco
         continue;
       }
       if (must_save) {
+        if (cursor.next > cursor.saved.from) sync();
         const SinkMark mark{.from = cursor.has_lost ? cursor.saved.from : record.number,
                             .is_exact = false};
-        if (cursor.next > cursor.saved.from) sync();
         cursor.file->save(name_, mark);
         cursor.saved = mark;
         cursor.save_again_ns = now_ns + kSaveEveryNs;
@@ -116,14 +121,8 @@ void SinkProgress::note_lost(std::span<const Record> records) {
   }
 }
 
-bool SinkProgress::settle(const Cursor& cursor) {
+bool SinkProgress::settle(const Cursor& cursor) const {
   if (cursor.has_lost) return false;
-  try {
-    sync();
-  } catch (const SinkWaits& error) {
-    log(LogLevel::error, "sink ", name_, ": ", error.what());
-    return false;
-  }
   const bool is_past_found = cursor.found.empty() || cursor.next > cursor.found.back();
   if (cursor.saved.is_exact || !is_past_found) return true;
   try {
@@ -136,11 +135,13 @@ bool SinkProgress::settle(const Cursor& cursor) {
 }
 
 bool SinkProgress::end(const FileProgress& file, bool is_finished) {
+  if (cursors_.contains(&file)) sync();
   const auto cursor = cursors_.extract(&file);
   return is_finished && (!cursor || settle(cursor.mapped()));
 }
 
 void SinkProgress::close() {
+  sync();
   for (const auto& [file, cursor] : cursors_) settle(cursor);
   cursors_.clear();
 }

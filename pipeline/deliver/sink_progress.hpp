@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -59,8 +58,8 @@ class SinkProgress {
   Cursor& cursor_of(const Record& record);
   Cursor& loaded_cursor_of(const Record& record);
   /// Returns whether the sink has all that it was given, and logs a failure to save.
-  bool settle(const Cursor& cursor);
-  /// Waits until the disk has what the sink has written. Throws if the disk fails.
+  bool settle(const Cursor& cursor) const;
+  /// Waits until the disk has what the sink has written. If it fails, no open file's mark moves on.
   void sync();
 
   FindsWritten* finder_;
@@ -70,7 +69,6 @@ class SinkProgress {
   std::uint64_t skipped_ = 0;
   /// Since the last sync. Files that end together thus share one.
   bool has_written_ = false;
-  std::set<std::string> unsynced_;  ///< What a sync that failed has left.
 };
 
 }  // namespace penstock

@@ -225,7 +225,9 @@ def test_times_rounded_to_nearly_their_step_are_told_from_gaps(penstock, rate_hz
     lines = [f"{i / rate_hz:.3f},{i % 2}\n" for i in range(5000)]
     texts = dict.fromkeys(["bare", "given"], "time,x\n" + "".join(lines))
     texts["cut"] = "time_ms,x\n" + "".join(f"{i * 1000 // rate_hz},{i % 2}\n" for i in range(5000))
-    found = tables(penstock, texts, {"given": {"rate_hz": rate_hz}})[1]
+    holed = {"holed": "time,x\n" + "".join(lines[:3000] + lines[3100:])}
+    found = tables(penstock, texts | holed, {"given": {"rate_hz": rate_hz}})[1]
+    assert found["holed"].gaps == [(3000, pytest.approx(100, abs=1))]
     for name in texts:
         assert (found[name].gaps, found[name].rate_hz) == ([], pytest.approx(rate_hz)), name
 
@@ -234,11 +236,10 @@ def test_regular_gaps_that_rounding_cannot_explain_are_gaps(penstock):
     kept = [i for i in range(5000) if i % 100 != 99]
     texts = {"slow": "time,x\n" + "".join(f"{i / 500:.3f},{i % 2}\n" for i in kept)}
     texts["given"] = "time,x\n" + "".join(f"{i / 1000:.3f},{i % 2}\n" for i in kept)
+    texts["fine"] = "time,x\n" + "".join(f"{i / 995:.6f},{i % 2}\n" for i in kept)
     found = tables(penstock, texts, {"given": {"rate_hz": 1000}})[1]
-    assert [(len(found[name].gaps), found[name].rate_hz) for name in texts] == [
-        (49, 500),
-        (49, 1000),
-    ]
+    assert [len(found[name].gaps) for name in texts] == [49, 49, 49]
+    assert [found[name].rate_hz for name in texts] == pytest.approx([500, 1000, 995])
 
 
 def test_a_glob_of_tables_has_their_own_times_and_resumes(penstock):

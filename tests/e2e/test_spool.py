@@ -123,6 +123,18 @@ def test_a_renamed_sink_takes_its_own_spool_along(penstock, broker, by_reload):
     assert not spool_path(penstock, name="old").exists()
 
 
+def test_a_sink_that_is_renamed_while_its_broker_hangs_keeps_its_spool(penstock, broker):
+    service = penstock.start(live_source() + broker.sink("old"))
+    wait_for(broker.records)
+    broker.freeze()
+    wait_for_more(service, sink="old")
+    reload(penstock, service, live_source() + broker.sink("new"))
+    service.wait_for_log("old.sqlite goes on as")
+    before = cameras.written(service)
+    broker.thaw()
+    wait_for(lambda: {r["id"] for r in before} <= {r["id"] for r in broker.records()})
+
+
 def test_a_full_disk_loses_nothing_while_the_broker_keeps_up(penstock, broker):
     service = penstock.start(QUIET + broker.sink(spool_mb=16))
     wait_for(broker.records)

@@ -43,7 +43,7 @@ Trial::Trial(const LoweredModel& model, unsigned attempt) : model_(model), expec
       }
     }
   }
-  if (model.has_rest()) check_rest();
+  if (model.has_rest() && attempt == 0) check_rest();
   if (fitted.feed().picture_layout()) input_ = padded(model, input_);
 }
 

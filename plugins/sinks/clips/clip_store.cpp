@@ -1,6 +1,7 @@
 #include "plugins/sinks/clips/clip_store.hpp"
 
 #include <glib.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <map>
@@ -20,14 +21,22 @@ namespace fs = std::filesystem;
 constexpr std::size_t kHeaderBytes = 16 << 10;
 /// Looking for each clip again takes time in step with their number.
 constexpr std::int64_t kCheckEveryNs = 60 * kNsPerSecond;
-/// What is kept free must hold all that is written between two looks at the disk.
-constexpr std::int64_t kCheckDiskEveryNs = kNsPerSecond / 20;
-constexpr std::uintmax_t kFreeBytes = 256 << 20;
+/// Some file systems take a while to show what a deletion has freed.
+constexpr std::int64_t kAfterDeletingNs = kNsPerSecond;
+/// What is kept free must hold all that is written in that time.
+constexpr std::uint64_t kFreeBytes = 256 << 20;
 
-bool is_nearly_full(const fs::path& path) {
+std::uint64_t lacking_bytes(const fs::path& folder) {
   std::error_code error;
-  const fs::space_info disk = fs::space(path, error);
-  return !error && disk.available < std::min(kFreeBytes, disk.capacity / 16);
+  const fs::space_info disk = fs::space(folder, error);
+  const std::uint64_t wanted = std::min<std::uint64_t>(kFreeBytes, disk.capacity / 16);
+  return error || disk.available >= wanted ? 0 : wanted - disk.available;
+}
+
+/// 0 if there is no such file.
+dev_t disk_of(const fs::path& path) {
+  struct stat file{};
+  return ::stat(path.c_str(), &file) == 0 ? file.st_dev : 0;
 }
 
 /// 0 if there is no such file.
@@ -107,27 +116,38 @@ void ClipStore::reserve(std::uint64_t bytes) {
   reserved_bytes_ += bytes;
   const auto is_over = [this] { return stored_bytes_ + reserved_bytes_ > max_bytes_; };
   if (is_over()) forget_missing();
-  while (is_over() && !clips_.empty()) delete_oldest();
+  while (is_over() && !clips_.empty()) remove(clips_.begin());
 }
 
-void ClipStore::keep_disk_free() {
+void ClipStore::keep_disk_free(std::string_view source) try {
   if (steady_ns() < next_disk_check_ns_) return;
-  next_disk_check_ns_ = steady_ns() + kCheckDiskEveryNs;
+  const fs::path own = folder_ / as_path(source);
+  const fs::path& place = disk_of(own) != 0 ? own : folder_;
+  const std::uint64_t lacking = lacking_bytes(place);
+  if (lacking == 0) return;
+  next_disk_check_ns_ = steady_ns() + kAfterDeletingNs;
   scan();
+  forget_missing();
   most_stored_bytes_ = std::max(most_stored_bytes_, stored_bytes_);
-  while (!clips_.empty() && stored_bytes_ - clips_.front().bytes >= most_stored_bytes_ / 2 &&
-         is_nearly_full(fs::path(clips_.front().path).parent_path())) {
-    delete_oldest();
+  const std::uint64_t before = stored_bytes_;
+  const dev_t disk = disk_of(place);
+  for (auto clip = clips_.begin(); clip != clips_.end() && before - stored_bytes_ < lacking &&
+                                   stored_bytes_ - clip->bytes >= most_stored_bytes_ / 2;) {
+    clip = disk_of(clip->path) == disk ? remove(clip) : std::next(clip);
   }
+  if (stored_bytes_ == before || !full_log_.is_due()) return;
+  log(LogLevel::warn, "the disk of ", place.string(), " is nearly full, so its oldest clips go");
+} catch (const std::runtime_error&) {
+  return;  // The clip meets the same fault, and reports it.
 }
 
-void ClipStore::delete_oldest() {
-  const Stored& oldest = clips_.front();
+std::deque<ClipStore::Stored>::iterator ClipStore::remove(
+    const std::deque<Stored>::iterator& clip) {
   std::error_code error;
-  if (is_ours(oldest.path) && fs::remove(oldest.path, error)) remove_sidecar(oldest.path);
-  if (error) log(LogLevel::warn, "cannot delete the clip ", oldest.path, ": ", error.message());
-  stored_bytes_ -= oldest.bytes;
-  clips_.pop_front();
+  if (is_ours(clip->path) && fs::remove(clip->path, error)) remove_sidecar(clip->path);
+  if (error) log(LogLevel::warn, "cannot delete the clip ", clip->path, ": ", error.message());
+  stored_bytes_ -= clip->bytes;
+  return clips_.erase(clip);
 }
 
 /// The room of clips that someone else took away is used before any more are deleted.

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "pipeline/api/log_throttle.hpp"
+
 namespace penstock {
 
 /// The folder of clips, kept under a size by deleting the oldest. A file counts as a clip only if
@@ -38,10 +40,10 @@ class ClipStore {
 
   /// Makes room for more of a clip that is being written.
   void reserve(std::uint64_t bytes);
-  /// For live sources, which cannot wait: where the disk is nearly full before `max_bytes` is
-  /// reached, the oldest clips make room too. Another program may be what fills it, so the clips
-  /// keep half of the most that they have had.
-  void keep_disk_free();
+  /// For a live source, which cannot wait: if its disk is nearly full before `max_bytes` is
+  /// reached, the oldest clips there make room too. Another program may be what fills it, so the
+  /// clips keep half of the most that they have had.
+  void keep_disk_free(std::string_view source);
   /// That clip is over, and may be deleted for the next.
   void settle(const std::filesystem::path& path, std::uint64_t reserved_bytes);
   /// Whether unfinished clips, which cannot be deleted, have taken half of the room.
@@ -55,7 +57,8 @@ class ClipStore {
 
   bool is_ours(const std::filesystem::path& path) const;
   void forget_missing();
-  void delete_oldest();
+  /// Returns the next.
+  std::deque<Stored>::iterator remove(const std::deque<Stored>::iterator& clip);
 
   const std::filesystem::path folder_;
   const std::uint64_t max_bytes_;
@@ -65,6 +68,7 @@ class ClipStore {
   std::uint64_t most_stored_bytes_ = 0;
   std::int64_t next_check_ns_ = 0;
   std::int64_t next_disk_check_ns_ = 0;
+  LogThrottle full_log_;
   bool is_scanned_ = false;
 };
 

@@ -55,6 +55,7 @@ void Recorder::add_event(const Record& record, std::int64_t time_ns,
 
 void Recorder::advance() {
   obstacle_.clear();
+  if (!has_files_ && has_work()) store_.keep_disk_free(camera_);
   for (bool goes_on = true; goes_on && has_work();) {
     // Read before the packets: once it says that they have ended, they are all there.
     Backlog::State stream = backlog_.state();
@@ -130,7 +131,6 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
                .earliest_ns = std::min(time_ns, start->time_ns),
                .latest_ns = time_ns,
                .source = backlog_.state().source};
-  if (!has_files_) store_.keep_disk_free();
   if (start->packet) {
     clip_->file =
         std::make_unique<Mp4File>(store_, camera_, *start->packet, stream.cadence, has_files_);
@@ -143,7 +143,6 @@ bool Recorder::begin_clip(const Backlog::State& stream) {
 
 bool Recorder::continue_clip(const Backlog::State& stream) {
   Clip& clip = *clip_;
-  if (!has_files_) store_.keep_disk_free();
   clip.file->catch_up();
   if (clip.is_ending) {
     end_clip();

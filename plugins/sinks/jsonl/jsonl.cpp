@@ -96,6 +96,7 @@ class JsonlSink final : public Sink, public FindsWritten, public WritesFiles {
     std::vector<std::string> paths;
     for (const std::string& source : std::exchange(resumed_, {})) {
       paths.push_back(path_ == kStandardOutput ? "/dev/stdout" : with_source(path_, source));
+      paths.push_back(paths.back() + ".1");  // It may just have been rotated.
     }
     return paths;
   }

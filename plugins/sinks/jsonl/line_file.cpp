@@ -187,7 +187,6 @@ void LineFile::rotate() {
   const std::string path = fs::canonical(path_, error);
   if (error) fail("rotate", error.value());
   const auto name = [&](std::int64_t age) { return age == 0 ? path : concat(path, '.', age); };
-  ::fsync(descriptor_);  // Under its next name, nobody would.
   std::int64_t files = 0;
   while (fs::exists(name(files), error)) ++files;
   for (std::int64_t age = files - 1; age >= 0; --age) {

@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 struct OpenSpools {
   std::mutex mutex;
   std::map<fs::path, std::weak_ptr<Spool>> by_path;
+  std::map<std::int64_t, std::weak_ptr<void>> claims;  ///< By purpose.
 };
 
 OpenSpools& open_spools() {
@@ -69,7 +70,7 @@ std::shared_ptr<Spool> Spool::open(const std::string& folder, const std::string&
     throw std::runtime_error(message);
   }
   const fs::path path = fs::canonical(folder) / file_name(sink);
-  auto& [mutex, spools] = open_spools();
+  auto& [mutex, spools, claims] = open_spools();
   const std::lock_guard lock(mutex);
   std::erase_if(spools, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Spool> spool = spools[path].lock();
@@ -107,10 +108,25 @@ void Spool::note_purpose(std::int64_t purpose) {
   with_file([&] { file_->set_purpose(purpose); });
 }
 
+std::shared_ptr<void> Spool::claim_orphans(std::int64_t purpose) {
+  auto& [mutex, spools, claims] = open_spools();
+  const std::lock_guard lock(mutex);
+  std::erase_if(claims, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<void> claim = claims[purpose].lock();
+  if (!claim) claims[purpose] = claim = std::make_shared<bool>();
+  return claim;
+}
+
+bool Spool::has_claim(std::int64_t purpose) {
+  auto& [mutex, spools, claims] = open_spools();
+  const std::lock_guard lock(mutex);
+  return !claims[purpose].expired();
+}
+
 void Spool::adopt_orphan(std::int64_t purpose) {
   const std::unique_lock unborrowed(borrower_, std::try_to_lock);
   if (!unborrowed || backlog() > 0) return;
-  auto& [mutex, spools] = open_spools();
+  auto& [mutex, spools, claims] = open_spools();
   const std::lock_guard lock(mutex);
   for (const fs::path& path : fs::directory_iterator(fs::path(path_).parent_path())) {
     if (path.extension() != ".sqlite" || !spools[path].expired() ||

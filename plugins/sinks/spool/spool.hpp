@@ -55,6 +55,9 @@ class Spool {
   /// While it is empty and has no borrower: takes over the file of a sink that had this purpose
   /// under another name, and has gone.
   void adopt_orphan(std::int64_t purpose);
+  /// While it is held, a sink is about to do that, and one that is leaving need not deliver first.
+  static std::shared_ptr<void> claim_orphans(std::int64_t purpose);
+  static bool has_claim(std::int64_t purpose);
 
   /// Takes effect with the next change.
   void set_limit(SpoolLimit limit);

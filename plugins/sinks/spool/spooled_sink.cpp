@@ -36,6 +36,7 @@ class SpooledSink final : public Sink, public WritesFiles {
     host_ = &host;
     host.set_reachable(false);
     transport_->check_files();
+    claim_ = Spool::claim_orphans(purpose_);
     try {
       open_spool();
     } catch (const SinkWaits&) {
@@ -47,12 +48,13 @@ class SpooledSink final : public Sink, public WritesFiles {
     if (!spool_) open_spool();
     spool_->set_limit(limit_);
     try_to(&Spool::adopt_orphan, purpose_);
+    claim_.reset();
     try_to(&Spool::note_purpose, purpose_);
     try_to(&Spool::reserve);
-    if (const std::int64_t backlog = spool_->backlog()) {
+    const std::int64_t backlog = spool_->backlog();
+    if (backlog > 0)
       log(LogLevel::info, "sink ", host_->name(), ": records in the spool: ", backlog);
-      busy_ = true;
-    }
+    busy_ = backlog > 0;
     courier_.emplace(*transport_, *spool_, *host_);
   }
 
@@ -106,8 +108,8 @@ class SpooledSink final : public Sink, public WritesFiles {
   void open_spool() {
     spool_ = Spool::open(std::filesystem::path(host_->state_dir()) / folder_, host_->name());
     spool_path_ = spool_->path();
-    // Or else a run with nothing to read could end before `begin`, and never deliver them.
-    busy_ = spool_->backlog() > 0;
+    // Or else a run with nothing to read could end before `begin`, and never deliver a backlog.
+    busy_ = true;
   }
 
   /// As many as make one change of the spool, and at least one. If a file's follow live ones, they
@@ -127,7 +129,7 @@ class SpooledSink final : public Sink, public WritesFiles {
   }
 
   /// A reload has opened the sink that takes the spool over, and that waits for this one to close.
-  bool has_successor() const { return spool_.use_count() > 1; }
+  bool has_successor() const { return spool_.use_count() > 1 || Spool::has_claim(purpose_); }
 
   bool is_worth_waiting() const {
     return !courier_->is_down() && courier_->silence() < kSlowReceiver && !has_successor();
@@ -155,6 +157,7 @@ class SpooledSink final : public Sink, public WritesFiles {
   Losses oversized_;
   Losses dropped_;
   std::atomic<bool> busy_ = false;
+  std::shared_ptr<void> claim_;  ///< From `open` to `begin`.
   std::string spool_path_;
   std::shared_ptr<Spool> spool_;
   std::optional<Courier> courier_;

@@ -11,6 +11,8 @@ namespace {
 /// Rows whose pace is further from the step, as a share of it, have another rate.
 constexpr double kMaxDrift = 0.02;
 constexpr double kMaxMissing = 1e15;
+/// Fewer rounded times in a row do not give a rate within 1%.
+constexpr std::size_t kLeastRoundedRows = 100;
 
 /// A least-squares slope that several runs of points share, each with an offset of its own.
 class Slope {
@@ -84,6 +86,17 @@ bool are_regular(std::span<const std::size_t> rows) {
   return 3 * near > 2 * std::ssize(distances);
 }
 
+/// The most rows between two steps that are longer than `most`.
+std::span<const double> longest_run(std::span<const double> times, double most) {
+  std::span<const double> longest;
+  for (std::size_t first = 0, end = 1; end <= times.size(); ++end) {
+    if (end < times.size() && std::abs(times[end] - times[end - 1]) <= most) continue;
+    if (end - first > longest.size()) longest = times.subspan(first, end - first);
+    first = end;
+  }
+  return longest;
+}
+
 /// Numbers the rows by `guess`, and fits a line to their times. It runs across gaps of up to
 /// `bridged` rows.
 Spacing refine(std::span<const double> times, const Spacing& guess, std::uint64_t bridged) {
@@ -133,6 +146,12 @@ std::optional<Spacing> Spacing::of(std::span<const double> times) {
 std::optional<Spacing> Spacing::as_rounded(std::span<const double> times) const {
   const double place = std::pow(10, std::round(std::log10(step)));
   if (!has_regular_gaps || std::abs(step / place - 1) > 0.01) return std::nullopt;
+  const auto is_round = [&](double time) {
+    return std::abs(std::remainder(time - times.front(), place)) < place / 100;
+  };
+  if (!std::ranges::all_of(times, is_round)) return std::nullopt;
+  times = longest_run(times, 2.5 * place);
+  if (times.size() < kLeastRoundedRows) return std::nullopt;
   Slope slope;
   for (double row = 0; const double time : times) slope.add(row++, time - times.front());
   std::vector<double> offsets;

@@ -13,7 +13,7 @@ struct Spacing {
   /// enough to tell.
   static std::optional<Spacing> of(std::span<const double> times);
 
-  /// The spacing at which no row is missing, if all of this one's gaps could come from rounding the
+  /// The true spacing, if this one's gaps of one row could all come from rounding the
   /// times to a decimal place. Were the rows truly lost, it would still give the right frequencies.
   std::optional<Spacing> as_rounded(std::span<const double> times) const;
 
