@@ -133,9 +133,9 @@ class WritesFiles {
  public:
   virtual ~WritesFiles() = default;
 
-  /// The sink's thread: those that may have gained such records since the last call. Each is opened
-  /// and closed again, which ends the process's `fcntl` locks on it.
-  virtual std::vector<std::string> take_written_paths() = 0;
+  /// The sink's thread: those that may have that source's latest records. Each is opened and closed
+  /// again, which ends the process's `fcntl` locks on it.
+  virtual std::vector<std::string> paths_of(const std::string& source) const = 0;
 };
 
 /// Can read its own output. After a crash, any other sink gets about a second of a resumed file's

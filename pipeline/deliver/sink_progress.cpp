@@ -31,9 +31,12 @@ int sync_path(const std::string& path) {
 
 // The kernel reports a failed write once, so trying again would only hide it.
 void SinkProgress::sync() {
-  if (!writer_ || !std::exchange(has_written_, false)) return;
+  std::set<std::string> files;
+  for (const std::string& source : std::exchange(unsynced_, {})) {
+    for (std::string& path : writer_->paths_of(source)) files.insert(std::move(path));
+  }
   std::set<std::string> paths;
-  for (const std::filesystem::path path : writer_->take_written_paths()) {
+  for (const std::filesystem::path path : files) {
     if (std::error_code absent; std::filesystem::is_regular_file(path, absent)) {
       paths.insert({path, path.parent_path()});
     }
@@ -111,7 +114,7 @@ void SinkProgress::note_written(std::span<const Record> records) {
     if (record.series == 0) continue;
     Cursor& cursor = cursor_of(record);
     cursor.next = std::max(cursor.next, record.number + 1);
-    has_written_ = has_written_ || cursor.file->has_sequel();
+    if (writer_ && cursor.file->has_sequel()) unsynced_.insert(record.source->name);
   }
 }
 

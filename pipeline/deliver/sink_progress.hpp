@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -67,8 +68,8 @@ class SinkProgress {
   const std::string name_;
   std::unordered_map<const FileProgress*, Cursor> cursors_;
   std::uint64_t skipped_ = 0;
-  /// Since the last sync. Files that end together thus share one.
-  bool has_written_ = false;
+  /// The sources written since the last sync. Files that end together thus share one.
+  std::set<std::string> unsynced_;
 };
 
 }  // namespace penstock

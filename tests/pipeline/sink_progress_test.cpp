@@ -32,12 +32,12 @@ class NotingFile final : public FileProgress {
 class NotingSink final : public Sink, public WritesFiles {
  public:
   std::size_t write(std::span<const Record> records) override { return records.size(); }
-  std::vector<std::string> take_written_paths() override {
-    events.emplace_back("sync");
+  std::vector<std::string> paths_of(const std::string& source) const override {
+    events.push_back("sync " + source);
     return {"/no/such/file"};
   }
 
-  Events events;
+  mutable Events events;
 };
 
 /// Two files give a record each, and then end.
@@ -45,7 +45,8 @@ Events events_of_two_files(bool resume) {
   NotingSink sink;
   SinkProgress progress(sink, "out");
   std::vector<SourceInfo> sources(2);
-  for (SourceInfo& source : sources) {
+  for (char name = 'a'; SourceInfo & source : sources) {
+    source.name = name++;
     source.progress = std::make_shared<NotingFile>(sink.events, resume);
     Record record{.source = &source};
     record.series = 1;
@@ -58,7 +59,8 @@ Events events_of_two_files(bool resume) {
 }
 
 TEST(SinkProgress, SyncsOnceBeforeMarksMovePastWhatWasWritten) {
-  EXPECT_EQ(events_of_two_files(true), (Events{"mark 7", "mark 7", "sync", "mark 8", "mark 8"}));
+  EXPECT_EQ(events_of_two_files(true),
+            (Events{"mark 7", "mark 7", "sync a", "sync b", "mark 8", "mark 8"}));
 }
 
 TEST(SinkProgress, SyncsNothingForFilesThatDoNotResume) {

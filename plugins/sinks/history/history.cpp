@@ -79,7 +79,9 @@ class HistorySink final : public Sink, public KeepsHistory, public WritesFiles {
   }
 
   /// SQLite itself syncs what leaves the log.
-  std::vector<std::string> take_written_paths() override { return {path_ + "-wal"}; }
+  std::vector<std::string> paths_of(const std::string& /*source*/) const override {
+    return {path_ + "-wal"};
+  }
 
   void close() override { store_.reset(); }
 

@@ -8,7 +8,6 @@
 #include "pipeline/api/record_json.hpp"
 #include "pipeline/api/registry.hpp"
 #include "pipeline/api/source_path.hpp"
-#include "pipeline/plan/file_progress.hpp"
 #include "plugins/sinks/count_loss.hpp"
 #include "plugins/sinks/jsonl/line_file.hpp"
 #include "plugins/sinks/recording/paths.hpp"
@@ -91,14 +90,9 @@ class JsonlSink final : public Sink, public FindsWritten, public WritesFiles {
     }
   }
 
-  std::vector<std::string> take_written_paths() override {
-    if (!per_source_) resumed_.insert("");
-    std::vector<std::string> paths;
-    for (const std::string& source : std::exchange(resumed_, {})) {
-      paths.push_back(path_ == kStandardOutput ? "/dev/stdout" : with_source(path_, source));
-      paths.push_back(paths.back() + ".1");  // It may just have been rotated.
-    }
-    return paths;
+  std::vector<std::string> paths_of(const std::string& source) const override {
+    const std::string path = path_ == kStandardOutput ? "/dev/stdout" : with_source(path_, source);
+    return {path, path + ".1"};  // It may just have been rotated.
   }
 
   void close() override {
@@ -169,7 +163,6 @@ class JsonlSink final : public Sink, public FindsWritten, public WritesFiles {
     try {
       const std::size_t written = write_some(file_of(source.name), records);
       note_fit(source);
-      if (source.progress && source.progress->has_sequel()) resumed_.insert(source.name);
       return written;
     } catch (const UnfitPath& error) {
       if (unfit_.insert(source.instance).second) {
@@ -224,7 +217,6 @@ class JsonlSink final : public Sink, public FindsWritten, public WritesFiles {
   std::string last_opened_;
   SinkHost* host_ = nullptr;
   std::set<std::uint64_t> unfit_;  ///< The `instance` of each source whose path has failed.
-  std::set<std::string> resumed_;  ///< The sources whose files are due to be synced.
   std::string lines_;
   bool has_met_reader_ = false;  ///< In the last write.
 };

@@ -99,7 +99,9 @@ class SpooledSink final : public Sink, public WritesFiles {
   }
 
   /// SQLite itself syncs what leaves the log.
-  std::vector<std::string> take_written_paths() override { return {spool_path_ + "-wal"}; }
+  std::vector<std::string> paths_of(const std::string& /*source*/) const override {
+    return {spool_path_ + "-wal"};
+  }
 
   bool is_busy() const override { return busy_; }
   bool wants_json() const override { return true; }
