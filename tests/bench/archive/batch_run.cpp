@@ -26,7 +26,7 @@ std::string configure(const Context& context, const Collection& collection, cons
   const int side = on_gpu ? 640 : 320;
   folder.write("detector.onnx", make_detector(side, on_gpu));
   std::ostringstream text;
-  text << service_table(context, api) << detector_stages("archive", side, on_gpu)
+  text << service_table(context, api, folder) << detector_stages("archive", side, on_gpu)
        << "\n[sinks.records]\ntype = \"jsonl\"\npath = "
        << std::quoted(folder.path("records.jsonl")) << "\n\n[sources." << collection.name
        << "]\ntype = \"video\"\nuri = "

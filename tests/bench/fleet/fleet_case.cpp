@@ -40,11 +40,11 @@ std::string source_name(std::size_t camera) {
 
 std::string configuration(const Context& context, const FleetCase& workload,
                           const RtspCameras& cameras, const ServiceApi& api,
-                          const std::string& records_path) {
+                          const ScratchFolder& folder) {
   std::ostringstream text;
-  text << service_table(context, api)
+  text << service_table(context, api, folder)
        << (context.fleet.detects ? detector_stages("fleet", 640, true) : std::string(kMotion))
-       << kJob << "path = " << std::quoted(records_path) << '\n';
+       << kJob << "path = " << std::quoted(folder.path("records.jsonl")) << '\n';
   for (std::size_t camera = 0; camera < workload.cameras; ++camera) {
     text << "\n[sources." << source_name(camera)
          << "]\ntype = \"video\"\nuri = " << std::quoted(cameras.uri(camera)) << '\n';

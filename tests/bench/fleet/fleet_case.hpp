@@ -5,6 +5,7 @@
 #include "tests/bench/fleet/service_api.hpp"
 #include "tests/bench/harness/trials.hpp"
 #include "tests/bench/rtsp/cameras.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace penstock::bench {
 
@@ -20,9 +21,9 @@ struct FleetCase {
 std::string source_name(std::size_t camera);
 
 /// The service's TOML file. Whatever the job does not need is left to its default. A detector
-/// is `detector.onnx` beside it.
+/// is `detector.onnx` in `folder`, and the records go to `records.jsonl` there.
 std::string configuration(const Context& context, const FleetCase& workload,
                           const RtspCameras& cameras, const ServiceApi& api,
-                          const std::string& records_path);
+                          const ScratchFolder& folder);
 
 }  // namespace penstock::bench

@@ -40,10 +40,10 @@ class Run {
         cameras_(clip, workload.cameras + Visitors::cameras_for(workload.visits_per_s),
                  RtspCameras::Start::running),
         tail_(folder.path("records.jsonl")),
-        service_(service_program(context),
-                 folder.write("service.toml", configuration(context, workload, cameras_, api_,
-                                                            folder.path("records.jsonl"))),
-                 folder.path("service.log")) {}
+        service_(
+            service_program(context),
+            folder.write("service.toml", configuration(context, workload, cameras_, api_, folder)),
+            folder.path("service.log")) {}
 
   void measure(double window_s) {
     wait_until_up();

@@ -7,15 +7,19 @@
 
 namespace penstock::bench {
 
-std::string service_table(const Context& context, const ServiceApi& api) {
+std::string service_table(const Context& context, const ServiceApi& api,
+                          const ScratchFolder& folder) {
+  namespace fs = std::filesystem;
+  const fs::path state = folder.path("state");
+  const fs::path plans = fs::absolute(context.state_dir) / "plans";
+  fs::create_directories(plans);
+  fs::create_directory(state);
+  fs::create_directory_symlink(plans, state / "plans");
   std::ostringstream text;
   text << "[service]\nlisten = " << std::quoted(api.address())
        << "\ntoken = " << std::quoted(api.token())
-       << "\ndevice = " << std::quoted(context.device->id()) << '\n';
+       << "\ndevice = " << std::quoted(context.device->id()) << "\nstate_dir = " << state << '\n';
   for (const std::string& line : context.fleet.service_keys) text << line << '\n';
-  if (!context.state_dir.empty()) {
-    text << "state_dir = " << std::filesystem::absolute(context.state_dir) << '\n';
-  }
   return text.str();
 }
 
