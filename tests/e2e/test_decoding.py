@@ -7,11 +7,13 @@ import subprocess
 import numpy as np
 import pytest
 from cameras import (
+    PAY,
     MjpegCamera,
     Relay,
     RtspCamera,
     frames,
     gst_launch,
+    h264,
     health,
     picture,
     reaches,
@@ -272,15 +274,17 @@ def test_with_no_cores_a_compressed_source_fails_alone(penstock, own):
     frames(service, "raw", 5)
 
 
-def test_cameras_share_one_session(penstock, own, gpu):
-    camera = own(RtspCamera(stream(size=(320, 240)))).start()
+@pytest.mark.parametrize(("references", "way"), [(1, "own"), (9, "shared")])
+def test_cameras_sit_in_one_session_or_take_turns_on_it(penstock, own, gpu, references, way):
+    # Two streams that each hold ten pictures are too many for one session.
+    camera = own(RtspCamera(f"{h264(size=(320, 240))} ref={references} ! {PAY}")).start()
     tables = {f"cam{index}": {"uri": camera.uri(), "stall_timeout_s": 999} for index in range(4)}
     head = "[service]\ndecoder_sessions = 1\ndecoder_cores = 0\n"
     service = penstock.start(head + sources(**tables), device=gpu)
     seen = [[each["data"]["mean"] for each in frames(service, name, 50)[:50]] for name in tables]
     assert all(each == seen[0] for each in seen)
     metrics = service.metrics()
-    assert set(decodings(metrics).values()) == {"shared"}
+    assert set(decodings(metrics).values()) == {way}
     assert (metrics("decoder_sessions"), metrics("decoder_sessions_limit")) == (1, 1)
     assert (metrics("items_dropped_total"), is_balanced(metrics)) == (0, True)
 
