@@ -37,6 +37,10 @@ struct Library {
   PENSTOCK_NVJPEG(JpegStateDestroy);
   PENSTOCK_NVJPEG(GetHardwareDecoderInfo);
   PENSTOCK_NVJPEG(GetImageInfo);
+  PENSTOCK_NVJPEG(JpegStreamCreate);
+  PENSTOCK_NVJPEG(JpegStreamDestroy);
+  PENSTOCK_NVJPEG(JpegStreamParseHeader);
+  PENSTOCK_NVJPEG(DecodeBatchedSupported);
   PENSTOCK_NVJPEG(Decode);
   PENSTOCK_NVJPEG(DecodeBatchedInitialize);
   PENSTOCK_NVJPEG(DecodeBatched);
@@ -68,6 +72,18 @@ struct Library {
       throw DecoderRefusal("the GPU has no memory left for nvJPEG");
     }
     return {state, [handle, destroy = JpegStateDestroy](nvjpegJpegState_t own) { destroy(own); }};
+  }
+
+  /// By its header. The engines take no progressive picture, for one.
+  bool engines_refuse(const unsigned char* bytes, std::size_t size) const {
+    nvjpegJpegStream_t header = nullptr;
+    if (JpegStreamCreate(in_hardware.get(), &header) != NVJPEG_STATUS_SUCCESS) return false;
+    int verdict = 0;  // 0 says that they take it.
+    if (JpegStreamParseHeader(in_hardware.get(), bytes, size, header) == NVJPEG_STATUS_SUCCESS) {
+      DecodeBatchedSupported(in_hardware.get(), header, &verdict);
+    }
+    JpegStreamDestroy(header);
+    return verdict != 0;
   }
 
   int gpu;
@@ -238,6 +254,10 @@ class Nvjpeg final : public Decoder {
       *own.at(plane) = {start, pitch};
     }
     Picture picture = lend_nv12(args, memory, true);
+    // Trying would cost the whole batch, and its lane's state.
+    if (suits_engines_ && proven_ != frame.coding) {
+      suits_engines_ = !library.engines_refuse(bytes, frame.bytes().size());
+    }
     if (!run({bytes, frame.bytes().size(), components == 1, plane_bytes, image, &memory})) {
       return std::nullopt;
     }
