@@ -24,8 +24,8 @@ constexpr std::size_t kMaxBatchBytes = std::size_t{128} << 20;
 /// What the library takes for a detector's row, in all the sizes of batch, over that row's input.
 constexpr std::size_t kRowBytesPerInput = 24;
 constexpr std::size_t kUsualSizes = 4;
-/// Other processes may take or free memory meanwhile, so a measure counts only up to so many times
-/// the estimate.
+/// Other processes may take or free memory meanwhile, so a measure counts only within this factor
+/// of the estimate.
 constexpr std::size_t kMostSurprise = 4;
 
 std::vector<std::size_t> sizes_for(const FittedModel& model, std::size_t max_rows,
@@ -76,7 +76,9 @@ class GpuRunners::GpuRunner final : public Runner {
     for (const BoundModel& bound : models_) costs_.push_back({bound.rows(), seconds_of(bound)});
     const std::size_t estimate = sizes_.front() * row_bytes_for(model()) + lane_bytes_for(model());
     const std::size_t taken = std::max(gpu::used_bytes(), before) - before;
-    reserved_ = all.memory_->reserve(std::min(taken, kMostSurprise * estimate));
+    // The rest of a lowered model may be any small part of it.
+    const std::size_t least = cuts ? 0 : estimate / kMostSurprise;
+    reserved_ = all.memory_->reserve(std::clamp(taken, least, kMostSurprise * estimate));
     plan_ = plan_batches(costs_, launch.max_rows);
   }
 
