@@ -40,7 +40,8 @@ def test_real_models_give_the_known_detections(penstock, data, model):
     else:
         picture = preprocess(width=320, height=240, mean=127, std=128)
         decoding = {"format": "ssd", "labels": ["background", "face"]}
-    detect = {"type": "detect", "min_score": 0.75, "iou": 0.45, **decoding}
+    # A third bottle scores 0.748, and a GPU's scores may be 0.01 from the CPU's.
+    detect = {"type": "detect", "min_score": 0.76, "iou": 0.45, **decoding}
     known = {f"s{i}": (*key, each) for i, (key, each) in enumerate(KNOWN[model].items())}
     sources = {name: {"type": "video", "uri": str(data / each[0])} for name, each in known.items()}
     service = penstock.start(
