@@ -31,6 +31,12 @@ KNOWN = {
 }
 
 
+def is_third_bottle(found):
+    """It scores 0.748 on the CPU, and a GPU's scores may be 0.01 from the CPU's."""
+    is_there = iou(found["box"], [288, 111, 345, 315]) >= 0.9
+    return found["label"] == "bottle" and is_there and found["score"] < 0.758
+
+
 @on_each_device
 @pytest.mark.parametrize("model", KNOWN)
 def test_real_models_give_the_known_detections(penstock, data, model):
@@ -40,8 +46,7 @@ def test_real_models_give_the_known_detections(penstock, data, model):
     else:
         picture = preprocess(width=320, height=240, mean=127, std=128)
         decoding = {"format": "ssd", "labels": ["background", "face"]}
-    # A third bottle scores 0.748, and a GPU's scores may be 0.01 from the CPU's.
-    detect = {"type": "detect", "min_score": 0.76, "iou": 0.45, **decoding}
+    detect = {"type": "detect", "min_score": 0.75, "iou": 0.45, **decoding}
     known = {f"s{i}": (*key, each) for i, (key, each) in enumerate(KNOWN[model].items())}
     sources = {name: {"type": "video", "uri": str(data / each[0])} for name, each in known.items()}
     service = penstock.start(
@@ -54,6 +59,8 @@ def test_real_models_give_the_known_detections(penstock, data, model):
             return select(written(penstock), source=name, seq=seq)
 
         got = sorted(wait_for(record)[0]["data"]["objects"], key=lambda each: each["box"])
+        if penstock.device == "cuda":
+            got = [each for each in got if not is_third_bottle(each)]
         assert [each["label"] for each in got] == [label for label, _, _ in expected], path
         for each, (label, score, box) in zip(got, expected, strict=True):
             print(
