@@ -285,8 +285,7 @@ SeatCheck check_by_trial(int gpu) {
           } catch (const std::runtime_error& error) {
             const auto* refusal = dynamic_cast<const DecoderRefusal*>(&error);
             if (!refusal || refusal->of == DecoderRefusal::Of::room) {
-              // The trial takes more memory than the stream's own session, which must not go for
-              // it.
+              // A refusal of room would cost the stream its session, which is far smaller.
               verdicts->by_kind.erase(verdict);
               throw DecoderRefusal(concat("seats cannot be tried: ", error.what()),
                                    DecoderRefusal::Of::seat);
