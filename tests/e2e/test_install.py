@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import harness
 import numpy as np
@@ -132,6 +133,33 @@ def test_a_package_does_not_need_the_libraries_of_a_gpu_provider(tmp_path):
     [package] = tmp_path.glob("penstock_*.deb")
     assert "libonnxruntime_providers_tensorrt.so" in call("dpkg-deb", "--contents", package)
     assert "libstdc++6" in call("dpkg-deb", "--field", package, "Depends")
+
+
+SLOW_THREADS = """
+import pathlib, time
+from asyncio import BaseEventLoop
+
+def wake_and_linger(*arguments, wake=BaseEventLoop.call_soon_threadsafe, sleep=time.sleep, **more):
+    pathlib.Path(__file__).with_name("lingered").touch()
+    handle = wake(*arguments, **more)
+    for _ in range(400):
+        sleep(0.0005)
+    return handle
+
+BaseEventLoop.call_soon_threadsafe = wake_and_linger
+"""
+
+
+@pytest.mark.skipif(not IS_BUILD, reason="the program is in no build tree")
+@pytest.mark.skipif("ONNXRUNTIME_ROOT" in os.environ, reason="no headers may need fetching")
+def test_headers_are_fetched_on_a_machine_so_busy_that_threads_outlast_python(tmp_path):
+    env = os.environ | {"PYTHONUSERBASE": str(tmp_path / "python")}
+    site = Path(call("/usr/bin/python3", "-m", "site", "--user-site", env=env).strip())
+    site.mkdir(parents=True)
+    (site / "usercustomize.py").write_text(SLOW_THREADS)
+    call(ROOT / "scripts/fetch-onnxruntime", "--headers", tmp_path, env=env)
+    assert (site / "lingered").exists()
+    assert (tmp_path / "onnxruntime-headers/onnxruntime_cxx_api.h").exists()
 
 
 @pytest.mark.skipif(not IS_BUILD, reason="the program is in no build tree")
