@@ -3,9 +3,10 @@
 // The clip is 1080p H.264 at 4 Mb/s, with a keyframe every 64 frames. Paced, RTSP cameras send 30
 // frames a second, and the 30 s that count begin 3 s after the last source is up. The driver is
 // then still making sessions, so that shows the start of a nearly full GPU, and `fleet` what
-// follows. Latency runs from when a frame was due to the sink's thread, and cores leave out the
-// cameras' own. Unpaced, the sources loop a file, and `decode_ratio` is their rate over bare
-// NVDEC's.
+// follows. `processed_ratio` leaves out frames that are still on their way 1 s after that time, and
+// `lost_since_start` tells those from losses. Latency runs from when a frame was due to the sink's
+// thread, and cores leave out the cameras' own. Unpaced, the sources loop a file, and
+// `decode_ratio` is their rate over bare NVDEC's.
 
 #include <cstring>
 #include <fstream>
@@ -77,6 +78,7 @@ Figures paced(const Context& context, const Clip& clip, std::size_t count) {
   from_ns.reset();
   figures["frames"] = figures["sources"] * clip.fps * seconds;
   figures["processed_ratio"] = static_cast<double>(latencies_ms.size()) / figures["frames"];
+  figures["lost_since_start"] = static_cast<double>(running.lost());
   figures["p50_ms"] = quantile(latencies_ms, 0.5);
   figures["p99_ms"] = quantile(latencies_ms, 0.99);
   figures["max_ms"] = quantile(latencies_ms, 1);

@@ -1,6 +1,7 @@
 #include "tests/bench/cameras/video_sources.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -66,6 +67,15 @@ VideoSources::~VideoSources() {
 std::uint64_t VideoSources::processed() const {
   std::uint64_t sum = 0;
   for (const auto& attachment : attachments_) sum += attachment->stats().processed;
+  return sum;
+}
+
+std::uint64_t VideoSources::lost() const {
+  std::uint64_t sum = 0;
+  for (const auto& attachment : attachments_) {
+    const SourceStats stats = attachment->stats();
+    sum = std::reduce(stats.dropped.begin(), stats.dropped.end(), sum + stats.missing);
+  }
   return sum;
 }
 

@@ -27,6 +27,8 @@ class VideoSources {
   ~VideoSources();
 
   std::uint64_t processed() const;
+  /// For any reason, with the frames that never arrived.
+  std::uint64_t lost() const;
   /// Throws if a source has failed, or a record has had no box on the scene's block.
   void check() const;
 
