@@ -60,6 +60,9 @@ class SinkHost {
   /// For a sink that keeps more than its queue shows: while this is set, sources that block wait,
   /// as they do for a full queue. Live ones go on.
   virtual void hold_files(bool /*holds*/) {}
+  /// The sink's thread only: it has completed a file of its own, such as a clip. That is synced
+  /// before the progress of a resumed source moves on.
+  virtual void note_completed(const std::string& /*path*/) {}
   /// Gives the sinks a `health` record of that source, with a copy of `data`, a table. It is lost
   /// only if the source's pipeline has been removed.
   virtual void announce(const SourceInfo& source, Value data) = 0;
@@ -127,7 +130,7 @@ class GivesMeasures {
   virtual void measure(const SourceInfo& source, std::vector<Measure>& measures) = 0;
 };
 
-/// Writes to files. They are synced before a resumed file's progress moves past their records, so
+/// Appends to files. They are synced before a resumed file's progress moves past their records, so
 /// that a power cut leaves no hole.
 class WritesFiles {
  public:

@@ -31,7 +31,7 @@ int sync_path(const std::string& path) {
 
 // The kernel reports a failed write once, so trying again would only hide it.
 void SinkProgress::sync() {
-  std::set<std::string> files;
+  std::set<std::string> files = std::exchange(completed_, {});
   for (const std::string& source : std::exchange(unsynced_, {})) {
     for (std::string& path : writer_->paths_of(source)) files.insert(std::move(path));
   }
@@ -44,9 +44,12 @@ void SinkProgress::sync() {
   for (const std::string& path : paths) {
     const int error = sync_path(path);
     if (error == 0) continue;
-    log(LogLevel::error, "sink ", name_, " cannot sync ", path, ": ",
+    log(LogLevel::error, "sink ", host_.name(), " cannot sync ", path, ": ",
         std::generic_category().message(error), "; the next run reads its open files again");
-    for (auto& [file, cursor] : cursors_) cursor.has_lost = true;
+    for (auto& [file, cursor] : cursors_) {
+      if (!std::exchange(cursor.has_lost, true))
+        host_.count_failed(cursor.next - cursor.saved.from);
+    }
   }
 }
 
@@ -69,7 +72,7 @@ SinkProgress::Cursor& SinkProgress::cursor_of(const Record& record) {
 SinkProgress::Cursor& SinkProgress::loaded_cursor_of(const Record& record) {
   Cursor& cursor = cursor_of(record);
   if (cursor.is_loaded) return cursor;
-  cursor.saved = cursor.file->mark_of(name_);
+  cursor.saved = cursor.file->mark_of(host_.name());
   cursor.next = cursor.saved.from;
   if (!cursor.saved.is_exact && finder_) {
     cursor.found = finder_->find_written(*record.source, record.series, cursor.saved.from);
@@ -99,7 +102,7 @@ std::span<const Record> SinkProgress::take_stretch(std::span<const Record>& reco
         if (cursor.next > cursor.saved.from) sync();
         const SinkMark mark{.from = cursor.has_lost ? cursor.saved.from : record.number,
                             .is_exact = false};
-        cursor.file->save(name_, mark);
+        cursor.file->save(host_.name(), mark);
         cursor.saved = mark;
         cursor.save_again_ns = now_ns + kSaveEveryNs;
       }
@@ -124,15 +127,20 @@ void SinkProgress::note_lost(std::span<const Record> records) {
   }
 }
 
+void SinkProgress::note_completed(const std::string& path) {
+  const auto resumes = [](const auto& entry) { return entry.second.file->has_sequel(); };
+  if (std::ranges::any_of(cursors_, resumes)) completed_.insert(path);
+}
+
 bool SinkProgress::settle(const Cursor& cursor) const {
   if (cursor.has_lost) return false;
   const bool is_past_found = cursor.found.empty() || cursor.next > cursor.found.back();
   if (cursor.saved.is_exact || !is_past_found) return true;
   try {
-    cursor.file->save(name_, {.from = cursor.next, .is_exact = true});
+    cursor.file->save(host_.name(), {.from = cursor.next, .is_exact = true});
   } catch (const std::exception& error) {
     // The mark before it still holds, as it would after a crash.
-    log(LogLevel::error, "sink ", name_, ": ", error.what());
+    log(LogLevel::error, "sink ", host_.name(), ": ", error.what());
   }
   return true;
 }

@@ -21,11 +21,11 @@ namespace penstock {
 /// looks back through its output only as far as that record.
 class SinkProgress {
  public:
-  /// `sink` must outlive it.
-  SinkProgress(Sink& sink, std::string name)
+  /// Both must outlive it.
+  SinkProgress(Sink& sink, SinkHost& host)
       : finder_(dynamic_cast<FindsWritten*>(&sink)),
         writer_(dynamic_cast<WritesFiles*>(&sink)),
-        name_(std::move(name)) {}
+        host_(host) {}
 
   /// Takes the next stretch to be written off the front of `records`, and those before it that the
   /// sink has already. It is empty only if nothing is left. Throws if a mark cannot be saved.
@@ -35,6 +35,8 @@ class SinkProgress {
   void note_written(std::span<const Record> records);
   /// Their files' marks stay where they are, so that the next run fills the holes.
   void note_lost(std::span<const Record> records);
+  /// See `SinkHost::note_completed`.
+  void note_completed(const std::string& path);
 
   /// After the last record that the sink gets of this file. Returns whether it has them all, which
   /// it has not unless it `is_finished` with them.
@@ -60,16 +62,18 @@ class SinkProgress {
   Cursor& loaded_cursor_of(const Record& record);
   /// Returns whether the sink has all that it was given, and logs a failure to save.
   bool settle(const Cursor& cursor) const;
-  /// Waits until the disk has what the sink has written. If it fails, no open file's mark moves on.
+  /// Waits until the disk has what the sink has written. If it fails, no open file's mark moves on,
+  /// and the records past those marks count as failed.
   void sync();
 
   FindsWritten* finder_;
   WritesFiles* writer_;
-  const std::string name_;
+  SinkHost& host_;
   std::unordered_map<const FileProgress*, Cursor> cursors_;
   std::uint64_t skipped_ = 0;
   /// The sources written since the last sync. Files that end together thus share one.
   std::set<std::string> unsynced_;
+  std::set<std::string> completed_;  ///< The paths noted since then.
 };
 
 }  // namespace penstock

@@ -27,7 +27,7 @@ SinkRunner::SinkRunner(SinkOptions options, std::unique_ptr<Sink> sink, std::str
       sink_(std::move(sink)),
       queue_(options_.queue_bytes),
       writing_(options_.queue_bytes),
-      progress_(*sink_, options_.name) {
+      progress_(*sink_, *this) {
   sink_->open(*this);
 }
 

@@ -43,6 +43,7 @@ class SinkRunner final : public SinkHost {
   void count_failed(std::uint64_t records) override { failed_ += records; }
   void count_kept(std::uint64_t records) override { kept_ += records; }
   void hold_files(bool holds) override;
+  void note_completed(const std::string& path) override { progress_.note_completed(path); }
   void announce(const SourceInfo& source, Value data) override;
 
   /// The sink begins once `earlier` are ready, or have had a few seconds.

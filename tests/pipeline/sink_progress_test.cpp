@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "pipeline/api/log.hpp"
+#include "tests/support/fake_sink_host.hpp"
 
 namespace penstock {
 namespace {
@@ -43,7 +44,8 @@ class NotingSink final : public Sink, public WritesFiles {
 /// Two files give a record each, and then end.
 Events events_of_two_files(bool resume) {
   NotingSink sink;
-  SinkProgress progress(sink, "out");
+  FakeSinkHost host;
+  SinkProgress progress(sink, host);
   std::vector<SourceInfo> sources(2);
   for (char name = 'a'; SourceInfo & source : sources) {
     source.name = name++;

@@ -4,8 +4,8 @@
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/takes_samples.hpp"
-#include "tests/plugins/fake_sink_host.hpp"
 #include "tests/plugins/make_plugin.hpp"
+#include "tests/support/fake_sink_host.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace penstock {

@@ -14,8 +14,8 @@
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/quota.hpp"
 #include "pipeline/api/record_json.hpp"
-#include "tests/plugins/fake_sink_host.hpp"
 #include "tests/plugins/make_plugin.hpp"
+#include "tests/support/fake_sink_host.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace penstock {

@@ -167,8 +167,11 @@ class VideoSink final : public Sink {
   }
 
   void finish(Channel& channel, bool may_wait) {
+    if (!channel.stream) return;
     try {
-      if (channel.stream) channel.stream->finish();
+      channel.stream->finish();
+      if (!channel.is_file) return;
+      for (const NewFile& file : channel.stream->files()) host_->note_completed(file.path());
     } catch (const std::exception& error) {
       if (may_wait && must_wait(channel, error)) throw;
       note_trouble(channel, error.what());

@@ -39,6 +39,7 @@ class VideoStream {
   void end() { output_.end(); }
   /// Throws unless everything is written in time.
   void finish();
+  const std::list<NewFile>& files() const { return files_; }
 
  private:
   cv::Mat draw(const Frame& frame, const SourceInfo& source,

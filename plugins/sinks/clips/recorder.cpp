@@ -208,6 +208,11 @@ void Recorder::end_clip() {
   Clip& clip = *clip_;
   clip.is_ending = true;
   clip.file->finish();
+  if (has_files_) {
+    host_.note_completed(clip.file->path());
+    const std::filesystem::path sidecar = ClipStore::sidecar_of(clip.file->path());
+    if (!sidecar.empty()) host_.note_completed(sidecar);
+  }
   const auto last = events_.upper_bound(clip.latest_ns);
   for (auto each = events_.lower_bound(clip.earliest_ns); each != last; ++each) {
     list_event(each->second);
