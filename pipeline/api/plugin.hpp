@@ -14,7 +14,7 @@ namespace penstock {
 /// What a shared library and the service must agree on before one calls the other.
 struct PluginVersion {
   /// Rises with each change to these headers that a compiled plugin would notice.
-  std::uint32_t interface = 5;
+  std::uint32_t interface = 6;
   /// Differs under another standard library, or under its debug mode.
   std::uint32_t layout = sizeof(Registry) + sizeof(StageType) + sizeof(Param) + sizeof(Setting) +
                          sizeof(SourceInfo) + sizeof(StageInfo) + sizeof(Shape) + sizeof(Item) +

@@ -243,7 +243,7 @@ ENTRY = 'extern "C" void penstock_add_types() { __builtin_trap(); }\n'
     [
         ("int other;", "it has no PENSTOCK_PLUGIN"),
         (ENTRY + "unsigned penstock_version[] = {99, 0};", "built for plugin interface 99"),
-        (ENTRY + "unsigned penstock_version[] = {5, 0};", "other sizes than ours"),
+        (ENTRY + "unsigned penstock_version[] = {6, 0};", "other sizes than ours"),
         ("void gone(); void f() { gone(); }", "undefined symbol"),
         (None, "No such file or directory"),
     ],
