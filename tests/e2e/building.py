@@ -1,4 +1,4 @@
-"""For tests that build a plugin."""
+"""For tests that build a plugin, or another library."""
 
 import os
 import shutil
@@ -15,6 +15,11 @@ def call(*command, timeout=3 * PATIENCE_S, **keywords):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def compile_library(path, text, *options):
+    path.parent.mkdir(exist_ok=True)
+    call("g++", "-std=c++20", "-shared", "-fPIC", *options, "-xc++", "-", "-o", path, input=text)
 
 
 def installed(folder):

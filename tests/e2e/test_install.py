@@ -8,7 +8,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
-from building import NVCC, call, installed, with_plugins
+from building import NVCC, call, compile_library, installed, with_plugins
 from harness import (
     BINARY,
     BUNDLE,
@@ -37,11 +37,6 @@ PENSTOCK_PLUGIN(registry) {
                          .make = [](const Setting&, auto) { return std::make_unique<Own>(); }});
 }
 """
-
-
-def compile_library(path, text, *options):
-    path.parent.mkdir(exist_ok=True)
-    call("g++", "-std=c++20", "-shared", "-fPIC", *options, "-xc++", "-", "-o", path, input=text)
 
 
 def from_package(folder, prefix):

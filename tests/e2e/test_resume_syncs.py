@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from batches import batch, write_input
-from building import call
+from building import call, compile_library
 from harness import write_clip
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="no g++")
@@ -47,7 +47,7 @@ each_output = pytest.mark.parametrize(("kind", "sink", "endings"), OUTPUTS.value
 @pytest.fixture(scope="module")
 def watched_disk(tmp_path_factory):
     library = tmp_path_factory.mktemp("disk") / "disk.so"
-    call("g++", "-std=c++20", "-shared", "-fPIC", "-xc++", "-", "-o", library, input=WATCHED_DISK)
+    compile_library(library, WATCHED_DISK)
     return library
 
 

@@ -1,5 +1,7 @@
 #include "plugins/sources/gstreamer/installation.hpp"
 
+#include <gio/gio.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
@@ -87,11 +89,20 @@ std::string advice(std::span<const Part> parts, std::string_view name) {
   return part == parts.end() ? "" : concat("; install ", part->package);
 }
 
+/// GLib deadlocks if one thread registers a type that has an interface while another sets up a
+/// class that names that type: each holds the lock that the other needs. These are the types of GIO
+/// that its own classes and GStreamer's name, so they are registered before sources can race.
+void register_shared_types() {
+  g_type_ensure(G_TYPE_SOCKET_ADDRESS);
+  g_type_ensure(G_TYPE_SOCKET);
+}
+
 }  // namespace
 
 void start() {
   static const Handle<GError> failure = [] {
     take_over_logs();
+    register_shared_types();
     GError* error = nullptr;
     if (gst_init_check(nullptr, nullptr, &error)) {
       set_up_playlists();

@@ -11,7 +11,8 @@
 
 namespace penstock::gst {
 
-/// Initialises GStreamer, once, from any thread. Throws `SourceError`.
+/// Initialises GStreamer, once, from any thread. It must come before any use of GIO too. Throws
+/// `SourceError`.
 void start();
 
 /// Keeps the bins that pick their own elements from picking this one. A description may name it.

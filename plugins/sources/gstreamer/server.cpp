@@ -18,6 +18,7 @@ std::shared_ptr<T> owned(T* object) {
 
 std::shared_ptr<GTlsDatabase> read_authorities(const std::string& path) {
   if (path.empty()) return nullptr;
+  start();
   GError* raw_error = nullptr;
   // A database reads its file only when it is asked, and takes a bad one for an empty one.
   const bool is_pem = owned(g_tls_certificate_new_from_file(path.c_str(), &raw_error)) != nullptr;
