@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 
+import pytest
 from harness import BINARY, BUNDLE, PATIENCE_S, toml
 
 NVCC = shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="no g++")
 
 
 def call(*command, timeout=3 * PATIENCE_S, **keywords):

@@ -1,9 +1,7 @@
 """Cameras of several kinds start at once, each on its own thread."""
 
-import shutil
-
 import pytest
-from building import compile_library
+from building import compile_library, needs_compiler
 from cameras import Port, SrtCamera, sources
 
 # Notes each type that gains an interface, its library, and whether a class is being set up.
@@ -33,7 +31,7 @@ extern "C" void g_type_add_interface_static(size_t type, size_t interface, const
 """
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="no g++")
+@needs_compiler
 @pytest.mark.parametrize("kind", ["rtsp", "http", "srt", "udp"])
 def test_no_class_waits_for_a_type_that_another_camera_may_be_registering(penstock, own, kind):
     """That deadlocks GLib, but too seldom for a test to wait for it."""

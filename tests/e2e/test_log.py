@@ -12,6 +12,7 @@ import threading
 import time
 
 import pytest
+from building import compile_library, needs_compiler
 from cameras import RtspCamera, frames, reaches, sources
 from harness import BINARY, PATIENCE_S, Service, ball, motion, seqs, source, wait_for
 
@@ -124,13 +125,10 @@ def test_a_camera_that_drops_is_reconnected_while_the_log_is_blocked(penstock, o
     assert "the log dropped" not in service.stop().ok().log
 
 
+@needs_compiler
 def test_what_a_library_prints_does_not_wait_either(penstock, own):
     library = penstock.folder / "chatty.so"
-    compiler = ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", library]
-    try:
-        subprocess.run(compiler, input=CHATTY_LIBRARY, text=True, check=True)
-    except FileNotFoundError:
-        pytest.skip("no g++")
+    compile_library(library, CHATTY_LIBRARY)
     penstock.env["LD_PRELOAD"] = str(library)
     camera = own(RtspCamera()).start()
     penstock.call("doctor")  # GStreamer's scanner of plugins is a process with no such queue.

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 from batches import batch, write_input
-from building import call, compile_library
+from building import call, compile_library, needs_compiler
 from harness import write_clip
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="no g++")
+pytestmark = needs_compiler
 
 WATCHED_DISK = r"""
 #include <sys/stat.h>
