@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
@@ -48,6 +49,10 @@ struct SourceStats {
   std::uint64_t damaged = 0;  ///< Of those received.
   bool is_video = false;
 };
+
+inline std::uint64_t total_dropped(const SourceStats& stats) {
+  return std::accumulate(stats.dropped.begin(), stats.dropped.end(), std::uint64_t{0});
+}
 
 struct StageStats {
   std::string name;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
 #include <optional>
 #include <set>
 
@@ -43,7 +42,7 @@ SourceOptions options_of(const Recipe& recipe, std::string name,
 void add_items(Supervisor::Totals& totals, const Attachment& attachment) {
   const SourceStats stats = attachment.stats();
   totals.processed += stats.processed;
-  totals.dropped = std::accumulate(stats.dropped.begin(), stats.dropped.end(), totals.dropped);
+  totals.dropped += total_dropped(stats);
 }
 
 void add_finished(Supervisor::Totals& totals, const Attachment& attachment) {

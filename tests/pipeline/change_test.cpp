@@ -177,7 +177,7 @@ TEST_P(Changes, PipelinesComeAndGoBesideOneThatLosesNothing) {
   feeder = {};
   harness.drain();
   EXPECT_EQ(harness.records("toy", "steady").size(), steady->stats().received);
-  EXPECT_EQ(dropped(steady->stats()), 0);
+  EXPECT_EQ(total_dropped(steady->stats()), 0);
 }
 
 TEST_P(Changes, ASinkThatIsBehindWritesWholeRecordsOfAPipelineThatHasGone) {

@@ -155,7 +155,7 @@ TEST_P(HostStages, AStuckSourceHoldsUpOnlyItself) {
   EXPECT_LT(held.in_flight, 200) << "its backlog has a bound, past which its own ring drops";
   harness.drain();
   const SourceStats stats = stuck->stats();
-  EXPECT_EQ(stats.processed + dropped(stats), kItems);
+  EXPECT_EQ(stats.processed + total_dropped(stats), kItems);
   EXPECT_EQ(values(harness, "tally", "stuck", "total").back(), 2 * stats.processed);
 }
 

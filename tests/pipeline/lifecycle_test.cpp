@@ -182,9 +182,9 @@ TEST_P(Lifecycle, ARuntimeMayEndWithJobsInFlightAndItsSourcesOutliveIt) {
     EXPECT_TRUE(eventually([&] { return source->stats().processed > 0; }));
   }
   const SourceStats stats = source->stats();
-  EXPECT_EQ(stats.state, dropped(stats) > 0 ? SourceState::stopped : SourceState::ended);
+  EXPECT_EQ(stats.state, total_dropped(stats) > 0 ? SourceState::stopped : SourceState::ended);
   EXPECT_EQ(stats.ring_fill_ratio, 0);
-  EXPECT_EQ(stats.processed + dropped(stats) + stats.in_flight, 60);
+  EXPECT_EQ(stats.processed + total_dropped(stats) + stats.in_flight, 60);
 }
 
 TEST_P(Lifecycle, APipelineWithNoStagesWatchesHealth) {
@@ -289,7 +289,7 @@ TEST_P(Lifecycle, ASourceThatDoesNotFitFailsAlone) {
   is_right = is_right && eventually([&] { return faults > 0; }) && harness.runtime().drain(60s);
   const SourceStats stats = source->stats();
   is_right = is_right && faults == 1 && !harness.runtime().trouble().empty() &&
-             stats.processed + dropped(stats) == 10 && dropped(stats) > 0 &&
+             stats.processed + total_dropped(stats) == 10 && total_dropped(stats) > 0 &&
              harness.records("toy").size() == stats.processed;
   std::_Exit(is_right ? 0 : 1);
 }

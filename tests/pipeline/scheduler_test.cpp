@@ -34,7 +34,7 @@ void produce(Attachment& source, std::uint32_t index, int seed) {
   for (std::uint32_t seq = 0; seq < kItems; ++seq) {
     EXPECT_TRUE(feed_sum(source, sum_for(index, seq), 1 + seq % 64));
     const SourceStats now = source.stats();
-    EXPECT_EQ(now.received, now.processed + dropped(now) + now.in_flight);
+    EXPECT_EQ(now.received, now.processed + total_dropped(now) + now.in_flight);
     if (random() % 4 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 200));
   }
 }
@@ -120,8 +120,8 @@ void run(const std::shared_ptr<Device>& device, const Sweep& sweep, Outcome& out
     const SourceStats stats = sources[index]->stats();
     EXPECT_EQ(stats.received, kItems);
     EXPECT_EQ(stats.in_flight, 0);
-    EXPECT_EQ(stats.received, stats.processed + dropped(stats));
-    outcome.drops += dropped(stats);
+    EXPECT_EQ(stats.received, stats.processed + total_dropped(stats));
+    outcome.drops += total_dropped(stats);
     check_records(harness, index, stats);
     check_gaps(harness, index);
   }

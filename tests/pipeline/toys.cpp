@@ -211,8 +211,4 @@ std::uint32_t value_of(const Kept& record, std::string_view field) {
   return static_cast<std::uint32_t>(record.data()[field].integer());
 }
 
-std::uint64_t dropped(const SourceStats& stats) {
-  return std::accumulate(stats.dropped.begin(), stats.dropped.end(), std::uint64_t{0});
-}
-
 }  // namespace penstock::test

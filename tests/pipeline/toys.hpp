@@ -35,6 +35,5 @@ bool feed_sum(Ingest& source, std::uint32_t sum, std::uint32_t words = 1, std::i
               bool is_damaged = false);
 
 std::uint32_t value_of(const Kept& record, std::string_view field = "value");
-std::uint64_t dropped(const SourceStats& stats);
 
 }  // namespace penstock::test

@@ -1,7 +1,6 @@
 #include "tests/bench/cameras/video_sources.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
@@ -74,7 +73,7 @@ std::uint64_t VideoSources::lost() const {
   std::uint64_t sum = 0;
   for (const auto& attachment : attachments_) {
     const SourceStats stats = attachment->stats();
-    sum = std::reduce(stats.dropped.begin(), stats.dropped.end(), sum + stats.missing);
+    sum += total_dropped(stats) + stats.missing;
   }
   return sum;
 }
