@@ -62,21 +62,29 @@ PENSTOCK_TWIN void weigh_in_tiles(const FilterSource& source, const Chunk& chunk
     const int first = tile / kStride * kStride * kTile + tile % kStride;
     const int origin = start + first;
     const int end = std::min(source.taps, chunk.end - origin);
-    int tap = std::max(chunk.from - origin - kReach, 0) / kStride * kStride;
+    // The first weight that meets the chunk, in the tile's last output.
+    int tap = divide_up(std::max(chunk.from - origin - kReach, 0), kStride) * kStride;
     double samples[kTile];
     double sums[kTile] = {};
     PENSTOCK_UNROLL
     for (int k = 0; k < kTile - 1; ++k) samples[k] = chunk.or_zero(origin + tap + k * kStride);
     // The samples go round in their array, so that none has to move.
-    while (tap < end) {
+    const auto go_round = [&](bool is_inside) {
       PENSTOCK_UNROLL_ALWAYS
       for (int turn = 0; turn < kTile; ++turn, tap += kStride) {
-        const double weight = tap < end ? load<double>(source.weights + tap) : 0;
-        samples[(turn + kTile - 1) % kTile] = chunk.or_zero(origin + tap + kReach);
+        const int at = origin + tap + kReach;
+        const double weight = is_inside || tap < end ? load<double>(source.weights + tap) : 0;
+        samples[(turn + kTile - 1) % kTile] = is_inside ? chunk[at] : chunk.or_zero(at);
         PENSTOCK_UNROLL_ALWAYS
         for (int k = 0; k < kTile; ++k) sums[k] += weight * samples[(turn + k) % kTile];
       }
-    }
+    };
+    // Checking the bounds takes as many instructions as the sums, so only the last rounds do it.
+    const int inside_end = std::min(source.taps, chunk.end - origin - kReach) - kReach;
+    PENSTOCK_ROLLED
+    while (tap < inside_end) go_round(true);
+    PENSTOCK_ROLLED
+    while (tap < end) go_round(false);
     PENSTOCK_UNROLL
     for (int k = 0; k < kTile; ++k) {
       if (first + k * kStride < count) outputs[first + k * kStride] += sums[k];
@@ -230,16 +238,19 @@ PENSTOCK_TWIN void convolve(const FilterArgs& args, const Row<FilterEntry>& row,
     int has_spoilt = 0;
     team::sync();
     read_stream(row, filter_history(), first_read, end, [&](int at, Sample sample) {
-      if (!is_finite(sample)) {
-        const std::int64_t owner =
-            std::max((at + 1) * kOneSample - 1 - origin, std::int64_t{0}) / source.step;
-        if (at >= first_owned && owner < count) atomic_max(room.spoilt[owner], 1);
-        has_spoilt = 1;
-      }
+      if (!is_finite(sample)) has_spoilt = 1;
       room.inputs[0][at - from + 1] = sample.re;
       room.inputs[1][at - from + 1] = sample.im;
     });
     if (team::max(has_spoilt) != 0) {
+      // This is kept out of the reading, where its division would hold back the loads.
+      for (int at = std::max(first_read, first_owned) + team::rank(); at < end; at += team::kSize) {
+        if (is_finite({room.inputs[0][at - from + 1], room.inputs[1][at - from + 1]})) continue;
+        const std::int64_t owner =
+            std::max((at + 1) * kOneSample - 1 - origin, std::int64_t{0}) / source.step;
+        if (owner < count) atomic_max(room.spoilt[owner], 1);
+      }
+      team::sync();
       if (team::rank() == 0) bridge(room, first_read - from + 1, end - from + 1);
       team::sync();
     }
