@@ -12,9 +12,6 @@ namespace {
 
 using Node = StageGraph::Node;
 
-/// For a source's items in flight to be delivered.
-constexpr std::chrono::seconds kPatience{5};
-
 bool is_same_input(const Shape& a, const Shape& b) {
   const auto traits = [](const Shape& shape) {
     return std::tie(shape.kind, shape.width, shape.height, shape.color, shape.dtype, shape.layout,
@@ -74,26 +71,31 @@ bool takes_over(const Node& node, const StageLocal& old, const StageLocal& fresh
 
 }  // namespace
 
-void Handover::run(SourcePort& source, Intake& to, const Setting& overrides) {
+bool Handover::run(SourcePort& source, Intake& to, const Setting& overrides,
+                   std::chrono::milliseconds patience) {
   const std::lock_guard lock(source.bind_mutex_);
-  if (source.is_retired()) return;
+  if (source.is_retired()) return true;
+  if (source.ring.is_parked() && !source.ring.is_at_rest()) {
+    source.intake_.load()->ask_for_sweep();
+    return false;
+  }
   const std::shared_ptr<Handover> handover(new Handover(source, to, overrides));
   const std::future<void> done = handover->done_.get_future();
   source.ring.park();
   source.request({.handover = handover});
   Phase waiting = Phase::waiting;
-  const bool is_stuck = done.wait_for(kPatience) != std::future_status::ready &&
-                        handover->phase_.compare_exchange_strong(waiting, Phase::given_up);
-  if (is_stuck) {
+  const bool is_late = done.wait_for(patience) != std::future_status::ready &&
+                       handover->phase_.compare_exchange_strong(waiting, Phase::given_up);
+  if (is_late) {
     source.info_.stages.set(*handover->before_);
-    source.move_to(*source.intake_.load());
+    source.ring.stay_parked();
   } else {
     done.wait();
   }
   // Here, since the delivery thread may keep the object for a little longer.
   handover->bindings_.clear();
   handover->host_locals_.clear();
-  if (is_stuck) throw std::runtime_error("its items in flight do not come through");
+  return !is_late;
 }
 
 Handover::Handover(SourcePort& source, Intake& to, const Setting& overrides)

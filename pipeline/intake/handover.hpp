@@ -22,7 +22,8 @@ namespace penstock {
 class Handover {
  public:
   /// See `Pipeline::adopt`.
-  static void run(SourcePort& source, Intake& to, const Setting& overrides);
+  static bool run(SourcePort& source, Intake& to, const Setting& overrides,
+                  std::chrono::milliseconds patience);
 
   // The delivery thread of the source's old pipeline, in this order.
   const Intake& target() const { return to_; }

@@ -20,7 +20,7 @@ Ring::Pushed Ring::push(Item&& item, const std::shared_ptr<Binding>& binding, bo
   std::int64_t now_ns = steady_ns();
   std::unique_lock lock(mutex_);
   const Overflow policy = overflow();
-  while ((policy == Overflow::block || parked_) && size_ == entries_.size() && !closed_) {
+  while ((policy == Overflow::block || holds_back_) && size_ == entries_.size() && !closed_) {
     producer_waits_ = true;
     has_room_.wait(lock);
     now_ns = steady_ns();
@@ -119,7 +119,18 @@ void Ring::discard(DropReason reason) {
 
 void Ring::park() {
   const std::lock_guard lock(mutex_);
-  parked_ = true;
+  parked_ = holds_back_ = true;
+}
+
+void Ring::stay_parked() {
+  const std::lock_guard lock(mutex_);
+  holds_back_ = false;
+  has_room_.notify_all();
+}
+
+bool Ring::is_parked() const {
+  const std::lock_guard lock(mutex_);
+  return parked_;
 }
 
 bool Ring::is_at_rest() const {
@@ -129,7 +140,7 @@ bool Ring::is_at_rest() const {
 
 bool Ring::unpark() {
   const std::lock_guard lock(mutex_);
-  parked_ = false;
+  parked_ = holds_back_ = false;
   if (size_ == 0 || std::exchange(listed_, true)) return false;
   listed_ns_ = steady_ns();
   return true;

@@ -64,8 +64,12 @@ class Ring {
   void close();
   void discard(DropReason reason);
 
-  // For a handover. While it is parked, a full ring holds even live input back.
+  // For a handover.
+  /// A full ring then holds even live input back, since that is meant to be for a moment.
   void park();
+  /// It is for longer, so live input overflows again.
+  void stay_parked();
+  bool is_parked() const;
   /// Whether it is unlisted, and every item that was taken from it has been counted.
   bool is_at_rest() const;
   /// Returns whether it is newly listed.
@@ -127,6 +131,7 @@ class Ring {
   std::uint64_t taken_ = 0;
   bool listed_ = false;
   bool parked_ = false;
+  bool holds_back_ = false;
   bool closed_ = false;
   bool ended_ = false;
   bool producer_waits_ = false;

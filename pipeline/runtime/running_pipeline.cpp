@@ -37,8 +37,9 @@ bool RunningPipeline::can_adopt_from(const Pipeline& other) const {
          before.nodes.empty() == graph().nodes.empty();
 }
 
-void RunningPipeline::adopt(Attachment& source, const Setting& overrides) {
-  Handover::run(dynamic_cast<SourcePort&>(source), intake, overrides);
+bool RunningPipeline::adopt(Attachment& source, const Setting& overrides,
+                            std::chrono::milliseconds patience) {
+  return Handover::run(dynamic_cast<SourcePort&>(source), intake, overrides, patience);
 }
 
 void RunningPipeline::set_paused(bool paused) {

@@ -22,7 +22,8 @@ class RunningPipeline final : public Pipeline {
 
   std::shared_ptr<Attachment> attach(SourceOptions options) override;
   bool can_adopt_from(const Pipeline& other) const override;
-  void adopt(Attachment& source, const Setting& overrides) override;
+  bool adopt(Attachment& source, const Setting& overrides,
+             std::chrono::milliseconds patience) override;
   void set_paused(bool paused) override;
   PipelineStats stats() const override;
 

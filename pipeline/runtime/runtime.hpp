@@ -37,8 +37,13 @@ class Pipeline {
   /// Takes over a running source between two of its items, from this pipeline or from such another,
   /// which must outlive the call. The source notices nothing, and its stages keep what they can.
   /// It is for the thread that adds and removes pipelines. If it throws, because a stage refuses
-  /// the source or its items in flight are stuck, the source is fit only to be detached.
-  virtual void adopt(Attachment& source, const Setting& overrides) = 0;
+  /// the source, that is fit only to be detached.
+  ///
+  /// False if the items in flight take longer than `patience`. The source then stays where it is,
+  /// and no more of its items are taken until a later call succeeds. Until they are through, such a
+  /// call returns at once.
+  virtual bool adopt(Attachment& source, const Setting& overrides,
+                     std::chrono::milliseconds patience) = 0;
 
   /// Jobs in flight finish and no new one starts. Sources that block wait; the others' items are
   /// dropped with the reason `paused`.

@@ -69,6 +69,7 @@ void Changes::watch(const std::stop_token& stop) {
       }
       deployment_.sweep();
       look_for_files();
+      if (deployment_.supervisor().has_late()) deployment_.follow(plan_);
       return {};
     });
   }

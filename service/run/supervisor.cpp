@@ -70,6 +70,7 @@ struct Supervisor::Run {
   std::shared_ptr<Attachment> attachment;
   std::shared_ptr<FileReading> reading;  ///< Null unless its input has a stamp.
   Runs* list = nullptr;                  ///< The one that it is in.
+  bool is_late = false;                  ///< For a move, without which it does not go on.
   std::atomic<std::uint64_t> reconnects = 0;
   std::optional<Quota> quota;  ///< For `thread`.
   std::jthread thread;
@@ -91,7 +92,7 @@ struct Supervisor::Group {
   std::map<std::string, Finished> finished;
   /// The last reading of each file that is finished or has changed, for the next to go on from.
   std::map<std::string, std::shared_ptr<FileReading>> readings;
-  bool is_changing = false;  ///< From `make_way` until `start` brings its new assignment.
+  bool is_changing = false;  ///< Until `start` brings its assignment, and queues what is due.
 };
 
 Supervisor::Supervisor() = default;
@@ -132,8 +133,9 @@ Supervisor::Updates Supervisor::update(const Plan& plan) {
   Lock lock(mutex_);
   for (const Run& run : open_) {
     const std::shared_ptr<const Assignment>& next = plan.at(run.group());
-    if (next == run.assignment || next->recipe == run.assignment->recipe) continue;
-    moves[run.attachment] = {.from = run.assignment, .to = next};
+    if (run.is_late || (next != run.assignment && next->recipe != run.assignment->recipe)) {
+      moves[run.attachment] = {.from = run.assignment, .to = next};
+    }
   }
   // Without the lock, so that neither a scrape nor a source that ends must wait.
   lock.unlock();
@@ -145,16 +147,31 @@ Supervisor::Updates Supervisor::update(const Plan& plan) {
     const auto run = each++;
     const auto move = moves.find(run->attachment);
     if (move == moves.end()) continue;
-    if (move->second.is_done) {
-      run->assignment = move->second.to;
-      ++updates.updated;
-    } else if (!stop_.stop_requested()) {
+    if (stop_.stop_requested() && move->second.outcome != Move::Outcome::done) continue;
+    const bool was_late = std::exchange(run->is_late, move->second.outcome == Move::Outcome::late);
+    if (move->second.outcome == Move::Outcome::refused) {
+      Group& group = *groups_.at(run->group());
+      group.is_changing = true;  // So that `start` opens it, also if the plan is no news.
+      group.waiting.clear();
       withdraw(run);
       ++updates.stopped;
+      continue;
+    }
+    ++updates.updated;
+    if (!run->is_late) {
+      run->assignment = move->second.to;
+    } else if (!was_late) {
+      log(LogLevel::info, "source ", in_quotes(run->name()),
+          " takes the change once its items in flight have come through");
     }
   }
   wait_for_withdrawn(lock);
   return updates;
+}
+
+bool Supervisor::has_late() const {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(open_, &Run::is_late);
 }
 
 // A request to stop runs the source's callbacks, so none is made with the lock held.
@@ -195,7 +212,7 @@ std::size_t Supervisor::start(const Plan& plan) {
   for (const auto& [source, assignment] : plan) {
     std::unique_ptr<Group>& group = groups_[source];
     if (!group) group = std::make_unique<Group>();
-    if (group->assignment == assignment) continue;
+    if (group->assignment == assignment && !group->is_changing) continue;
     group->assignment = assignment;
     forget_finished(*group);
     queue_due(*group);

@@ -54,6 +54,8 @@ class Supervisor {
   /// After `make_way`: gives the open inputs their new parameters and pipelines while they run. One
   /// that cannot take them is ended, so that `start` opens it anew.
   Updates update(const Plan& plan);
+  /// Whether an input's items in flight were too slow for `update`, so that it waits for another.
+  bool has_late() const;
 
   /// After `update`: opens what is neither open nor finished, and returns how much that is. An
   /// input is finished for as long as its name and location stay, unless it failed with no item or

@@ -10,6 +10,8 @@ namespace {
 
 using Table = Setting::Table;
 
+constexpr std::chrono::minutes kLongEnough{1};
+
 using Handovers = OnDevice;
 PENSTOCK_ON_BOTH_DEVICES_AND_THREADS(Handovers);
 
@@ -48,7 +50,7 @@ TEST_P(Handovers, LeaveTheRecordsOfAnUnbrokenRun) {
                                    {.lanes = 1 + change % 3, .max_batch = 4});
     }
     ASSERT_TRUE(next->can_adopt_from(*pipeline));
-    for (const auto& source : sources) next->adopt(*source, {});
+    for (const auto& source : sources) ASSERT_TRUE(next->adopt(*source, {}, kLongEnough));
     if (next != pipeline) changed.runtime().remove_pipeline(*std::exchange(pipeline, next));
   }
   feeders.clear();
@@ -81,7 +83,7 @@ TEST_P(Handovers, TakeWhatWaitsInAPausedPipelineThroughTheNewStages) {
     for (std::uint32_t k = 1; k <= 5; ++k) feed_sum(*source, k);
   });
   ASSERT_TRUE(eventually([&] { return source->stats().received == 2; }));
-  harness.add_pipeline(toys(), kToySamples, {{"toy", {}, "new"}}).adopt(*source, {});
+  harness.add_pipeline(toys(), kToySamples, {{"toy", {}, "new"}}).adopt(*source, {}, kLongEnough);
   harness.runtime().remove_pipeline(old);
   feeder.join();
   harness.drain();
@@ -106,7 +108,7 @@ TEST_P(Handovers, FinishAStageThatGoesAndRestartOneThatChanges) {
   harness
       .add_pipeline(toys(), kToySamples,
                     {{"toy", {{"state", true}, {"seed", 1}}, "edited", {"source"}}, kept})
-      .adopt(*source, {});
+      .adopt(*source, {}, kLongEnough);
   harness.runtime().remove_pipeline(old);
   feed_sum(*source, 5);
   harness.drain();
@@ -124,7 +126,8 @@ TEST_P(Handovers, ARefusalLeavesTheSourceAsItWas) {
   Pipeline& pipeline = harness.add_pipeline(toys(), kToySamples, {{"toy"}, {"tally"}});
   const auto source = harness.attach("a");
   feed_sum(*source, 1);
-  EXPECT_THROW(pipeline.adopt(*source, Table{{"toy", Table{{"refuses", true}}}}), SourceError);
+  EXPECT_THROW(pipeline.adopt(*source, Table{{"toy", Table{{"refuses", true}}}}, kLongEnough),
+               SourceError);
   source->restart();
   feed_sum(*source, 2);
   harness.drain();
