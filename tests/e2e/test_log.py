@@ -125,6 +125,15 @@ def test_a_camera_that_drops_is_reconnected_while_the_log_is_blocked(penstock, o
     assert "the log dropped" not in service.stop().ok().log
 
 
+def test_what_a_rule_prints_does_not_wait(penstock):
+    rule = "class Stage:\n    def process(self, item): return print('x' * 40_000) or {}"
+    (penstock.folder / "rule.py").write_text(rule)
+    stages = 'pipelines.main.stages = [{ type = "python", file = "rule.py" }]\n'
+    service = Piped(penstock, stages + source("s", launch=ball(live=True)), blocked=True)
+    wait_for(lambda: service.output.count('"python"') > 10)
+    assert service.read().stop().ok().log.count("x" * 40_000) > 10
+
+
 @needs_compiler
 def test_what_a_library_prints_does_not_wait_either(penstock, own):
     library = penstock.folder / "chatty.so"

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, ball, parse_records, select, source, toml, wait_for
+from changing import SERVICE, reload
+from harness import ROOT, ball, parse_records, select, source, toml, wait_for, write_clip
 from history import IDLE, answer, sink
 from signals import config_for, sensor, tone
 from tracks import frames, replay, replay_config, thing
@@ -158,6 +159,7 @@ def test_samples_are_in_the_sources_units(penstock, device, turn, kind):
     [
         ("1 / 0", "ZeroDivisionError: division by zero (rule.py, line 6)", 1),
         ("raise SystemExit", "SystemExit", 1),
+        ("raise __import__('asyncio').CancelledError", "CancelledError", 1),
         ("return 7", "not a int", 0),
         ("return {'set': {1}}", "a record cannot hold a set", None),
         ("return {'deep': eval('[' * 40 + ']' * 40)}", "what process returned", 0),
@@ -188,6 +190,21 @@ def test_python_starts_again_after_a_crash_or_a_hang(penstock, fault, cause):
     service = start_live(penstock, live(timeout_s=1))
     service.wait_for_log(cause)
     wait_for(lambda: so_far(service))
+
+
+@pytest.mark.parametrize("fault", ["os.kill(os.getpid(), 9)", "time.sleep(600)"])
+def test_a_pool_of_processes_hides_no_fault_and_ends_with_it(penstock, fault):
+    process = f"""
+        print("helped by", self.pool.submit(os.getpid).result())
+        if item.seq == 0: {fault}
+        return {{}}"""
+    head = "import os, time, concurrent.futures as futures, multiprocessing as many"
+    init = "self.pool = futures.ProcessPoolExecutor(1, many.get_context('fork'))"
+    write_rule(penstock, process, init, head)
+    service = start_live(penstock, live(timeout_s=2))
+    helper = service.wait_for_log(r"helped by (\d+)\n")[1]
+    wait_for(lambda: so_far(service))
+    wait_for(lambda: is_gone(helper))
 
 
 @pytest.mark.parametrize(
@@ -284,11 +301,51 @@ def test_an_edit_is_taken_up_and_a_bad_one_is_not(penstock):
     ] == ["up", "ended"]
 
 
+def test_no_frame_waits_for_imports_at_the_start_or_behind_an_edit(penstock):
+    def edit(version):
+        head = "import time\ntime.sleep(2)\nprint('imported')"
+        write_rule(penstock, f"return {{'version': {version}}}", head=head)
+
+    edit(1)
+    service = start_live(penstock, live())
+    wait_for(lambda: so_far(service))
+    edit(2)
+    wait_for(lambda: so_far(service)[-1]["version"] == 2)
+    assert service.stop().ok().log.count("imported") == 2
+
+
+@pytest.mark.parametrize("edits", [["gray", "rgb"], ["gray", "rgb", "gray"]])
+def test_a_file_behind_a_slow_stage_takes_an_edit_late_and_repeats_nothing(penstock, edits):
+    process = """
+        print("holding")
+        while not os.path.exists(self.signal): time.sleep(0.01)
+        return {"colors": len(item.data["mean"])}"""
+    write_rule(penstock, process, "self.signal = params['signal']", "import os, time")
+    signal = penstock.folder / "go"
+    write_clip(penstock.folder / "film.y4m", frames=400)
+
+    def config(color):
+        rule = {"type": "python", **RULE, "params": {"signal": str(signal)}, "timeout_s": 900}
+        stages = [{"type": "preprocess", "color": color}, {"type": "image_stats"}, rule]
+        return f"{SERVICE}pipelines.main.stages = {toml(stages)}\n" + source("s", uri="film.y4m")
+
+    service = penstock.start(config(edits[0]))
+    service.wait_for_log("holding")
+    for color in edits[1:]:
+        reload(penstock, service, config(color))
+    service.wait_for_log("takes the change once")
+    signal.touch()
+    records = select(service.wait().ok().records, stage="python")
+    assert [record["seq"] for record in records] == list(range(400))
+    assert records[-1]["data"]["colors"] == (3 if edits[-1] == "rgb" else 1)
+
+
 def test_an_edit_of_another_stage_keeps_the_instance(penstock):
     write_rule(
         penstock,
-        "self.n += 1\nreturn {'n': self.n, 'colors': len(item.data['mean'])}",
+        "self.n += 1\nreturn {'n': self.n, 'colors': len(item.data['mean']), 'pid': os.getpid()}",
         "self.n = 0",
+        "import os",
     )
 
     def config(color):
@@ -305,6 +362,9 @@ def test_an_edit_of_another_stage_keeps_the_instance(penstock):
     wait_for(lambda: so_far(service)[-1]["colors"] == 3)
     counts = [data["n"] for data in so_far(service)]
     assert counts == list(range(1, len(counts) + 1))
+    penstock.write(config("rgb") + source("later", launch=ball(live=True)))
+    later = wait_for(lambda: so_far(service, source="later"))
+    assert later[0]["pid"] == so_far(service)[0]["pid"]
 
 
 def test_an_instance_is_deleted_when_its_source_ends(penstock):

@@ -37,12 +37,13 @@ std::vector<std::string> pythons_environment() {
   return variables;
 }
 
-/// Its standard output goes to the log's stream, since ours carries records.
-pid_t spawn(std::string python, std::string file, int program, int socket) {
+/// Its standard output goes to `printed` too, since ours carries records.
+pid_t spawn(std::string python, std::string file, int program, int printed, int socket) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, program, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, printed, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, printed, STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&actions, socket, kWorkersSocket);
   posix_spawn_file_actions_addclosefrom_np(&actions, kWorkersSocket + 1);
   posix_spawnattr_t attributes;
@@ -90,7 +91,7 @@ Interpreter::Interpreter(const std::string& python, const std::string& file) {
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
   socket_.emplace(ends[0], "make a socket for Python");
   const Descriptor theirs(ends[1], "make a socket for Python");
-  process_ = spawn(python, file, program.get(), theirs.get());
+  process_ = spawn(python, file, program.get(), printed_.writing_end(), theirs.get());
 }
 
 Interpreter::~Interpreter() {
@@ -100,12 +101,18 @@ Interpreter::~Interpreter() {
 int Interpreter::reap() {
   socket_.reset();
   const pid_t process = std::exchange(process_, 0);
-  int status = 0;
+  // Until it is waited for, its number cannot become that of another group.
+  siginfo_t end{};
   for (int waited_ms = 0; waited_ms < 1000; waited_ms += 2) {
-    if (waitpid(process, &status, WNOHANG) != 0) return status;
+    if (waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0) return 0;
+    if (end.si_pid != 0) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  kill(process, SIGKILL);
+  if (end.si_pid == 0 || end.si_status != 0) {
+    kill(-process, SIGKILL);
+    kill(process, SIGKILL);  // It may have left its group.
+  }
+  int status = 0;
   waitpid(process, &status, 0);
   return status;
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "plugins/sources/descriptor.hpp"
+#include "plugins/stages/python/printed_text.hpp"
 
 namespace penstock {
 
@@ -35,10 +36,11 @@ class Interpreter {
 
  private:
   void send_all(std::span<const std::byte> bytes);
-  /// Returns its status.
+  /// Returns its status. Unless it has ended well, the processes that it started end with it.
   int reap();
   [[noreturn]] void report_end();
 
+  PrintedText printed_;
   std::optional<Descriptor> socket_;
   pid_t process_ = 0;  ///< 0 once it is reaped.
   std::string received_;

@@ -52,19 +52,26 @@ class ScopedFrame final : public Frame {
 
 class Python final : public HostStage {
  public:
-  Python(std::shared_ptr<Program> program, bool reads_source)
-      : program_(std::move(program)), reads_source_(reads_source) {}
+  Python(Script script, std::shared_ptr<Checks> checks, bool reads_source)
+      : wants_media_(script.wants_frames),
+        reads_source_(reads_source),
+        checks_(std::move(checks)),
+        program_(std::make_shared<Program>(std::move(script))) {}
 
   Shape output() const override { return {.kind = Kind::values}; }
 
-  bool wants_media() const override { return program_->script().wants_frames; }
+  bool wants_media() const override { return wants_media_; }
   bool looks_ahead() const override { return !wants_media(); }
 
   std::unique_ptr<SourceLocal> attach(const Setting& params,
                                       const SourceInfo& source) const override {
     static std::atomic<std::uint64_t> instances = 0;
     auto local = std::make_unique<Local>();
-    local->program = program_;
+    {
+      const std::lock_guard lock(program_mutex_);
+      local->program = program_;
+    }
+    local->program->warm_up(*checks_);
     local->source = &source;
     local->instance = ++instances;
     const Json given = params["params"].is_set() ? as_json<Json>(params["params"]) : Json::object();
@@ -72,15 +79,18 @@ class Python final : public HostStage {
     return local;
   }
 
-  /// The instance stays where it is, in the earlier stage's interpreter.
+  /// The instance stays where it is, in the earlier stage's interpreter, which later sources get
+  /// too. This stage's own ends with `old`, so that no item waits for that.
   bool take_over(SourceLocal& old, SourceLocal& fresh) const override {
-    const auto& before = static_cast<const Local&>(old);
+    auto& before = static_cast<Local&>(old);
     auto& now = static_cast<Local&>(fresh);
     if (before.params != now.params || before.program->script() != now.program->script())
       return false;
-    now.program = before.program;
+    std::swap(now.program, before.program);
     now.instance = before.instance;
     now.latest_ns = before.latest_ns;
+    const std::lock_guard lock(program_mutex_);
+    program_ = now.program;
     return true;
   }
 
@@ -184,29 +194,11 @@ class Python final : public HostStage {
     }
   }
 
-  std::shared_ptr<Program> program_;
+  bool wants_media_;
   bool reads_source_;
-};
-
-/// A stage is made several times for one reading of the configuration, and loading may take long.
-class Checks {
- public:
-  void run(const Program& program) {
-    constexpr std::size_t kRemembered = 64;
-    const std::lock_guard lock(mutex_);
-    if (std::ranges::count(passed_, program.script()) > 0) return;
-    try {
-      program.check();
-    } catch (const std::exception& error) {
-      throw SettingError("file", concat(program.script().file, " cannot be used: ", error.what()));
-    }
-    if (passed_.size() == kRemembered) passed_.pop_front();
-    passed_.push_back(program.script());
-  }
-
- private:
-  std::mutex mutex_;
-  std::deque<Script> passed_;
+  std::shared_ptr<Checks> checks_;
+  mutable std::mutex program_mutex_;  ///< Sources attach while others are handed over.
+  mutable std::shared_ptr<Program> program_;
 };
 
 std::vector<Finding> diagnose_python() {
@@ -240,10 +232,15 @@ std::vector<Param> python_params() {
 void add_python(Registry& registry) {
   const auto make = [checks = std::make_shared<Checks>()](const Setting& params,
                                                           std::span<const Shape> inputs) {
-    auto program = std::make_shared<Program>(script_of(params));
-    checks->run(*program);
+    Script script = script_of(params);
+    try {
+      checks->run(script);
+    } catch (const std::exception& error) {
+      throw SettingError("file", concat(script.file, " cannot be used: ", error.what()));
+    }
     const auto lacks_records = [](const Shape& input) { return !gives_records(input.kind); };
-    return std::make_unique<Python>(std::move(program), std::ranges::any_of(inputs, lacks_records));
+    return std::make_unique<Python>(std::move(script), checks,
+                                    std::ranges::any_of(inputs, lacks_records));
   };
   registry.add(StageType{.name = "python",
                          .help = "Runs your own Python on each record, in a process of its own.",

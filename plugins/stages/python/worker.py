@@ -82,6 +82,15 @@ class Worker:
         self.answers = os.fdopen(os.dup(SOCKET), "wb")
         self.stages: dict[int, Any] = {}
         self.told: set[tuple[object, ...]] = set()
+        os.register_at_fork(after_in_child=self.leave)
+
+    def leave(self) -> None:
+        """In a process that the stage forks. With the socket open, it would hide this one's end."""
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for stream in (self.requests, self.answers):
+            os.dup2(nothing, stream.fileno(), inheritable=False)
+        os.close(nothing)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A pool ends its workers with it.
 
     def receive(self) -> tuple[Any, bytearray]:
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -127,7 +136,7 @@ class Worker:
             if not callable(getattr(self.make, "process", None)):
                 raise TypeError("it needs a class Stage with a method process(self, item)")
             self.answer("[]")
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             self.answer(self.complaint(error))
 
     def run_item(self, request: dict[str, Any], records: list[Any], media: bytearray) -> str:
@@ -142,7 +151,7 @@ class Worker:
             if "samples" in request:
                 samples = self.numpy.frombuffer(media, request["type"]).reshape(request["samples"])
                 samples = samples.T.astype("c8" if request["type"] == "c16" else "f4", order="C")
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return self.complaint(error)
         parts = []
         for index, record in enumerate(records):
@@ -150,7 +159,7 @@ class Worker:
                 # Each is encoded at once, since the stage may go on to change it.
                 found = as_records(stage.process(Item(record, frame, samples)))
                 parts += [f"[{index},{encode(data)}]" for data in found]
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 parts.append(self.complaint(error))
         return f"[{','.join(parts)}]"
 
@@ -176,7 +185,7 @@ def end_with_the_service() -> None:
     watch.register(SOCKET, select.POLLRDHUP)
     watch.poll()
     time.sleep(1)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:
