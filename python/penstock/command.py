@@ -38,6 +38,12 @@ def start(
         raise PenstockError(f"cannot start {program}: {error.strerror}; {advice}") from error
 
 
+def read_lines(descriptor: int, lines: collections.deque[bytes]) -> None:
+    """A thread. Python may freeze it at the exit, so nothing else may have to close its stream."""
+    with open(descriptor, "rb") as stream:
+        lines.extend(stream)
+
+
 def run(
     config: Path,
     *,
@@ -57,7 +63,8 @@ def run(
     path = os.path.abspath(config)
     with start("run", path, *options, program=program, variables=variables) as process:
         assert process.stdout and process.stderr
-        reader = threading.Thread(target=log.extend, args=[process.stderr], daemon=True)
+        descriptor = os.dup(process.stderr.fileno())
+        reader = threading.Thread(target=read_lines, args=[descriptor, log], daemon=True)
         reader.start()
         try:
             # A process that is killed may leave half a line.
@@ -69,8 +76,8 @@ def run(
             raise
         finally:
             process.wait()
-            reader.join()
     if process.returncode != 0:
+        reader.join()
         raise RunError(process.returncode, b"".join(log).decode(errors="replace"))
 
 

@@ -3,7 +3,7 @@
 import json
 import urllib.error
 import urllib.request
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from http.client import HTTPException, HTTPResponse
 from typing import Any
@@ -42,6 +42,8 @@ def pairs_of(query: Query, prefix: str = "") -> Iterator[tuple[str, str]]:
         if isinstance(value, Mapping):
             yield from pairs_of(value, f"{prefix}{key}.")
         elif isinstance(value, list | tuple | set):
+            if not value:
+                raise ValueError(f"{prefix}{key} is an empty list, which nothing can match")
             yield from ((prefix + key, as_text(each)) for each in value)
         elif value is not None:
             yield prefix + key, as_text(value)
@@ -90,9 +92,13 @@ class Service:
                 return
             query["after"] = page["next"]
 
-    def counts(self, every_s: int = 3600, **filters: object) -> list[dict[str, Any]]:
-        """A history's counts of events for each interval."""
-        return list(self._ask("GET", "/v1/counts", {"every_s": every_s, **filters})["counts"])
+    def counts(
+        self, every_s: int = 3600, by: str | Sequence[str] | None = None, **filters: object
+    ) -> list[dict[str, Any]]:
+        """A history's counts of events for each interval. `by` has the fields to tell apart."""
+        fields = by if by is None or isinstance(by, str) else ",".join(by)
+        query = {"every_s": every_s, "by": fields, **filters}
+        return list(self._ask("GET", "/v1/counts", query)["counts"])
 
     def add_source(self, name: str, **table: object) -> None:
         """Adds or replaces a source. `table` has the keys that it would have in the file."""

@@ -102,6 +102,9 @@ Reply counts_reply(const Control& control, const Pairs& query) {
     if (key == "every_s") {
       every_s = number_parameter<std::int64_t>(key, value, 1, kLongestIntervalS);
     } else if (key == "by") {
+      if (std::ranges::count(query, key, &Pairs::value_type::first) > 1) {
+        refuse_parameter(key, "is given twice; join its fields with commas");
+      }
       by = names_in(key, value);
     } else if (key == "format") {
       if (value != "json" && value != "csv") refuse_parameter(key, "must be json or csv");

@@ -8,6 +8,7 @@ import zipfile
 from datetime import UTC, datetime
 
 import pytest
+from building import call
 from harness import BINARY, ROOT, ball, motion, select, source, wait_for, write_clip
 from history import IDLE, counting, pacing, replayed, sink
 
@@ -66,6 +67,12 @@ def test_closing_a_run_stops_it_and_its_other_sinks_are_whole(penstock):
     assert saved[-1]["data"]["state"] == "ended"
 
 
+def test_a_script_may_end_in_the_middle_of_a_run(penstock):
+    config = penstock.write(source("s", launch=ball(live=True)) + motion())
+    script = "import sys, penstock\nrun = penstock.run(sys.argv[1], device='cpu')\nnext(run)"
+    call(sys.executable, "-Bc", script, config, cwd=ROOT / "python")
+
+
 def test_events_and_counts_through_all_pages(penstock):
     pacing(penstock.folder / "in.jsonl", 41)
     penstock.run(sink() + counting() + replayed("gate")).ok()
@@ -79,6 +86,14 @@ def test_events_and_counts_through_all_pages(penstock):
         ("in", 20),
         ("out", 20),
     ]
+    rows = service.counts(by=["direction", "source"], **wanted)
+    assert sorted((row["direction"], row["source"]) for row in rows) == [
+        ("in", "gate"),
+        ("out", "gate"),
+    ]
+    assert [row["count"] for row in service.counts(by=[], **wanted)] == [40]
+    with pytest.raises(ValueError, match="source is an empty list"):
+        list(service.events(source=[]))
 
 
 def test_a_service_is_followed_and_its_sources_changed(penstock):
