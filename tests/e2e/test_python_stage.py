@@ -5,56 +5,17 @@ import os
 import re
 import subprocess
 import sys
-import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
-from changing import SERVICE, reload
-from harness import ROOT, ball, parse_records, select, source, toml, wait_for, write_clip
+from harness import ROOT, parse_records, select, source, toml, wait_for
 from history import IDLE, answer, sink
+from python_rules import RULE, given, is_gone, live, scene, so_far, start_live, write_rule
 from signals import config_for, sensor, tone
 from tracks import frames, replay, replay_config, thing
 
-RULE = {"file": "rule.py"}
 # Frames need NumPy, which the Python of these tests has.
 WITH_FRAMES = {"frames": True} | ({"venv": sys.prefix} if sys.prefix != sys.base_prefix else {})
-
-
-def write_rule(penstock, process, init="pass", head=""):
-    body = textwrap.indent(textwrap.dedent(process).strip(), " " * 8)
-    text = f"{head}\nclass Stage:\n    def __init__(self, params):\n        {init}\n"
-    (penstock.folder / "rule.py").write_text(f"{text}    def process(self, item):\n{body}\n")
-
-
-def given(records, **fields):
-    return [record["data"] for record in select(records, stage="python", **fields)]
-
-
-def scene(count):
-    return frames([[thing(100, 100)] * (seq % 3) for seq in range(count)])
-
-
-def live(name="main", **keys):
-    stages = toml([{"type": "python", **RULE, **keys}])
-    return f"pipelines.{name}.stages = {stages}\n", source(
-        name, launch=ball(live=True), pipeline=name
-    )
-
-
-def start_live(penstock, *parts):
-    return penstock.start("".join(part[0] for part in parts) + "".join(part[1] for part in parts))
-
-
-def so_far(service, **fields):
-    return given(parse_records(service.output), **fields)
-
-
-def is_gone(pid):
-    try:
-        return ") Z" in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return True
 
 
 def test_it_gets_each_record_and_gives_none_one_or_many(penstock):
@@ -279,92 +240,6 @@ def test_a_stuck_stage_holds_up_neither_another_pipeline_nor_the_stop(penstock):
     wait_for(lambda: len(so_far(service, source="free")) > before + 25)
     assert service.stop().status in (0, 1)
     wait_for(lambda: is_gone(pid))
-
-
-def test_an_edit_is_taken_up_and_a_bad_one_is_not(penstock):
-    def edit(version):
-        write_rule(
-            penstock, f"return {{'version': {version}, 'pid': os.getpid()}}", head="import os"
-        )
-
-    edit(1)
-    service = start_live(penstock, live())
-    first = wait_for(lambda: so_far(service))[0]
-    edit("(")
-    service.wait_for_log("SyntaxError")
-    edit(2)
-    wait_for(lambda: so_far(service)[-1]["version"] == 2)
-    wait_for(lambda: is_gone(first["pid"]))
-    records = service.stop().ok().records
-    assert [
-        r["data"]["state"] for r in select(records, stage="health") if "state" in r["data"]
-    ] == ["up", "ended"]
-
-
-def test_no_frame_waits_for_imports_at_the_start_or_behind_an_edit(penstock):
-    def edit(version):
-        head = "import time\ntime.sleep(2)\nprint('imported')"
-        write_rule(penstock, f"return {{'version': {version}}}", head=head)
-
-    edit(1)
-    service = start_live(penstock, live())
-    wait_for(lambda: so_far(service))
-    edit(2)
-    wait_for(lambda: so_far(service)[-1]["version"] == 2)
-    assert service.stop().ok().log.count("imported") == 2
-
-
-@pytest.mark.parametrize("edits", [["gray", "rgb"], ["gray", "rgb", "gray"]])
-def test_a_file_behind_a_slow_stage_takes_an_edit_late_and_repeats_nothing(penstock, edits):
-    process = """
-        print("holding")
-        while not os.path.exists(self.signal): time.sleep(0.01)
-        return {"colors": len(item.data["mean"])}"""
-    write_rule(penstock, process, "self.signal = params['signal']", "import os, time")
-    signal = penstock.folder / "go"
-    write_clip(penstock.folder / "film.y4m", frames=400)
-
-    def config(color):
-        rule = {"type": "python", **RULE, "params": {"signal": str(signal)}, "timeout_s": 900}
-        stages = [{"type": "preprocess", "color": color}, {"type": "image_stats"}, rule]
-        return f"{SERVICE}pipelines.main.stages = {toml(stages)}\n" + source("s", uri="film.y4m")
-
-    service = penstock.start(config(edits[0]))
-    service.wait_for_log("holding")
-    for color in edits[1:]:
-        reload(penstock, service, config(color))
-    service.wait_for_log("takes the change once")
-    signal.touch()
-    records = select(service.wait().ok().records, stage="python")
-    assert [record["seq"] for record in records] == list(range(400))
-    assert records[-1]["data"]["colors"] == (3 if edits[-1] == "rgb" else 1)
-
-
-def test_an_edit_of_another_stage_keeps_the_instance(penstock):
-    write_rule(
-        penstock,
-        "self.n += 1\nreturn {'n': self.n, 'colors': len(item.data['mean']), 'pid': os.getpid()}",
-        "self.n = 0",
-        "import os",
-    )
-
-    def config(color):
-        stages = [
-            {"type": "preprocess", "color": color},
-            {"type": "image_stats"},
-            {"type": "python", **RULE},
-        ]
-        return f"pipelines.main.stages = {toml(stages)}\n" + source("s", launch=ball(live=True))
-
-    service = penstock.start(config("gray"))
-    wait_for(lambda: so_far(service))
-    penstock.write(config("rgb"))
-    wait_for(lambda: so_far(service)[-1]["colors"] == 3)
-    counts = [data["n"] for data in so_far(service)]
-    assert counts == list(range(1, len(counts) + 1))
-    penstock.write(config("rgb") + source("later", launch=ball(live=True)))
-    later = wait_for(lambda: so_far(service, source="later"))
-    assert later[0]["pid"] == so_far(service)[0]["pid"]
 
 
 def test_an_instance_is_deleted_when_its_source_ends(penstock):
