@@ -56,6 +56,19 @@ FORMS = {
     "iso": "at\tx\tz\n" + rows("{clock:%Y-%m-%dT%H:%M:%S.%f}+05:30\t{x}\t{z}"),
     "midnight": "Date;Time;x;z\n" + rows("{clock:%d.%m.%Y;%H:%M:%S,%f};{x};{z}"),
     "american": "when,x,z\n" + rows("{clock:%m/%d/%Y %I:%M:%S.%f %p},{x},{z}"),
+    "month": "Time,x,z\n" + rows("{clock:%d-%b-%Y %H:%M:%S.%f},{x},{z}"),
+    "month_first": "Time,x,z\n" + rows('"{clock:%a, %B %d, %Y %I:%M:%S.%f %p}",{x},{z}'),
+    "month_apart": "Date,Time,x,z\n" + rows("{clock:%d-%b-%y,%H:%M:%S.%f},{x},{z}"),
+    "ctime": "Time;x;z\n" + rows("{clock:%a %b %e %H:%M:%S.%f %Y};{x};{z}"),
+    "syslog": "Time;x;z\n" + rows("{clock:%b %e %H:%M:%S.%f};{x};{z}"),
+    "timedelta": "time,x,z\n" + rows("0 days 00:00:{t:09.6f},{x},{z}"),
+    "unit_cells": "time,x,z\n" + rows("{ms} ms,{x} V,{z}%"),
+    "prefixes": "time,x,z\n"
+    + "".join(
+        f"{t:.3f},{x * 1000:.1f} mV,{z}\n" if x > 0.1 else f"{t:.3f},{x}V,{z}\n"
+        for t, (x, z) in zip(TIMES, VALUES, strict=True)
+    ),
+    "twice": "time,x,z\n" + rows("{t:.3f},{x},{z}\n{t:.3f},{x},{z}"),
     "epoch_ms": "timestamp,x,z\n" + rows("{ms},{x},{z}", TIMES + EPOCH_S),
     "ros": "stamp.sec,stamp.nanosec,x,z\n" + rows("{clock:%s},{clock:%f}000,{x},{z}"),
     "joined_unit": "TimeUS,x,z\n" + rows("{ms}000,{x},{z}"),
@@ -189,7 +202,7 @@ def test_uneven_times_give_gaps_or_a_message(penstock):
         assert (found[name].rate_hz, found[name].peak_hz) == pytest.approx((RATE, 62.5), rel=1e-3)
     six = found["six_digits"]
     assert (six.end[0], six.samples, six.gaps, six.rate_hz) == ("ended", 100_000, [], 25_600)
-    assert 'days.csv does not say that column "Time" is a time in seconds' in result.log
+    assert 'days.csv does not say that column "Time" is a spreadsheet' in result.log
     assert found["tenth"].gaps == [(at, 1) for at in range(9, 1990, 10)]
     assert re.search(r"no longer keep to its sample rate .* line 70\d\d\d", found["faster"].end[1])
     assert "unevenly spaced times" in found["two_rates"].end[1]
@@ -198,7 +211,15 @@ def test_uneven_times_give_gaps_or_a_message(penstock):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d.%m.%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S", "%d/%m/%y,%H:%M:%S", "%Y-%m-%d,%H:%M:%S"]
+    "form",
+    [
+        "%d.%m.%Y %H:%M:%S",
+        "%m/%d/%Y %H:%M:%S",
+        "%d/%m/%y,%H:%M:%S",
+        "%Y-%m-%d,%H:%M:%S",
+        "%d-%b-%Y %H:%M:%S",
+        "%b %d %Y,%H:%M:%S",
+    ],
 )
 def test_days_that_a_logger_was_off_are_a_gap(penstock, form):
     start, lost = datetime.datetime(2026, 3, 30, 9), 3 * 86_400
@@ -207,6 +228,127 @@ def test_days_that_a_logger_was_off_are_a_gap(penstock, form):
     text += "".join(f"{start + datetime.timedelta(0, s):{form}},{s % 7},1\n" for s in seconds)
     found = tables(penstock, {"log": text})[1]["log"]
     assert (found.end[0], found.samples, found.gaps) == ("ended", 600, [(300, lost)])
+
+
+def test_thousands_are_told_by_the_decimal_mark_of_other_cells(penstock):
+    times = np.arange(1500) / RATE
+    speeds = {
+        "steady": 1480 + np.arange(1500) % 9,
+        "mixed": 941 + np.arange(1500) % 130,
+        "late": np.arange(1500) - 100,
+        "millions": 999_500 + np.arange(1500),
+    }
+    german = str.maketrans(",.\t", ".,;")
+    texts, expected = {}, {}
+    for name, speed in speeds.items():
+        values = np.c_[np.round(np.sin(times), 3), speed]
+        whole = "time\tx\trpm\n" + rows("{t:.3f}\t{x:.3f}\t{z:,.0f}", times, values)
+        for form, text in {
+            "tabs": whole,
+            "german": whole.translate(german),
+            "swiss": whole.replace(",", "'"),
+            "quoted": "time,x,rpm\n" + rows('{t:.3f},{x:.3f},"{z:,.0f}"', times, values),
+            "decimals": "ms\tx\trpm\n" + rows("{ms:,}\t{x:.3f}\t{z:,.2f}", times, values),
+        }.items():
+            texts[f"{name}_{form}"], expected[f"{name}_{form}"] = text, values
+    gravity = np.c_[np.round(np.sin(times), 3), 9.8 + np.arange(1500) % 9 / 1000]
+    plain = "time\tx\tz\n" + rows("{t:.3f}\t{x:.3f}\t{z:.3f}", times, gravity)
+    for name, text in {"points": plain, "commas": plain.translate(german)}.items():
+        texts[name], expected[name] = text, gravity
+    texts["untold"] = "ms\trpm\n" + "".join(f"{2 * i}\t{i - 100:,}\n" for i in range(1500))
+    texts["guessed"] = "ms\trpm\n" + rows("{ms}\t1,480")
+    result, found = tables(penstock, texts)
+    for name, values in expected.items():
+        found[name].check(values, RATE)
+    assert '"1,000" on line 1102, whose comma may' in found["untold"].end[1]
+    assert re.findall(r"(\w+).csv has commas in column", result.log) == ["guessed"]
+
+
+def test_rows_of_several_sensors_are_refused_by_name(penstock):
+    refused = {
+        "words": "time,which,v\n" + rows("{t:.3f},A,{x}\n{t:.3f},B,{z}"),
+        "numbers": "time,channel,v\n" + rows("{t:.3f},1,{x}\n{t:.3f},2,{z}"),
+        "staggered": "time,sensor,v\n" + rows("{t:.3f}0,A,{x}\n{t:.3f}9,B,{z}"),
+        "coarse": "time,sensor_id,v\n" + rows("{t:.1f},1,{x}\n{t:.1f},2,{z}"),
+    }
+    toggling = np.c_[VALUES[:, 0], np.arange(600) % 2]
+    intact = {
+        "one": "time,sensor,x,z\n" + rows("{t:.3f},A,{x},{z}"),
+        "state": "time,x,state\n" + rows("{t:.2f},{x},on{z:.0f}", values=toggling),
+        "reading": "time,x,sensor\n" + rows("{t:.2f},{x},{z:.0f}", values=toggling),
+    }
+    found = tables(penstock, refused | intact)[1]
+    for name, text in refused.items():
+        assert found[name].samples == 0
+        assert f'several sensors in turn, by column "{text.split(",")[1]}"' in found[name].end[1]
+    for name in intact:
+        assert (found[name].end[0], found[name].samples) == ("ended", 600), name
+
+
+def test_copies_of_rows_are_told_from_a_coarse_clock(penstock):
+    def table(numbers, digits, held=1):
+        lines = (f"{i / RATE + 1e-6:.{digits}f},{i // held % 1000}\n" for i in numbers)
+        return "time,x\n" + "".join(lines)
+
+    numbers = np.arange(70_000)
+    texts = {
+        "some": table(np.sort(np.r_[numbers, numbers[::17]]), 3),
+        "slow": table(numbers, 1, held=333),
+        "given": table(np.repeat(numbers[:35_000], 2), 3),
+        "lost": table(np.delete(numbers, [*range(2300, 2379), *range(68_300, 68_310)]), 0),
+    }
+    result, found = tables(penstock, texts, {"given": {"rate_hz": 2 * RATE}})
+    for name, rate_hz in {"some": RATE, "slow": RATE, "given": 2 * RATE}.items():
+        assert (found[name].samples, found[name].gaps, found[name].rate_hz) == (70_000, [], rate_hz)
+    assert (found["lost"].rate_hz, [lost for _, lost in found["lost"].gaps]) == (RATE, [79, 10])
+    assert re.findall(r"(\w+).csv has rows that repeat", result.log) == ["some"]
+
+
+def test_days_of_spreadsheets_and_of_durations(penstock):
+    kept = [*range(300), *range(400, 700)]
+
+    def table(names, form, period_s):
+        seconds = (i * period_s for i in kept)
+        return f"{names},x\n" + "".join(f"{form(s)},{i % 2}\n" for i, s in enumerate(seconds))
+
+    def serial(s):
+        return f"{46_082.5 + s / 86_400:.8f}"
+
+    # Each has its names, its form, and its period.
+    cases = {
+        "second": ("Timestamp", serial, 1),
+        "tenth": ("Time", serial, 0.1),
+        "quarter": ("Time", serial, 900),
+        "given": ("Time", serial, 7),
+        "date": ("Date", serial, 7),
+        "unit": ("Time (d)", lambda s: f"{s / 86_400:.8f}", 7),
+        "apart": ("Date,Time", lambda s: f"{46_082 + s // 86_400},{s / 86_400 % 1:.8f}", 600),
+        "pandas": ("time", lambda s: f"{s // 86_400} days {s // 3600 % 24:02}:00:00", 3600),
+        "python": ("time", lambda s: f'"{datetime.timedelta(0, s)}"', 600),
+    }
+    for rate_hz in (100, 1000, 25_600, 44_100, 100_000):
+        cases[f"midnight_{rate_hz}"] = ("Time", lambda s: f"{46_082.5 + s:.9f}", 1 / rate_hz)
+    texts = {name: table(*case) for name, case in cases.items()}
+    keys = {"given": {"rate_hz": 1 / 7}, "second": {"start_time_from": "metadata"}}
+    found = tables(penstock, texts, keys)[1]
+    for name, (_, _, period_s) in cases.items():
+        assert found[name].gaps == [(300, 100)], name
+        assert found[name].rate_hz == pytest.approx(1 / period_s, 1e-4), name
+    assert found["second"].blocks[0]["time"] == "2026-03-01T12:00:00.000000Z"
+
+
+def test_a_column_that_is_not_read_is_named(penstock):
+    texts = {
+        "money": "time,x,z\n" + rows("{t:.3f},{x},${z}"),
+        "strange": "time,x,z\n" + rows("{t:.3f},{x},{z} furlongs"),
+        "quiet": "date,time,x,note\n" + rows("1 Mar 2026,{t:.3f},{x},run 1"),
+        "times": "time,x\n" + rows("{clock:%Hh%Mm%S.%f},{x}"),
+    }
+    result, found = tables(penstock, texts, {"times": {"rate_hz": RATE}})
+    for each in found.values():
+        each.check(VALUES[:, 0], RATE)
+    told = re.findall(r'(\w+).csv has cells such as .* in column "(\w+)"', result.log)
+    assert sorted(told) == [("money", "z"), ("strange", "z"), ("times", "time")]
 
 
 def test_a_rising_temperature_is_no_time(penstock):

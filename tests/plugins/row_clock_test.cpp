@@ -74,6 +74,41 @@ TEST(RowClock, TakesRoundedTimesForNoGaps) {
   }
 }
 
+TEST(RowClock, FindsLossesShorterThanATick) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    const double rate_hz = 20 + static_cast<double>(random() % 4000) / 10;
+    std::vector<double> times = cut_to(1, rate_hz, static_cast<int>(40 * rate_hz));
+    const auto lost = static_cast<int>(12 + random() % static_cast<unsigned>(3 * rate_hz));
+    const auto first = times.begin() + std::ssize(times) / 4 + static_cast<int>(random() % 400);
+    times.erase(first, first + lost);
+    const Timing timing = timing_of(times);
+    EXPECT_NEAR(timing.rate_hz, rate_hz, 2e-3 * rate_hz) << seed;
+    const Gaps gaps = gaps_in(times, *timing.spacing);
+    ASSERT_EQ(gaps.size(), 1) << seed;
+    // A few of the rows may be of a tick that lacks too few to tell.
+    EXPECT_NEAR(static_cast<double>(gaps.begin()->second), lost, *timing.spacing->slack + 1)
+        << seed;
+  }
+}
+
+TEST(RowClock, TakesPacketsAndDelaysUnderACoarseClockForNoGaps) {
+  for (const int packet : {1, 7, 16, 32, 51}) {
+    for (const double delay_s : {0.0, 0.02, 0.6}) {
+      std::mt19937 random(packet);
+      std::vector<double> times{0};
+      for (int row = 0; row < 20'000; ++row) {
+        const double sent_s = 0.3 + (row - row % packet) / 100.0;
+        const double late_s = random() % 300 == 0 ? delay_s : 0;
+        times.push_back(std::max(times.back(), std::floor(sent_s + late_s)));
+      }
+      const Timing timing = timing_of(times);
+      EXPECT_NEAR(timing.rate_hz, 100, 0.2) << packet << ' ' << delay_s;
+      EXPECT_EQ(gaps_in(times, *timing.spacing), Gaps()) << packet << ' ' << delay_s;
+    }
+  }
+}
+
 TEST(RowClock, NeedsTheRateToTellRoundingFromRegularLoss) {
   const std::vector<double> times = cut_to(1e-3, 900, 2000);
   EXPECT_NE(timing_of(times).warning.find("set rate_hz"), std::string::npos);

@@ -1,12 +1,15 @@
 #include "plugins/sources/samples/csv/layout.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <tuple>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/samples/bad_input.hpp"
 #include "plugins/sources/samples/csv/cells.hpp"
+#include "plugins/sources/samples/csv/long_form.hpp"
+#include "plugins/sources/samples/csv/serial_days.hpp"
 #include "plugins/sources/samples/csv/words.hpp"
 
 namespace penstock::csv {
@@ -109,7 +112,7 @@ std::optional<TimeColumn::Fraction> find_fraction(const Layout& layout, const Ta
     const auto fits = [&](const HeadRow& row) {
       const double seconds = number_in(row.cell(column)).value_or(0);
       return row.pattern != table.pattern ||
-             (seconds == std::floor(seconds) && fraction.seconds_in(row.cell(other)));
+             (seconds == std::floor(seconds) && fraction.part_in(row.cell(other)));
     };
     if (std::ranges::all_of(table.body(), fits)) return fraction;
   }
@@ -122,7 +125,7 @@ std::optional<std::size_t> find_dates(const Layout& layout, const TableHead& tab
                                       std::size_t column) {
   const HeadRow& row = table.body().front();
   const std::optional<ClockTime> time = time_in(row.cell(column));
-  if (!time || time->has_date || !time->unread_date.empty()) return std::nullopt;
+  if (!time || time->has_date || time->has_days || !time->unread_date.empty()) return std::nullopt;
   std::optional<std::size_t> found;
   for (std::size_t other = 0; other < layout.names.size() && !(found && other > column); ++other) {
     const std::string_view cell = row.cell(other);
@@ -151,8 +154,7 @@ std::optional<TimeColumn> as_time(const TableHead& table, std::size_t column, co
     const std::optional<double> unit_s = table.is_lvm                ? 1
                                          : with_unit != labels.end() ? with_unit->unit_s
                                                                      : unit_by_size(trend.first);
-    // Spreadsheets count days from 1900, which look like seconds from midnight.
-    const bool may_be_days = !unit_s && trend.first > 36'500 && trend.first < 60'000;
+    const bool may_be_days = !unit_s && may_be_serial_day(trend.first);
     return TimeColumn{.column = column,
                       .holds = may_be_days ? Holds::steps : Holds::time,
                       .unit_s = unit_s,
@@ -198,25 +200,16 @@ std::size_t find_column(const Layout& layout, const std::vector<HeadRow>& headin
   throw BadInput(concat("has no column ", csv::quoted(name), "; its columns are ", known));
 }
 
-/// `1,234` beside `987` may be a thousand times more than it reads.
-void check_commas(const TableHead& table, std::size_t column) {
-  const HeadRow* doubtful = nullptr;
-  bool has_plain = false;
+/// Refuses numbers that have two readings before any row is passed on.
+void check_commas(Layout& layout, const TableHead& table, std::size_t column) {
+  Notation notation = layout.notations[column];
   for (const HeadRow& row : table.body()) {
-    if (!row.has_value(column)) continue;
-    const std::string_view cell = row.cell(column);
-    if (cell.find(',') == std::string_view::npos) {
-      has_plain |= cell.size() >= 3 && cell.find_first_of("nN") == std::string_view::npos;
-    } else if (!may_have_thousands(cell)) {
-      return;
-    } else if (!doubtful) {
-      doubtful = &row;
-    }
+    if (row.has_value(column)) notation.read(row.cell(column), row.line);
   }
-  if (!doubtful || !has_plain) return;
-  throw BadInput(concat("has ", csv::quoted(doubtful->cell(column)), " on line ", doubtful->line,
-                        ", whose comma may set off decimals or thousands; save it with no "
-                        "separator of thousands"));
+  if (!notation.is_guessed()) return;
+  layout.warnings.push_back(
+      concat("has commas in column ", layout.name_of(column),
+             " that are read as decimal marks; if they set off thousands, save it without them"));
 }
 
 std::optional<std::size_t> find_patchy_column(const TableHead& table) {
@@ -226,6 +219,34 @@ std::optional<std::size_t> find_patchy_column(const TableHead& table) {
     }
   }
   return std::nullopt;
+}
+
+/// Warns of each column that is not read though it seems to have numbers, or the only times.
+void tell_unread(Layout& layout, const TableHead& table, bool is_chosen) {
+  if (const auto patchy = is_chosen ? std::nullopt : find_patchy_column(table)) {
+    layout.warnings.push_back(concat("has numbers in only some rows of column ",
+                                     layout.name_of(*patchy),
+                                     ", which is left out; set columns to choose"));
+  }
+  const HeadRow& row = table.body().front();
+  for (std::size_t column = 0; column < row.cells.size(); ++column) {
+    const std::string& cell = row.cells[column];
+    if (table.holds_values(column) || row.has_value(column) ||
+        cell.find_first_of("0123456789") == std::string::npos) {
+      continue;
+    }
+    const Label name(column < layout.names.size() ? layout.names[column] : "");
+    const std::string start =
+        concat("has cells such as ", csv::quoted(cell), " in column ", layout.name_of(column));
+    if (name.may_be_time() || name.is_part_of_date() || date_in(cell)) {
+      if (layout.time) continue;
+      layout.warnings.push_back(start +
+                                ", which are not read as times, so lost rows go unseen; write them "
+                                "as 2026-01-31 23:59:59");
+    } else if (!is_chosen && std::isalpha(static_cast<unsigned char>(cell.front())) == 0) {
+      layout.warnings.push_back(start + ", which are no numbers, so it is left out");
+    }
+  }
 }
 
 /// The least is the best to take a table's times from.
@@ -252,6 +273,9 @@ void find_roles(Layout& layout, const TableHead& table, const std::vector<HeadRo
     std::vector<Label> labels;
     labels.reserve(headings.size());
     for (const HeadRow& row : headings) labels.emplace_back(row.cell(column));
+    if (const std::string& unit = layout.notations[column].unit(); !unit.empty()) {
+      labels.emplace_back("(" + unit + ")");
+    }
     if (has_minutes && name.is_unit() && name.unit_s) continue;
     std::optional<TimeColumn> time = as_time(table, column, name, labels);
     if (const auto fraction = find_fraction(layout, table, column)) {
@@ -276,14 +300,18 @@ void find_roles(Layout& layout, const TableHead& table, const std::vector<HeadRo
            std::ranges::count(fractions, column) > 0;
   });
   const auto doubtful = std::ranges::find_first_of(layout.channels, ambiguous);
-  if (doubtful != layout.channels.end()) layout.doubtful_column = *doubtful;
+  if (doubtful != layout.channels.end()) {
+    layout.warnings.push_back(
+        concat("has a column ", layout.name_of(*doubtful),
+               " that may be a time, but is read as a channel; set columns to choose"));
+  }
 }
 
 }  // namespace
 
-std::optional<double> TimeColumn::Fraction::seconds_in(std::string_view cell) const {
-  const double seconds = number_in(cell).value_or(-1) * unit_s;
-  return seconds >= 0 && seconds <= 1 ? std::optional(seconds) : std::nullopt;
+std::optional<double> TimeColumn::Fraction::part_in(std::string_view cell) const {
+  const double part = number_in(cell).value_or(-1) * unit;
+  return part >= 0 && part <= 1 ? std::optional(part) : std::nullopt;
 }
 
 std::optional<double> TimeColumn::unit_that_fits(double step, double rate_hz) const {
@@ -296,7 +324,7 @@ std::optional<double> TimeColumn::unit_that_fits(double step, double rate_hz) co
 
 Layout Layout::of(std::string_view head, const std::vector<ColumnChoice>& chosen,
                   std::optional<double> given_hz) {
-  const TableHead table = TableHead::of(head);
+  TableHead table = TableHead::of(head);
   Layout layout{.separator = table.separator,
                 .is_lvm = table.is_lvm,
                 .first_line = table.body().front().line,
@@ -306,17 +334,22 @@ Layout Layout::of(std::string_view head, const std::vector<ColumnChoice>& chosen
       std::ranges::find_if(headings, [&](const HeadRow& row) { return !is_units(row, table); });
   if (names == headings.end()) names = headings.begin();
   if (names != headings.end()) layout.names = names->cells;
+  layout.notations = Notation::take_from(table);
   layout.names.resize(std::max(layout.names.size(), table.pattern.size()));
+  layout.notations.resize(layout.names.size());
 
   for (const ColumnChoice& choice : chosen) {
     layout.channels.push_back(find_column(layout, headings, choice));
   }
-  find_roles(layout, table, headings, layout.rate_hz ? layout.rate_hz : given_hz);
+  const std::optional<double> stated_hz = layout.rate_hz ? layout.rate_hz : given_hz;
+  find_roles(layout, table, headings, stated_hz);
+  find_serial_days(layout, table, stated_hz);
   if (layout.channels.empty()) {
     throw BadInput("has no numbers but times and indexes; columns can choose among those");
   }
-  if (chosen.empty()) layout.patchy_column = find_patchy_column(table);
-  for (const std::size_t column : layout.channels) check_commas(table, column);
+  refuse_long_form(layout, table);
+  tell_unread(layout, table, !chosen.empty());
+  for (const std::size_t column : layout.channels) check_commas(layout, table, column);
   // LabVIEW writes a step of 1 for values that have no timing.
   if (table.is_lvm && layout.rate_hz == 1) {
     layout.rate_hz.reset();

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "plugins/sources/samples/csv/notation.hpp"
 #include "plugins/sources/samples/sample_options.hpp"
 
 namespace penstock::csv {
@@ -20,13 +21,13 @@ struct TimeColumn {
     index,  ///< The row's number. It shows gaps, but no rate.
   };
 
-  /// A column with what a time has beyond its whole seconds.
+  /// A column with what a time has beyond its whole seconds, or its whole days.
   struct Fraction {
-    /// Nothing unless the cell is a part of one second.
-    std::optional<double> seconds_in(std::string_view cell) const;
+    /// Nothing unless the cell is a part of one.
+    std::optional<double> part_in(std::string_view cell) const;
 
     std::size_t column = 0;
-    double unit_s = 1;
+    double unit = 1;
   };
 
   /// The unit in which rows that are `step` apart have about this rate: its own, if it has one.
@@ -35,6 +36,7 @@ struct TimeColumn {
   std::size_t column = 0;
   Holds holds = Holds::time;
   std::optional<double> unit_s;  ///< If the file tells.
+  double epoch_s = 0;            ///< The Unix time of its zero, if its numbers are dates.
   std::optional<Fraction> fraction;
   std::optional<std::size_t> date_column;  ///< For times of day whose dates stand apart.
   bool is_ambiguous = false;               ///< Its name may mean a channel too.
@@ -56,11 +58,9 @@ struct Layout {
   std::vector<std::string> names;     ///< One for each column. Any may be empty.
   std::vector<std::size_t> channels;  ///< Their columns, from 0. There is at least one.
   std::optional<TimeColumn> time;
-  /// The first that is no channel by default since most rows have no number in it, though some do.
-  std::optional<std::size_t> patchy_column;
-  /// The first that is a channel by default though it rises and is named as a time may be.
-  std::optional<std::size_t> doubtful_column;
-  std::optional<double> rate_hz;  ///< If a setting above the table states it.
+  std::vector<Notation> notations;    ///< One for each column.
+  std::vector<std::string> warnings;  ///< What is left out, or had to be assumed.
+  std::optional<double> rate_hz;      ///< If a setting above the table states it.
 };
 
 }  // namespace penstock::csv

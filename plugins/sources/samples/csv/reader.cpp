@@ -88,15 +88,20 @@ class TablePass {
       take_head(*end);
     }
     if (!layout_.time) return pass_on(0);
-    if (blocks_ || rows_.lines.size() >= timed_rows()) pass_on(RowClock::kLookAhead);
+    if (!blocks_ && rows_.lines.size() < timed_rows()) return;
+    if (!blocks_) begin();
+    // The rows that are kept get moved, which must not happen for each piece if they are many.
+    const std::size_t kept = clock_ ? clock_->look_ahead() : RowClock::kLookAhead;
+    if (kept == RowClock::kLookAhead || rows_.lines.size() >= 2 * kept) pass_on(kept);
   }
 
   void take_head(std::size_t bytes) {
     layout_ = Layout::of(std::string_view(head_).substr(0, bytes), output_.options().columns,
                          output_.options().rate_hz);
+    parser_.emplace(layout_);
     splitter_.emplace(layout_.separator,
                       [this](std::span<const std::string_view> cells, std::size_t line) {
-                        parser_.parse(cells, line, rows_);
+                        parser_->parse(cells, line, rows_);
                       });
     splitter_->feed(std::exchange(head_, {}));
   }
@@ -120,13 +125,24 @@ class TablePass {
     }
   }
 
+  /// Whether a stated rate counts each row, even those that repeat.
+  bool counts_every_row() const {
+    const std::optional<double> stated_hz =
+        layout_.rate_hz ? layout_.rate_hz : output_.options().rate_hz;
+    const std::optional<Spacing> spacing = stated_hz ? Spacing::of(rows_.times) : std::nullopt;
+    const auto unit_s =
+        spacing ? layout_.time->unit_that_fits(spacing->step, *stated_hz) : std::nullopt;
+    return unit_s && std::abs(spacing->step * *unit_s * *stated_hz - 1) < 0.005;
+  }
+
   void begin() {
+    const bool has_copies = layout_.time && !counts_every_row() && parser_->drop_copies(rows_);
     const Timing timing = find_timing();
     const BlockFormat format =
         output_.complete({.rate_hz = timing.rate_hz,
                           .channels = static_cast<std::uint32_t>(layout_.channels.size()),
                           .samples = SampleFormat::f64le});
-    output_.timeline().take_recorded_time(parser_.start_ns());
+    output_.timeline().take_recorded_time(parser_->start_ns());
     blocks_ = &output_.begin(format);
     if (timing.spacing) {
       step_ = timing.spacing->step;
@@ -136,29 +152,26 @@ class TablePass {
     std::string names;
     for (const std::size_t column : layout_.channels) {
       names.append(names.empty() ? "" : ", ").append(layout_.name_of(column));
+      const std::string& unit = layout_.notations[column].unit();
+      if (!unit.empty()) names += " in " + csv::quoted(unit);
     }
     output_.tell(LogLevel::info, concat(std::setprecision(12), "is read from line ",
                                         layout_.first_line, " at ", format.rate_hz, " Hz, in ",
                                         format.channels == 1 ? "column " : "columns ", names));
-    if (layout_.patchy_column) {
-      output_.tell(LogLevel::warn, concat("has numbers in only some rows of column ",
-                                          layout_.name_of(*layout_.patchy_column),
-                                          ", which is left out; set columns to choose"));
-    }
-    if (layout_.doubtful_column) {
+    for (const std::string& warning : layout_.warnings) output_.tell(LogLevel::warn, warning);
+    if (has_copies) {
       output_.tell(LogLevel::warn,
-                   concat("has a column ", layout_.name_of(*layout_.doubtful_column),
-                          " that may be a time, but is read as a channel; set "
-                          "columns to choose"));
+                   "has rows that repeat the time and the values of the one before, which are left "
+                   "out; if they are samples, set rate_hz");
     }
     if (!timing.warning.empty()) output_.tell(LogLevel::warn, timing.warning);
   }
 
-  /// Commits all the rows that wait but the last `kept`.
+  /// Commits all the rows that wait but the last `kept`, which is 0 unless it has begun.
   void pass_on(std::size_t kept) {
     if (rows_.lines.size() <= kept) return;
     if (!blocks_) begin();
-    if (const auto line = parser_.guessed_line()) {
+    if (const auto line = parser_->guessed_line()) {
       output_.tell(LogLevel::warn, concat("has a date on line ", *line,
                                           " that does not tell how many days have passed, so the "
                                           "fewest are taken; write dates as 2026-01-31"));
@@ -226,7 +239,7 @@ class TablePass {
   TextDecoder decoder_;
   std::string head_;  ///< All the text, until the layout is known.
   Layout layout_;
-  RowParser parser_{layout_};
+  std::optional<RowParser> parser_;
   std::optional<Splitter> splitter_;
   Rows rows_;
   BlockWriter* blocks_ = nullptr;  ///< Null until the rate is known.

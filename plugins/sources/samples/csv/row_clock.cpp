@@ -43,35 +43,6 @@ class Slope {
   double yy_ = 0;
 };
 
-/// From the steps between rows, less those that are long enough to be gaps.
-std::optional<Spacing> first_guess(std::span<const double> times) {
-  std::vector<double> steps;
-  std::vector<std::size_t> rows;  // At which the time moves on.
-  std::size_t repeats = 0;
-  for (std::size_t row = 1; row < times.size(); ++row) {
-    repeats += times[row] == times[row - 1] ? 1 : 0;
-    if (times[row] <= times[row - 1]) continue;
-    steps.push_back(times[row] - times[row - 1]);
-    rows.push_back(row);
-  }
-  if (steps.empty()) return std::nullopt;
-  std::vector<double> sorted = steps;
-  const auto middle = sorted.begin() + (std::ssize(sorted) - 1) / 2;
-  std::ranges::nth_element(sorted, middle);
-
-  const bool is_coarse = repeats > 1 && 100 * repeats > times.size();
-  double time = 0;
-  double count = 0;
-  // With coarse times, the first rows may be only part of a tick.
-  for (std::size_t i = is_coarse ? 1 : 0; i < steps.size(); ++i) {
-    if (steps[i] >= 1.75 * *middle) continue;
-    time += steps[i];
-    count += is_coarse ? static_cast<double>(rows[i] - rows[i - 1]) : 1;
-  }
-  if (count == 0 || !std::isnormal(time / count)) return std::nullopt;
-  return Spacing{.step = time / count, .tick = is_coarse ? *middle : 0};
-}
-
 /// Whether most of these rows are equally far from the one before. Real losses may lie among them.
 bool are_regular(std::span<const std::size_t> rows) {
   if (rows.size() < 3) return false;
@@ -84,6 +55,65 @@ bool are_regular(std::span<const std::size_t> rows) {
     return distance + slack >= middle && distance <= middle + slack;
   });
   return 3 * near > 2 * std::ssize(distances);
+}
+
+/// The rows from one time to the next, where they share their times.
+struct Tick {
+  std::size_t row;  ///< The first behind it.
+  double rows;
+  double time;
+};
+
+/// Drops the ticks that have lost rows, and returns how many any other may lack. Nothing if their
+/// sizes do not tell, as when rows come in packets.
+std::optional<double> drop_short_ticks(std::vector<Tick>& ticks) {
+  if (ticks.size() < 4) return std::nullopt;
+  std::vector<double> sizes(ticks.size());
+  std::ranges::transform(ticks, sizes.begin(), &Tick::rows);
+  std::ranges::sort(sizes);
+  const double usual = sizes[sizes.size() / 2];
+  // No loss makes a tick longer, so the longest shows the jitter.
+  const double slack = 1.5 + usual / 200 + 1.5 * (sizes.back() - usual);
+  const auto is_short = [&](const Tick& tick) { return tick.rows < usual - slack; };
+  std::vector<std::size_t> shorts;
+  for (const Tick& tick : ticks) {
+    if (is_short(tick)) shorts.push_back(tick.row);
+  }
+  const bool are_packets = are_regular(shorts) && sizes.front() == sizes[shorts.size() - 1];
+  if (usual < 4 || slack >= usual || are_packets || 3 * shorts.size() > ticks.size())
+    return std::nullopt;
+  std::erase_if(ticks, is_short);
+  return slack;
+}
+
+/// From the steps between rows, less those that are long enough to be gaps.
+std::optional<Spacing> first_guess(std::span<const double> times) {
+  std::vector<Tick> ticks;
+  std::size_t repeats = 0;
+  for (std::size_t row = 1; row < times.size(); ++row) {
+    repeats += times[row] == times[row - 1] ? 1 : 0;
+    if (times[row] <= times[row - 1]) continue;
+    const std::size_t rows = row - (ticks.empty() ? 0 : ticks.back().row);
+    ticks.push_back({row, static_cast<double>(rows), times[row] - times[row - 1]});
+  }
+  if (ticks.empty()) return std::nullopt;
+  std::vector<Tick> sorted = ticks;
+  const auto middle = sorted.begin() + (std::ssize(sorted) - 1) / 2;
+  std::ranges::nth_element(sorted, middle, {}, &Tick::time);
+
+  const bool is_coarse = repeats > 1 && 100 * repeats > times.size();
+  // With coarse times, the first rows may be only part of a tick.
+  if (is_coarse) ticks.erase(ticks.begin());
+  std::erase_if(ticks, [&](const Tick& tick) { return tick.time >= 1.75 * middle->time; });
+  const std::optional<double> slack = is_coarse ? drop_short_ticks(ticks) : std::nullopt;
+  double time = 0;
+  double count = 0;
+  for (const Tick& tick : ticks) {
+    time += tick.time;
+    count += is_coarse ? tick.rows : 1;
+  }
+  if (count == 0 || !std::isnormal(time / count)) return std::nullopt;
+  return Spacing{.step = time / count, .tick = is_coarse ? middle->time : 0, .slack = slack};
 }
 
 /// The most rows between two steps that are longer than `most`.
@@ -100,7 +130,7 @@ std::span<const double> longest_run(std::span<const double> times, double most) 
 /// Numbers the rows by `guess`, and fits a line to their times. It runs across gaps of up to
 /// `bridged` rows.
 Spacing refine(std::span<const double> times, const Spacing& guess, std::uint64_t bridged) {
-  Spacing found{.step = guess.step, .tick = guess.tick};
+  Spacing found{.step = guess.step, .tick = guess.tick, .slack = guess.slack};
   RowClock clock(guess);
   Slope slope;
   std::vector<std::size_t> single_gaps;
@@ -119,8 +149,9 @@ Spacing refine(std::span<const double> times, const Spacing& guess, std::uint64_
     if (verdict.missing == 1) single_gaps.push_back(row);
     rows_off += verdict.is_off || verdict.restarts ? 1 : 0;
     found.is_even &= !verdict.is_lost;
-    // A coarse time is right only for the row at which it moves on.
-    if (guess.tick > 0 && (row == 0 || times[row] == times[row - 1])) continue;
+    // A coarse time is right only for the row at which it moves on, and not behind a gap.
+    if (guess.tick > 0 && (row == 0 || verdict.missing > 0 || times[row] == times[row - 1]))
+      continue;
     slope.add(number, (times[row] - start) / guess.step - number);
   }
   found.has_regular_gaps = are_regular(single_gaps);
@@ -168,7 +199,13 @@ RowClock::RowClock(const Spacing& spacing)
       tick_(spacing.tick),
       limit_(step_ / 2 + tick_),
       gain_(step_ / std::max(step_, tick_) / 8),
-      window_(static_cast<std::size_t>(std::min(32 / gain_, 1e9))) {}
+      window_(static_cast<std::size_t>(std::min(32 / gain_, 1e9))) {
+  if (spacing.slack) ticks_.emplace(step_, tick_, *spacing.slack);
+}
+
+std::size_t RowClock::look_ahead() const {
+  return std::max(kLookAhead, ticks_ ? ticks_->look_ahead() : 0);
+}
 
 RowClock::Verdict RowClock::next(std::span<const double> times) {
   const double time = times.front();
@@ -176,11 +213,20 @@ RowClock::Verdict RowClock::next(std::span<const double> times) {
   Verdict verdict{.restarts =
                       last && (time < *last - step_ / 2 || time - due_ > kMaxMissing * step_)};
   if (!last || verdict.restarts) due_ = time;
-  if (time - due_ > limit_) {
+  if (ticks_) {
+    ++row_;
+    if (verdict.restarts) ticks_->forget();
+    if (last && time > *last && !verdict.restarts) {
+      verdict.missing = ticks_->missing_before(row_, times);
+      due_ += static_cast<double>(verdict.missing) * step_;
+    }
+  }
+  if (verdict.missing == 0 && time - due_ > limit_) {
     if (const double delay = lasting_delay(times); delay > limit_) {
       const double lost = tick_ > 0 ? time - due_ - tick_ / 2 : delay;
       verdict.missing = std::llround(lost / step_);
       due_ += static_cast<double>(verdict.missing) * step_;
+      if (ticks_) ticks_->forget();
     }
   }
   const double late = time - due_;

@@ -5,6 +5,8 @@
 #include <optional>
 #include <span>
 
+#include "plugins/sources/samples/csv/tick_counter.hpp"
+
 namespace penstock::csv {
 
 /// How a table's times go on from row to row, in their own unit.
@@ -20,6 +22,8 @@ struct Spacing {
   double step = 1;
   /// If rows share their times, as when those are coarser than the step: how far they leap then.
   double tick = 0;
+  /// If each tick has about as many rows as any other: how many it may lack with none lost.
+  std::optional<double> slack;
   double error = 0;      ///< By what share of itself `step` may be off.
   std::size_t gaps = 0;  ///< In those rows.
   /// Whether gaps of one row come at a steady pace, as they seem to if times are rounded to a
@@ -32,7 +36,7 @@ struct Spacing {
 /// which each row pulls a little towards its own.
 class RowClock {
  public:
-  /// A row that is late is judged by up to so many behind it.
+  /// A row that is late is judged by up to so many behind it, unless ticks are long.
   static constexpr std::size_t kLookAhead = 256;
 
   struct Verdict {
@@ -43,6 +47,9 @@ class RowClock {
   };
 
   explicit RowClock(const Spacing& spacing);
+
+  /// How many rows behind its own `next` may look at.
+  std::size_t look_ahead() const;
 
   /// `times` starts with the row's own, and goes on with those behind it. All are finite.
   Verdict next(std::span<const double> times);
@@ -56,6 +63,8 @@ class RowClock {
   double limit_;  ///< How far from its place a row may be.
   double gain_;
   std::size_t window_;  ///< In rows.
+  std::optional<TickCounter> ticks_;
+  std::uint64_t row_ = 0;
   std::optional<double> last_;
   double due_ = 0;
   // In the present window.

@@ -17,9 +17,23 @@ std::string_view cell_at(std::span<const std::string_view> cells, std::size_t co
   return column < cells.size() ? cells[column] : std::string_view();
 }
 
+bool are_same(std::span<const double> one, std::span<const double> other) {
+  return std::ranges::equal(std::as_bytes(one), std::as_bytes(other));
+}
+
 }  // namespace
 
 void RowParser::parse(std::span<const std::string_view> cells, std::size_t line, Rows& rows) {
+  const std::size_t before = rows.values.size();
+  try {
+    add(cells, line, rows);
+  } catch (const BadInput&) {
+    rows.values.resize(before);
+    throw;
+  }
+}
+
+void RowParser::add(std::span<const std::string_view> cells, std::size_t line, Rows& rows) {
   const std::string_view first = cells.front();
   // Each segment of LabVIEW's may have a header, whose settings look like rows behind a word.
   if (layout_.is_lvm && !first.empty() && !number_in(first)) {
@@ -39,41 +53,84 @@ void RowParser::parse(std::span<const std::string_view> cells, std::size_t line,
     rows.values.resize(before);
     excuse(cells, line, column);
   };
+  const auto read = [&](std::size_t column) {
+    return notations_[column].read(cell_at(cells, column), line);
+  };
   for (const std::size_t column : layout_.channels) {
-    const std::optional<double> value = number_in(cell_at(cells, column));
+    const std::optional<double> value = read(column);
     if (!value) return give_up(column);
     rows.values.push_back(*value);
   }
   if (layout_.time) {
-    const std::optional<double> time = time_of(cells);
+    const std::optional<double> time = time_of(cells, line);
     if (!time) {
       const auto& fraction = layout_.time->fraction;
       return give_up(fraction && !fraction_of(cells) ? fraction->column : layout_.time->column);
     }
     if (!guessed_line_ && days_.has_guessed()) guessed_line_ = line;
+    if (drops_copies_ && is_copy(*time, std::span(rows.values).subspan(before))) {
+      return rows.values.resize(before);
+    }
     rows.times.push_back(*time);
   }
   rows.lines.push_back(line);
 }
 
-std::optional<double> RowParser::fraction_of(std::span<const std::string_view> cells) const {
-  const auto& fraction = layout_.time->fraction;
-  return fraction ? fraction->seconds_in(cell_at(cells, fraction->column)) : 0;
+bool RowParser::drop_copies(Rows& rows) {
+  const std::size_t width = layout_.channels.size();
+  const auto values = [&](std::size_t row) {
+    return std::span(rows.values).subspan(row * width, width);
+  };
+  double repeats = 0;
+  double changes = 0;
+  for (std::size_t row = 1; row < rows.times.size(); ++row) {
+    const bool is_changed = !are_same(values(row), values(row - 1));
+    const bool is_repeat = rows.times[row] == rows.times[row - 1];
+    if (is_changed && is_repeat) return false;
+    changes += is_changed ? 1 : 0;
+    repeats += is_repeat ? 1 : 0;
+  }
+  // Under a coarse clock, a slow signal might by chance change only where the time does.
+  const double chance = std::pow(1 - changes / static_cast<double>(rows.times.size()), repeats);
+  drops_copies_ = chance < 1e-6;
+  if (!drops_copies_) return false;
+  Rows kept;
+  for (std::size_t row = 0; row < rows.times.size(); ++row) {
+    if (is_copy(rows.times[row], values(row))) continue;
+    kept.values.insert(kept.values.end(), last_values_.begin(), last_values_.end());
+    kept.times.push_back(rows.times[row]);
+    kept.lines.push_back(rows.lines[row]);
+  }
+  rows = std::move(kept);
+  return true;
 }
 
-std::optional<double> RowParser::time_of(std::span<const std::string_view> cells) {
+bool RowParser::is_copy(double time, std::span<const double> values) {
+  if (std::exchange(last_time_, time) == time && are_same(values, last_values_)) return true;
+  last_values_.assign(values.begin(), values.end());
+  return false;
+}
+
+std::optional<double> RowParser::fraction_of(std::span<const std::string_view> cells) const {
+  const auto& fraction = layout_.time->fraction;
+  return fraction ? fraction->part_in(cell_at(cells, fraction->column)) : 0;
+}
+
+std::optional<double> RowParser::time_of(std::span<const std::string_view> cells,
+                                         std::size_t line) {
   const std::string_view cell = cell_at(cells, layout_.time->column);
   if (layout_.time->holds != TimeColumn::Holds::clock) {
-    const std::optional<double> time = number_in(cell);
-    const std::optional<double> fraction_s = fraction_of(cells);
-    if (!time || !fraction_s || !(std::abs(*time) < 1e100)) return std::nullopt;
+    const std::optional<double> time = notations_[layout_.time->column].read(cell, line);
+    const std::optional<double> fraction = fraction_of(cells);
+    if (!time || !fraction || !(std::abs(*time) < 1e100)) return std::nullopt;
     if (!first_time_) {
       first_time_ = time;
-      const double unix_s = *time * layout_.time->unit_s.value_or(0) + *fraction_s;
+      const double unix_s =
+          (*time + *fraction) * layout_.time->unit_s.value_or(0) + layout_.time->epoch_s;
       // A double holds such a time to about a microsecond.
       if (unix_s > 9e8 && unix_s < 4e9) start_ns_ = std::llround(unix_s * 1e6) * 1000;
     }
-    return *time - *first_time_ + *fraction_s;
+    return *time - *first_time_ + *fraction;
   }
   const std::optional<ClockTime> clock = time_in(cell);
   if (!clock) return std::nullopt;
@@ -82,7 +139,7 @@ std::optional<double> RowParser::time_of(std::span<const std::string_view> cells
     start_ns_ = clock->unix_ns();
   }
   const double time = static_cast<double>(clock->whole_s) - *first_time_ + clock->fraction_s;
-  if (clock->has_date) return time;
+  if (clock->has_date || clock->has_days) return time;
   const std::optional<std::size_t> dates = layout_.time->date_column;
   return time + days_.next(dates ? cell_at(cells, *dates) : clock->unread_date, time);
 }
@@ -94,7 +151,7 @@ void RowParser::excuse(std::span<const std::string_view> cells, std::size_t line
   if (!cell.empty() && cell == layout_.names[column]) return;
   // The times show that such a row is missing. Loggers write them for another sensor's columns.
   const auto is_empty = [&](std::size_t each) { return cell_at(cells, each).empty(); };
-  if (layout_.time && std::ranges::all_of(layout_.channels, is_empty) && time_of(cells)) {
+  if (layout_.time && std::ranges::all_of(layout_.channels, is_empty) && time_of(cells, line)) {
     return;
   }
   if (cells.size() == 1 && cells.front() == "\x1a") return;  // The end of a file, to DOS.

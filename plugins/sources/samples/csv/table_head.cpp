@@ -8,6 +8,7 @@
 #include "plugins/sources/samples/bad_input.hpp"
 #include "plugins/sources/samples/csv/cells.hpp"
 #include "plugins/sources/samples/csv/splitter.hpp"
+#include "plugins/sources/samples/csv/words.hpp"
 
 namespace penstock::csv {
 namespace {
@@ -17,11 +18,16 @@ constexpr char kNoSeparator = '\x1f';
 /// The comma comes late, since it may be the decimal mark between any of the others.
 constexpr std::array kSeparators{'\t', ';', '|', ',', ' ', kNoSeparator};
 
-HeadRow row_of(std::span<const std::string_view> cells, std::size_t line) {
+bool has_unit(std::string_view cell) {
+  const Quantity quantity(cell);
+  return number_in(quantity.number) && is_measure(quantity.unit);
+}
+
+HeadRow row_of(std::span<const std::string_view> cells, std::size_t line, bool takes_units) {
   HeadRow row{.line = line, .cells = {cells.begin(), cells.end()}};
   if (is_comment(cells.front())) return row;
   for (const std::string_view cell : cells) {
-    row.pattern += number_in(cell) || time_in(cell) ? 'v' : '.';
+    row.pattern += number_in(cell) || time_in(cell) || (takes_units && has_unit(cell)) ? 'v' : '.';
   }
   row.has_key = row.pattern.front() == '.' && !cells.front().empty();
   row.pattern.erase(row.pattern.find_last_of('v') + 1);
@@ -98,10 +104,11 @@ std::size_t find_first(const TableHead& table, std::size_t from, std::size_t run
   return first;
 }
 
-TableHead split(std::string_view text, char separator) {
+TableHead split(std::string_view text, char separator, bool takes_units = false) {
   TableHead table{.separator = separator, .is_lvm = text.starts_with("LabVIEW Measurement")};
   Splitter splitter(separator, [&](std::span<const std::string_view> cells, std::size_t line) {
-    if (line > 1 || !text.starts_with("sep=")) table.rows.push_back(row_of(cells, line));
+    if (line > 1 || !text.starts_with("sep="))
+      table.rows.push_back(row_of(cells, line, takes_units));
   });
   splitter.feed(text);
   splitter.finish();
@@ -154,6 +161,8 @@ TableHead TableHead::of(std::string_view text) {
   for (const char separator : kSeparators) {
     if (is_told && separator != text[4]) continue;
     TableHead table = split(text, separator);
+    // Settings have units too, so such cells mark the table only if there are no bare numbers.
+    if (table.longest_run == 0) table = split(text, separator, true);
     const auto rows = static_cast<std::size_t>(std::ranges::count_if(
         table.body(), [&](const HeadRow& row) { return row.pattern == table.pattern; }));
     // A line that is one number reads the same with any separator, unless it is such as `1,5`.

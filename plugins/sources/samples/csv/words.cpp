@@ -25,7 +25,14 @@ constexpr auto kTimeUnits = std::to_array<Unit>({
     {"|ps|", 1e-12},
     {"|min|minutes|", 60},
     {"|h|hours|", 3600},
+    {"|days|", 86'400},
 });
+constexpr auto kPrefixes = std::to_array<Unit>({{"||", 1},
+                                                {"|n|", 1e-9},
+                                                {"|u|\u00b5|\xb5|\u03bc|", 1e-6},
+                                                {"|m|", 1e-3},
+                                                {"|k|", 1e3},
+                                                {"|M|", 1e6}});
 constexpr auto kRateUnits = std::to_array<Unit>({
     {"|hz|sps|s/s|sa/s|samples/s|", 1},
     {"|khz|ksps|ks/s|ksa/s|", 1e3},
@@ -41,6 +48,9 @@ constexpr std::string_view kTimeNames =
 constexpr std::string_view kIndexNames =
     "||index|idx|i|n|no|no.|nr|nr.|number|id|row|x|seq|sequence|count|counter|point|sample|samples|"
     "sample number|sample no|sample index|sample count|scan|unnamed: 0|";
+constexpr std::string_view kKeyNames =
+    "|sensor|channel|chan|ch|device|node|station|probe|axis|tag|topic|metric|variable|parameter|"
+    "signal|field|measurement|";
 constexpr std::string_view kRateKeys =
     "|sample rate|samplerate|sampling rate|sample frequency|sampling frequency|rate|fs|";
 constexpr std::string_view kStepKeys =
@@ -133,7 +143,7 @@ Label::Label(std::string_view cell) {
   const std::vector<std::string> words = words_in(cell.substr(0, bracket), " _#%");
   name = joined(words);
   unit = joined(words_in(cell.substr(bracket), " ()[]"));
-  unit_s = factor_of(unit, kTimeUnits);
+  unit_s = factor_of(is_among(unit, "|d|day|") ? "days" : unit, kTimeUnits);
   if (!unit.empty()) return;
   // The `s` of `m/s` or `mm_s` is no unit of time, but that of `t/s` is.
   const std::vector<std::string> parts = words_in(name, " /");
@@ -156,7 +166,7 @@ bool Label::may_be_time() const {
 }
 
 bool Label::is_ambiguous() const {
-  return (unit.empty() || !unit_s) && is_among(name, "|t|ts|s|h|ps|min|t min|tms|tus|tns|");
+  return (unit.empty() || !unit_s) && is_among(name, "|t|ts|s|h|ps|min|days|t min|tms|tus|tns|");
 }
 
 std::optional<double> Label::unit_of_fraction(const Label& other) const {
@@ -172,6 +182,17 @@ bool Label::may_be_index() const {
   return is_among(name, kIndexNames);
 }
 
+bool Label::may_be_key() const {
+  return is_key() || is_among(name, kKeyNames) || is_among(name, "|id|name|key|");
+}
+
+bool Label::is_key() const {
+  return std::ranges::any_of(
+      std::array<std::string_view, 4>{" id", "id", " name", "name"}, [&](auto end) {
+        return name.ends_with(end) && is_among(name.substr(0, name.size() - end.size()), kKeyNames);
+      });
+}
+
 bool Label::is_part_of_date() const {
   return is_among(name, "|date|year|month|day|hour|minute|");
 }
@@ -180,6 +201,20 @@ bool Label::is_unit() const {
   return name.empty()
              ? !unit.empty()
              : unit.empty() && (factor_of(name, kTimeUnits) || is_among(name, kOtherUnits));
+}
+
+bool is_measure(std::string_view unit) {
+  const std::string word = joined(words_in(unit, " "));
+  return factor_of(word, kTimeUnits) || is_among(word, kOtherUnits) ||
+         is_among(word, "|hz|khz|w|mw|kw|kv|kg|m|hpa|mbar|psi|nm|dba|dbm|ppm|\u00b0|\u00b0f|%rh|");
+}
+
+std::optional<double> unit_ratio(std::string_view unit, std::string_view base) {
+  if (unit == base) return 1;
+  const auto [mine, theirs] = std::mismatch(unit.rbegin(), unit.rend(), base.rbegin(), base.rend());
+  const auto from = factor_of({unit.begin(), mine.base()}, kPrefixes);
+  const auto to = factor_of({base.begin(), theirs.base()}, kPrefixes);
+  return from && to && mine != unit.rbegin() ? std::optional(*from / *to) : std::nullopt;
 }
 
 std::optional<double> stated_rate_hz(const TableHead& table) {

@@ -25,6 +25,10 @@ struct Label {
   std::optional<double> unit_of_fraction(const Label& other) const;
   /// Whether it means the row's number in a column that counts.
   bool may_be_index() const;
+  /// Whether it may head the names of sensors, as `channel` does.
+  bool may_be_key() const;
+  /// Whether it heads nothing else, as `sensor_id` does.
+  bool is_key() const;
   /// Such as `hour`.
   bool is_part_of_date() const;
   /// Whether it is a unit and nothing else.
@@ -35,6 +39,12 @@ struct Label {
   std::string unit;              ///< What is in brackets, in lower case.
   std::optional<double> unit_s;  ///< If it has or is a unit of time.
 };
+
+/// Whether it is a unit that may stand behind a number in its cell.
+bool is_measure(std::string_view unit);
+
+/// What `unit` is in `base`, if they differ in no more than a prefix, as `mV` and `V` do.
+std::optional<double> unit_ratio(std::string_view unit, std::string_view base);
 
 /// The sample rate that the settings above or beside a table state, such as `Delta_X` or
 /// `Sample rate: 10 kHz`.
