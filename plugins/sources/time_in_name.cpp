@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "pipeline/api/clock.hpp"
+#include "pipeline/api/log.hpp"
 
 namespace penstock {
 namespace {
@@ -18,13 +19,22 @@ struct Release {
 };
 using Zone = std::unique_ptr<GTimeZone, Release<g_time_zone_unref>>;
 
-/// Year first, with or without separators; then milliseconds and an offset, if they are
-/// unmistakable.
-constexpr const char* kCommonForms =
-    R"((?<!\d)(?<Y>19[7-9]\d|2[01]\d\d)[-_.]?(?<m>0[1-9]|1[0-2])[-_.]?(?<d>[0-3]\d))"
-    R"((?:[-_T. ]{0,3}| at )(?<H>[0-2]\d)[-_.:h]?(?<M>[0-5]\d)[-_.:m]?(?<S>[0-5]\d))"
-    R"((?:\.?(?<f>\d{3})|\.(?<f>\d{6}))?(?!\d))"
-    R"((?<z>Z(?![A-Za-z])|\+[01]\d:?[0-5]\d(?!\d)|-[01]\d:[0-5]\d(?![:\d]))?)";
+/// AM or PM, also as `p.m.` or `p. m.`. macOS puts a narrow space before it.
+constexpr std::string_view kHalfOfDay =
+    R"((?:[-_. ]|\xc2\xa0|\xe2\x80\xaf)?(?<p>[AaPp])(?:\.(?: |\xc2\xa0|\xe2\x80\xaf)?)?[Mm])"
+    R"((?![A-Za-z\d]))";
+
+/// Year first, with or without separators; then milliseconds, the half of the day and an offset, if
+/// they are unmistakable. So must an hour of one digit be, or a channel's number would pass for it.
+std::string common_forms() {
+  return concat(R"((?<!\d)(?<Y>19[7-9]\d|2[01]\d\d)[-_.]?(?<m>0[1-9]|1[0-2])[-_.]?(?<d>[0-3]\d))"
+                R"((?:[-_T. ]{0,3}| at )(?<H>[0-2]\d|(?<= at )\d(?!\d)|\d(?=(?:[-_.:]\d\d){2})",
+                kHalfOfDay,
+                R"())[-_.:h]?(?<M>[0-5]\d)[-_.:m]?(?<S>[0-5]\d))"
+                R"((?:\.?(?<f>\d{3})|\.(?<f>\d{6}))?(?!\d)(?:)",
+                kHalfOfDay,
+                R"()?(?<z>Z(?![A-Za-z])|\+[01]\d:?[0-5]\d(?!\d)|-[01]\d:[0-5]\d(?![:\d]))?)");
+}
 
 /// What each field of a pattern stands for.
 const std::map<char, std::string_view>& fields() {
@@ -33,6 +43,8 @@ const std::map<char, std::string_view>& fields() {
                                                     {'m', "(?<m>0[1-9]|1[0-2])"},
                                                     {'d', R"((?<d>[0-3]\d))"},
                                                     {'H', R"((?<H>[0-2]\d))"},
+                                                    {'I', "(?<H>1[0-2]|0?[1-9])"},
+                                                    {'p', kHalfOfDay},
                                                     {'M', R"((?<M>[0-5]\d))"},
                                                     {'S', R"((?<S>[0-5]\d))"},
                                                     {'f', R"((?<f>\d{1,9}))"},
@@ -76,11 +88,15 @@ std::optional<std::int64_t> time_of(const GMatchInfo* match, const std::string& 
   const std::int64_t fraction_ns = std::stoll((text("f") + "000000000").substr(0, 9));
   if (!text("s").empty()) return std::stoll(text("s")) * kNsPerSecond + fraction_ns;
 
+  int hour = number("H");
+  if (!text("p").empty() && hour >= 1 && hour <= 12) {
+    hour = hour % 12 + (g_ascii_tolower(text("p").front()) == 'p' ? 12 : 0);
+  }
   const Zone zone = zone_of(text("z").empty() ? zone_name : text("z"));
   if (!zone) return std::nullopt;
   const std::unique_ptr<GDateTime, Release<g_date_time_unref>> time(
       g_date_time_new(zone.get(), text("Y").empty() ? 2000 + number("y") : number("Y"), number("m"),
-                      number("d"), number("H"), number("M"), number("S")));
+                      number("d"), hour, number("M"), number("S")));
   if (!time) return std::nullopt;
   // GLib takes a time that comes twice for the second.
   const std::int64_t second_s = g_date_time_to_unix(time.get());
@@ -105,11 +121,12 @@ std::string check_name_pattern(const std::string& pattern) {
   std::string used;
   for (auto at = pattern.find('%'); at != std::string::npos; at = pattern.find('%', at + 2)) {
     if (!fields().contains(pattern[at + 1])) {
-      return "may have only %Y, %y, %m, %d, %H, %M, %S, %f, %z, %s and %%";
+      return "may have only %Y, %y, %m, %d, %H, %I, %p, %M, %S, %f, %z, %s and %%";
     }
     used += pattern[at + 1];
   }
   const auto has = [&](char field) { return used.find(field) != std::string::npos; };
+  if (has('I') && !has('p')) return "must have %p, for AM or PM, if it has %I";
   if (has('s') || ((has('Y') || has('y')) && has('m') && has('d'))) return "";
   return "must have a year, a month and a day, such as %Y%m%d, or else %s";
 }
@@ -123,7 +140,7 @@ std::optional<std::int64_t> time_in_name(const std::string& path, const std::str
   }
   const std::string name = path.substr(start);
   const std::unique_ptr<GRegex, Release<g_regex_unref>> regex(
-      g_regex_new(pattern.empty() ? kCommonForms : regex_of(pattern).c_str(),
+      g_regex_new((pattern.empty() ? common_forms() : regex_of(pattern)).c_str(),
                   static_cast<GRegexCompileFlags>(G_REGEX_RAW | G_REGEX_DUPNAMES), {}, nullptr));
   if (!regex) return std::nullopt;
   GMatchInfo* found = nullptr;

@@ -37,6 +37,23 @@ def test_common_forms(penstock, kind):
     assert (result.status, times) == (0, expected)
 
 
+def test_am_and_pm(penstock):
+    expected = {
+        "WhatsApp Video 2026-03-01 at 09.30.00 PM.mp4": "21:30",
+        "WhatsApp Video 2026-03-01 at 12.30.00 AM.mp4": "00:30",
+        "WhatsApp Video 2026-03-01 at 12.30.00 PM (1).mp4": "12:30",
+        "Screen Recording 2026-03-01 at 9.30.00\u202fPM.mov": "21:30",
+        "Screen Recording 2026-03-01 at 9.30.00.mov": "09:30",
+        "2026-03-01 9.30.00 p.\u00a0m..mov": "21:30",
+        "2026-03-01_9-30-00am.mov": "09:30",
+        "2026-03-01_21-30-00_PM.mov": "21:30",
+        "20260301_093000_pm25.csv": "09:30",
+        "20260301_123000_amp.csv": "12:30",
+    }
+    _, times = first_times(penstock, [*expected, "2026-03-01_1_09-30-00"], start_time_from="name")
+    assert times == {name: f"2026-03-01T{time}:00.000000Z" for name, time in expected.items()}
+
+
 @pytest.mark.parametrize(
     ("name", "keys", "time"),
     [
@@ -47,6 +64,7 @@ def test_common_forms(penstock, kind):
         ("20260301093000Z", {"time_zone": "Asia/Tokyo"}, "2026-03-01T09:30:00"),
         ("cam (2) 01.03.26-0930.x", {"name_pattern": "(2) %d.%m.%y-%H%M"}, "2026-03-01T09:30:00"),
         ("2026-03-01/a/09.30.mp4", {"name_pattern": "%Y-%m-%d/*/%H.%M"}, "2026-03-01T09:30:00"),
+        ("03-01-2026 9.30 PM.x", {"name_pattern": "%m-%d-%Y %I.%M %p"}, "2026-03-01T21:30:00"),
         ("gate-1772357400.mp4", {"name_pattern": "-%s"}, "2026-03-01T09:30:00"),
     ],
 )
@@ -97,6 +115,7 @@ def test_a_file_with_no_time_in_its_metadata_fails(penstock, kind):
         ({"time_zone": "Europe/Bern1"}, "time_zone: must be a zone"),
         ({"time_zone": "UTC+1"}, "time_zone: must be a zone"),
         ({"name_pattern": "%H%M%S"}, "name_pattern: must have a year, a month and a day"),
+        ({"name_pattern": "%Y%m%d%I"}, "name_pattern: must have %p"),
         ({"name_pattern": "%Y%m%d%"}, "name_pattern: may have only %Y"),
         ({"start_time_from": "modified", "time_zone": "UTC"}, "time_zone: needs start_time_from"),
     ],
