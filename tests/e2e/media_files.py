@@ -45,6 +45,13 @@ SOUNDS = {
     "a.wav": "pcm_s24le",
     "a.w64": "pcm_s16le",
     "a.aiff": "pcm_s16be",
+    "rf64.wav": "pcm_s16le -rf64 always",
+    "a.au": "pcm_s16be",
+    "a.caf": "pcm_s16be",
+    "a.aac": "aac",
+    "a.ac3": "ac3",
+    "a.eac3": "eac3",
+    "a.wv": "wavpack",
     "a.flac": "flac",
     "a.mp3": "libmp3lame",
     "aac.m4a": "aac",
@@ -64,7 +71,7 @@ def make_film(path, options=None, rate=25, frames=FRAMES, size="96x64"):
 
 def make_sound(path, signal="0.5*sin(2*PI*440*t)*gte(t\\,1)"):
     given = ["-f", "lavfi", "-i", f"aevalsrc={signal}:s=48000:d=2"]
-    ffmpeg(*given, "-c:a", SOUNDS[path.name], path)
+    ffmpeg(*given, "-c:a", *SOUNDS[path.name].split(), path)
     return path
 
 

@@ -128,6 +128,14 @@ def test_a_camera_that_sends_only_damage_is_not_up(penstock, own):
     assert service.metrics()("items_dropped_total", reason="error") >= 100
 
 
+def test_a_part_that_has_lost_its_start_is_counted(penstock, own):
+    jpeg = gst_launch(f"{picture(1, live=False)} ! jpegenc ! fdsink")
+    camera = own(MjpegCamera([jpeg] * 5 + [jpeg[100:], jpeg, jpeg[-100:]] + [jpeg] * 4000)).start()
+    service = penstock.start(sources(cam=patient(camera)))
+    frames(service, at_least=15)
+    assert service.metrics()("items_dropped_total", reason="error") == 2
+
+
 def test_a_host_that_does_not_answer_is_unreachable(penstock):
     # With its one place taken, the kernel ignores whoever else calls.
     with (

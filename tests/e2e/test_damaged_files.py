@@ -3,10 +3,22 @@
 import os
 import random
 import resource
+import subprocess
 
 import pytest
-from footage import needs_ffmpeg, probe
-from media_files import FILMS, FRAMES, SOUNDS, make_film, make_sound, reads_of, sounds, videos
+from footage import ffmpeg, needs_ffmpeg, probe
+from media_files import (
+    B_FRAMES,
+    FILMS,
+    FRAMES,
+    SOUNDS,
+    X265,
+    make_film,
+    make_sound,
+    reads_of,
+    sounds,
+    videos,
+)
 
 pytestmark = needs_ffmpeg
 
@@ -69,6 +81,105 @@ def test_a_cut_sound_fails(penstock, folder):
         os.truncate(path, path.stat().st_size // 2 | 1)
     for name, read in reads_of(penstock.run(sounds(folder / "*"))).items():
         assert read.state == "failed", name
+
+
+def test_an_mp3_with_no_count_shows_a_cut_by_its_last_frame(penstock, folder):
+    whole = ffmpeg("-i", make_sound(penstock.folder / "a.wav"), "-q:a", "4", "-f", "mp3", "-")
+    (folder / "whole.mp3").write_bytes(whole)
+    (folder / "cut.mp3").write_bytes(whole[:-9])
+    reads = reads_of(penstock.run(sounds(folder / "*")))
+    assert (reads["whole.mp3"].state, reads["cut.mp3"].state) == ("ended", "failed")
+
+
+def test_whole_sounds_end_well_also_with_a_tag_and_from_a_pipe(penstock, folder):
+    for name in SOUNDS:
+        path = make_sound(folder / name)
+        if path.suffix in (".aac", ".ac3", ".mp3", ".wv"):
+            (folder / f"tagged-{name}").write_bytes(path.read_bytes() + b"TAG" + bytes(125))
+    penstock.run(sounds(folder / "*")).ok()
+    for name in ["a.wv", "tagged-a.wv", "rf64.wav"]:
+        with subprocess.Popen(["cat", folder / name], stdout=subprocess.PIPE) as cat:
+            result = penstock.run(sounds("-"), stdin=cat.stdout).ok()
+        assert len(reads_of(result)["all"].items) == 200, name
+
+
+@pytest.mark.parametrize("kind", ["audio", "samples"])
+def test_a_cut_wav_of_any_size_fails(penstock, folder, kind):
+    whole = make_sound(folder / "rf64.wav").read_bytes()
+    (folder / "rf64.wav").write_bytes(whole[:-4000])
+    whole = make_sound(folder / "a.wav").read_bytes()
+    at = whole.index(b"data") + 4
+    (folder / "a.wav").write_bytes(whole[:at] + (3 << 30).to_bytes(4, "little") + whole[at + 4 :])
+    reads = reads_of(penstock.run(sounds(folder / "*").replace('"audio"', f'"{kind}"')))
+    assert ["is truncated" in read.detail for read in reads.values()] == [True, True]
+
+
+def test_a_hole_in_the_first_pages_of_an_ogg_fails(penstock, folder):
+    for name in ["a.ogg", "a.opus"]:
+        whole = make_sound(folder / name, "random(0)-0.5").read_bytes()
+        (folder / name).write_bytes(whole[: len(whole) * 4 // 10] + whole[len(whole) * 9 // 20 :])
+    reads = reads_of(penstock.run(sounds(folder / "*")))
+    assert [read.state for read in reads.values()] == ["failed", "failed"]
+
+
+def test_a_bare_stream_may_begin_anywhere_but_have_no_hole(penstock, device, folder):
+    kinds = {"h264": B_FRAMES, "h265": X265, "m2v": FILMS["mpeg2.ts"]}
+    for end, options in kinds.items():
+        path = make_film(folder / f"whole.{end}", options)
+        whole = path.read_bytes()
+        start = int(probe(path, "packet=pos")["packets"][3]["pos"])
+        (folder / f"late.{end}").write_bytes(whole[start:])
+        (folder / f"joined.{end}").write_bytes(whole * 2)
+    # Their slices' numbers show these, whichever decoder gets them.
+    for end in ["h264", "m2v"]:
+        path = folder / f"whole.{end}"
+        start, stop = (
+            middle_of_packet(path, 11),
+            middle_of_packet(path, 16 if end == "h264" else 18),
+        )
+        (folder / f"hole.{end}").write_bytes(path.read_bytes()[:start] + path.read_bytes()[stop:])
+    (folder / "cut.m2v").write_bytes(path.read_bytes()[: middle_of_packet(path, 20)])
+    reads = reads_of(penstock.run(videos(folder / "*"), device=device))
+    failed = {name for name, read in reads.items() if read.state != "ended"}
+    assert failed == {"hole.h264", "hole.m2v", "cut.m2v"}
+    assert all(len(read.items) >= 20 for name, read in reads.items() if name != "cut.m2v")
+
+
+def test_frames_that_are_cut_out_of_h264_need_no_patch_to_show(penstock, device, films, folder):
+    packets = probe(films["plain.h264"], "packet=pos")["packets"]
+    start, end = (int(packets[index]["pos"]) for index in [13, 16])
+    whole = films["plain.h264"].read_bytes()
+    (folder / "a.h264").write_bytes(whole[:start] + whole[end:])
+    assert reads_of(penstock.run(videos(folder / "*"), device=device))["a.h264"].state == "failed"
+
+
+def test_a_patched_picture_fails_a_bare_stream(penstock, films, folder):
+    path = films["b.h264"]
+    (folder / "a.h264").write_bytes(path.read_bytes()[: middle_of_packet(path, 20)])
+    result = penstock.run(videos(folder / "*", decode="software"))
+    assert (result.status, reads_of(result)["a.h264"].state) == (1, "failed")
+
+
+def test_an_mxf_has_the_frames_that_it_counts(penstock, device, folder):
+    path = make_film(folder / "whole.mxf", "mpeg2video -g 10 -q:v 3")
+    whole = path.read_bytes()
+    packets = probe(path, "packet=pos")["packets"]
+    start, end = (int(packets[index]["pos"]) for index in [14, 20])
+    (folder / "hole.mxf").write_bytes(whole[:start] + whole[end:])
+    (folder / "zeros.mxf").write_bytes(whole[:start] + bytes(end - start) + whole[end:])
+    (folder / "cut.mxf").write_bytes(whole[:end])
+    (folder / "piped.mxf").write_bytes(ffmpeg("-i", path, "-c", "copy", "-f", "mxf", "-"))
+    reads = reads_of(penstock.run(videos(folder / "*"), device=device))
+    failed = {name for name, read in reads.items() if read.state != "ended"}
+    assert failed == {"hole.mxf", "zeros.mxf", "cut.mxf"}
+    assert (len(reads["zeros.mxf"].items), reads["zeros.mxf"].missing) == (FRAMES - 6, 6)
+
+
+def test_a_jpeg_that_has_lost_its_start_fails_its_film(penstock, device, folder):
+    jpeg = make_film(penstock.folder / "a.mjpeg", FILMS["mjpeg.avi"], frames=1).read_bytes()
+    (folder / "a.mjpeg").write_bytes(jpeg * 3 + jpeg[100:] + jpeg * 3)
+    read = reads_of(penstock.run(videos(folder / "*"), device=device))["a.mjpeg"]
+    assert (len(read.items), read.state) == (6, "failed")
 
 
 def spoil(whole, chance):

@@ -2,6 +2,7 @@
 
 #include "plugins/media/packets/inspector.hpp"
 #include "plugins/media/packets/jpeg_framer.hpp"
+#include "plugins/media/packets/slice_watch.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace penstock::fuzz {
@@ -25,9 +26,11 @@ bool check_packets(std::string_view input) {
   using enum media::Codec;
   for (const media::Codec codec : {h264, h265, vp9, mpeg2, mpeg4}) {
     media::Inspector inspector;
+    media::SliceWatch slices;
     inspector.describe({.codec = codec, .is_interlaced = true}, "");
     for (int repeat = 0; repeat < 2 && !input.empty(); ++repeat) {
       const media::Traits traits = inspector.inspect(input, std::nullopt, false);
+      slices.shows_loss({.codec = codec, .height = 64}, input);
       require(!traits.is_keyframe() || !traits.is_leading, "a keyframe leads nothing");
       has_keyframe = has_keyframe || traits.is_keyframe();
     }

@@ -9,34 +9,15 @@
 
 #include "plugins/media/packets/bits.hpp"
 #include "plugins/media/packets/sequence_header.hpp"
+#include "plugins/media/packets/units.hpp"
 
 namespace penstock::media {
 namespace {
 
-constexpr std::string_view kStartCode{"\0\0\1", 3};
 constexpr std::size_t kMaxParameterSets = 32;
 constexpr std::size_t kMaxParameterSetBytes = 4096;
 /// A stream that has had a clean keyframe within so many packets has no need of lesser ones.
 constexpr int kCleanReach = 600;
-
-/// Goes from one start code to the next. It looks for a unit's end only when asked to go on, so the
-/// bulk of a picture is never searched.
-class Units {
- public:
-  explicit Units(std::string_view packet) : rest_(packet) {}
-
-  bool next() {
-    const std::size_t at = rest_.find(kStartCode);
-    rest_.remove_prefix(at == std::string_view::npos ? rest_.size() : at + kStartCode.size());
-    return !rest_.empty();
-  }
-
-  Bits bits() const { return Bits(rest_); }
-  std::string_view whole() const { return rest_.substr(0, rest_.find(kStartCode)); }
-
- private:
-  std::string_view rest_;
-};
 
 /// `bits` stands after the header of an SEI unit.
 bool has_recovery_point(Bits bits) {

@@ -15,6 +15,7 @@ constexpr std::size_t kMaxBytes = std::size_t{64} << 20;
 constexpr std::uint8_t kStart = 0xd8;
 constexpr std::uint8_t kEnd = 0xd9;
 constexpr std::uint8_t kScan = 0xda;
+constexpr std::size_t kScanSignBytes = 5;
 
 bool is_frame_header(std::uint8_t marker) {
   return marker >> 4 == 0xc && marker != 0xc4 && marker != 0xc8 && marker != 0xcc;
@@ -24,6 +25,12 @@ bool is_frame_header(std::uint8_t marker) {
 /// or damage, and must not make us skip the end of the picture.
 bool may_follow_scan(std::uint8_t marker) {
   return marker == 0xc4 || marker == kScan || marker == 0xdb || marker == 0xdd;
+}
+
+/// By the header of one with three components or with one.
+bool holds_scan(std::string_view bytes) {
+  return bytes.find({"\xff\xda\0\x0c\3", kScanSignBytes}) != std::string_view::npos ||
+         bytes.find({"\xff\xda\0\x08\1", kScanSignBytes}) != std::string_view::npos;
 }
 
 }  // namespace
@@ -39,8 +46,9 @@ void JpegFramer::add(std::string_view bytes) {
 std::optional<JpegFramer::Jpeg> JpegFramer::next() {
   if (read_ == 0) {
     const std::size_t start = bytes_.find("\xff\xd8\xff");
+    has_skipped_scan_ = has_skipped_scan_ || holds_scan(std::string_view(bytes_).substr(0, start));
     if (start == std::string::npos) {
-      if (bytes_.size() > 2) bytes_.erase(0, bytes_.size() - 2);
+      if (bytes_.size() > kScanSignBytes) bytes_.erase(0, bytes_.size() - kScanSignBytes);
       return std::nullopt;
     }
     bytes_.erase(0, start);

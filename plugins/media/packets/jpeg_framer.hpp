@@ -35,6 +35,10 @@ class JpegFramer {
   /// What there is of a picture that has begun, for when no more of it will come.
   std::optional<Jpeg> rest();
 
+  bool is_within_picture() const { return read_ > 0; }
+  /// Whether it has passed over the scan of a picture that had lost its start.
+  bool has_skipped_scan() const { return has_skipped_scan_; }
+
  private:
   std::uint32_t number_at(std::size_t at) const;
   Jpeg take(std::size_t bytes);
@@ -42,6 +46,7 @@ class JpegFramer {
   std::string bytes_;
   std::size_t read_ = 0;  ///< Where the search goes on; 0 before a picture's start.
   bool is_in_scan_ = false;
+  bool has_skipped_scan_ = false;
   Jpeg found_;
 };
 

@@ -31,6 +31,11 @@ bool is_about_metadata(std::string_view message) {
   });
 }
 
+/// A transport stream's demuxer says the first, and an MXF's the second.
+bool is_about_break(std::string_view message) {
+  return message.starts_with("Continuity check") || message.starts_with("edit unit sync lost");
+}
+
 /// In the order of `Codec`.
 constexpr std::array kIds{AV_CODEC_ID_H264,       AV_CODEC_ID_HEVC,  AV_CODEC_ID_VP8,
                           AV_CODEC_ID_VP9,        AV_CODEC_ID_AV1,   AV_CODEC_ID_MPEG1VIDEO,
@@ -69,8 +74,8 @@ AvLog::~AvLog() {
 
 void AvLog::hear(void* object, int level, const char* format, va_list arguments) {
   if (!listener) return;
-  if (object == listener->speaker_ && std::string_view(format).starts_with("Continuity check")) {
-    if (listener->on_break_) listener->on_break_();
+  if (object == listener->speaker_ && listener->on_break_ && is_about_break(format)) {
+    listener->on_break_();
   }
   if (level > AV_LOG_INFO) return;
   if (object && object == listener->speaker_ && level <= AV_LOG_ERROR && listener->error_.empty() &&

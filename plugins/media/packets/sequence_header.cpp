@@ -27,16 +27,17 @@ void skip_h264_scaling_list(Bits& bits, int size) {
 }
 
 /// Such a stream may hold any number of pictures for reordering, unless it goes on to say.
-HeldPictures read_to_h264_usability(Bits& bits) {
+HeldPictures read_to_h264_usability(Bits& bits, FrameNumbering& numbering) {
   constexpr std::array kProfilesWithChroma{44U,  83U,  86U,  100U, 110U, 118U, 122U,
                                            128U, 134U, 135U, 138U, 139U, 244U};
   std::uint64_t surfaces = 0;
   const std::uint32_t profile = bits.number(8);
   bits.skip(16);
-  bits.code();
+  numbering.set = bits.code();
+  bool has_planes_apart = false;
   if (std::ranges::count(kProfilesWithChroma, profile) > 0) {
     const bool is_444 = note_surfaces(bits, 1, surfaces) == 3;
-    bits.skip(is_444 ? 1 : 0);
+    has_planes_apart = is_444 && bits.flag();
     note_surfaces(bits, 2, surfaces);  // Depths.
     bits.skip(1);
     const int lists = !bits.flag() ? 0 : is_444 ? 12 : 8;
@@ -44,7 +45,7 @@ HeldPictures read_to_h264_usability(Bits& bits) {
       if (bits.flag()) skip_h264_scaling_list(bits, list < 6 ? 16 : 64);
     }
   }
-  bits.code();
+  const std::uint32_t extra_number_bits = bits.code();
   const std::uint32_t order_type = bits.code();
   if (order_type == 0) bits.code();
   if (order_type == 1) {
@@ -53,7 +54,10 @@ HeldPictures read_to_h264_usability(Bits& bits) {
     bits.skip_codes(bits.code());
   }
   const std::uint32_t references = bits.code();
-  bits.skip(1);
+  const bool may_skip_numbers = bits.flag();
+  if (!may_skip_numbers && !has_planes_apart && references > 0 && extra_number_bits <= 12) {
+    numbering.bits = 4 + static_cast<int>(extra_number_bits);
+  }
   note_surfaces(bits, 2, surfaces);  // The size.
   const bool has_fields = !bits.flag();
   bits.skip(has_fields ? 2 : 1);
@@ -173,19 +177,9 @@ bool read_full_range(Bits& bits) {
   return is_full;
 }
 
-/// A 3 follows each two zeros that would otherwise look like a start code.
-std::string unescaped(std::string_view unit) {
-  std::string bytes;
-  int zeros = 0;
-  for (const char byte : unit) {
-    if (zeros < 2 || byte != 3) bytes += byte;
-    zeros = byte == 0 ? zeros + 1 : 0;
-  }
-  return bytes;
-}
-
 struct SequenceHeader {
   HeldPictures held;
+  FrameNumbering numbering;
   bool is_full_range = false;
 };
 
@@ -196,7 +190,9 @@ std::optional<SequenceHeader> read_unit(Codec codec, std::string_view unit) {
   const std::string bytes = unescaped(unit);
   Bits bits(bytes);
   bits.skip(is_h264 ? 8 : 16);
-  SequenceHeader header{(is_h264 ? read_to_h264_usability : read_to_h265_usability)(bits)};
+  SequenceHeader header;
+  header.held =
+      is_h264 ? read_to_h264_usability(bits, header.numbering) : read_to_h265_usability(bits);
   const bool has_usability = bits.flag();
   header.is_full_range = has_usability && read_full_range(bits);
   if (!bits.good()) return std::nullopt;
@@ -213,6 +209,20 @@ std::optional<bool> full_range_in_unit(Codec codec, std::string_view unit) {
 }
 
 }  // namespace
+
+std::string unescaped(std::string_view unit) {
+  std::string bytes;
+  int zeros = 0;
+  for (const char byte : unit) {
+    if (zeros < 2 || byte != 3) bytes += byte;
+    zeros = byte == 0 ? zeros + 1 : 0;
+  }
+  return bytes;
+}
+
+FrameNumbering frame_numbering_in(std::string_view unit) {
+  return read_unit(Codec::h264, unit).value_or(SequenceHeader{}).numbering;
+}
 
 HeldPictures held_pictures_in(Codec codec, std::string_view unit) {
   return read_unit(codec, unit).value_or(SequenceHeader{}).held;

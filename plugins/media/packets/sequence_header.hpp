@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "plugins/media/packets/coded_frame.hpp"
@@ -12,6 +13,16 @@ namespace penstock::media {
 
 /// From one unit with no start code. Zeros if it is no such set, or is cut short.
 HeldPictures held_pictures_in(Codec codec, std::string_view unit);
+
+/// How an H.264 slice states its `frame_num`.
+struct FrameNumbering {
+  std::uint32_t set = 0;  ///< The number of the set that says so.
+  int bits = 0;           ///< 0 if numbers may be left out, or stand elsewhere, or the set is cut.
+};
+FrameNumbering frame_numbering_in(std::string_view unit);
+
+/// A unit's bytes without the 3 that follows each two zeros which would look like a start code.
+std::string unescaped(std::string_view unit);
 
 // Whether a set declares the full range of levels. Each gives nothing if it finds none, or one that
 // is cut short.

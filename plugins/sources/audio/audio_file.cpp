@@ -8,6 +8,7 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/sources/audio/gap_finder.hpp"
+#include "plugins/sources/audio/last_frame.hpp"
 #include "plugins/sources/block_writer.hpp"
 #include "plugins/sources/files/demuxer.hpp"
 
@@ -84,12 +85,16 @@ class SoundPass {
     while (const AVPacket* packet = demuxer_.next()) {
       if (!context_) open();
       may_have_holes_ |= demuxer_.take_harm() == Demuxer::Harm::perhaps;
+      if (is_bare_) last_frame_.look_at(*packet);
       if (stop_.stop_requested() || (packet->size > 0 && !decode(packet))) break;
     }
     if (context_ && is_open()) decode(nullptr);
     if (stream_) stream_->blocks.flush();
     if (!is_open()) return false;
     if (context_) check_length();
+    if (context_ && last_frame_.is_cut(context_->codec_id)) {
+      demuxer_.note_damage("it ends within a frame");
+    }
     demuxer_.check_whole();
     if (stream_) return true;
     throw SourceError(SourceState::failed, "cannot decode the input: it gives no samples");
@@ -106,9 +111,14 @@ class SoundPass {
     return !stop_.stop_requested() && (!stream_ || stream_->blocks.is_open());
   }
 
+  bool is_one_of(std::initializer_list<const char*> formats) const {
+    return std::ranges::any_of(formats, [this](const char* name) { return demuxer_.is(name); });
+  }
+
   void open() {
     const media::AvLog quiet;
     timeline_.take_recorded_time(demuxer_.recorded_ns());
+    is_bare_ = is_one_of({"aac", "loas", "ac3", "eac3", "dts", "mp3"});
     const AVStream& track = demuxer_.track();
     const AVCodec* decoder = avcodec_find_decoder(track.codecpar->codec_id);
     context_.reset(avcodec_alloc_context3(decoder));
@@ -158,17 +168,18 @@ class SoundPass {
     if (has_failed_ || (verdict.missing > 0 && may_have_holes_)) {
       demuxer_.note_damage("some of its sound is lost");
     }
+    // The decoder of AC-3 repeats old sound for a frame that it cannot read.
+    has_failed_ |= frame.decode_error_flags != 0 && length_s_ > 0;
     blocks.append(samples_);
     length_s_ += static_cast<double>(frame.nb_samples) / format.rate_hz;
   }
 
-  /// For the formats of sound alone, whose headers count the samples.
+  /// For the formats whose headers count the samples.
   void check_length() {
     const std::optional<std::int64_t> stated_ns = demuxer_.to_ns(demuxer_.track().duration);
     const bool is_counted =
         demuxer_.format().duration_estimation_method == AVFMT_DURATION_FROM_STREAM &&
-        std::ranges::any_of(std::array{"flac", "mp3", "wv", "ape", "tta"},
-                            [this](const char* name) { return demuxer_.is(name); });
+        is_one_of({"flac", "mp3", "wv", "ape", "tta", "mxf"});
     // A FLAC that was trimmed without encoding keeps its old count, and its last frame is whole.
     if (demuxer_.is("flac") && !has_failed_) return;
     if (!is_counted || !stated_ns || length_s_ + kLengthSlackS >= to_seconds(*stated_ns)) return;
@@ -184,7 +195,9 @@ class SoundPass {
   media::Av<AVFrame> frame_{av_frame_alloc()};
   std::vector<std::byte> samples_;
   std::optional<Stream> stream_;
+  LastFrame last_frame_;
   double length_s_ = 0;
+  bool is_bare_ = false;
   bool has_failed_ = false;
   bool may_have_holes_ = false;
 };

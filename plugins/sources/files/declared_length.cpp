@@ -17,7 +17,14 @@ std::string read_at(const ReadAt& file, std::uint64_t offset, std::size_t bytes)
 }
 
 /// Programs that write sound to a pipe put a number near 2 or 4 GiB in place of its length.
-constexpr std::uint64_t kPlaceholder = 0x7f000000;
+bool is_placeholder(std::uint64_t bytes) {
+  return (bytes >= 0x7f000000 && bytes <= 0x81000000) || bytes >= 0xff000000;
+}
+
+/// The same for a length of 64 bits.
+bool is_long_placeholder(std::uint64_t bytes) {
+  return bytes >> 62 != 0;
+}
 
 struct Chunk {
   std::uint64_t body = 0;  ///< 0 if there is none.
@@ -85,12 +92,41 @@ std::uint64_t avi_bytes(const std::string& length) {
 
 std::uint64_t wav_bytes(const ReadAt& file) {
   const Chunk data = find_wav_chunk(file, "data");
-  return data.bytes >= kPlaceholder ? 0 : data.body + data.bytes;
+  return is_placeholder(data.bytes) ? 0 : data.body + data.bytes;
+}
+
+std::uint64_t rf64_bytes(const ReadAt& file) {
+  const Chunk sizes = find_wav_chunk(file, "ds64");
+  if (sizes.body == 0) return wav_bytes(file);
+  const std::uint64_t bytes = little_endian(read_at(file, sizes.body + 8, 8));
+  return is_long_placeholder(bytes) || (bytes >> 32 == 0 && is_placeholder(bytes))
+             ? 0
+             : find_wav_chunk(file, "data").body + bytes;
+}
+
+std::uint64_t au_bytes(const std::string& start) {
+  const std::uint64_t bytes = big_endian(start.substr(8, 4));
+  return is_placeholder(bytes) ? 0 : big_endian(start.substr(4, 4)) + bytes;
+}
+
+/// Up to the end of its sound, or of the table of its packets if that comes later.
+std::uint64_t caf_bytes(const ReadAt& file, std::uint64_t file_bytes) {
+  constexpr int kMaxChunks = 64;
+  std::uint64_t end = 0;
+  std::uint64_t at = 8;
+  for (int i = 0; i < kMaxChunks && at < file_bytes; ++i) {
+    const std::string header = read_at(file, at, 12);
+    const std::uint64_t bytes = big_endian(header.substr(4));
+    if (is_long_placeholder(bytes)) break;
+    at += header.size() + bytes;
+    if (header.starts_with("data") || header.starts_with("pakt")) end = at;
+  }
+  return end;
 }
 
 std::uint64_t w64_bytes(const ReadAt& file) {
   const std::uint64_t bytes = little_endian(read_at(file, 16, 8));
-  return bytes >> 62 != 0 ? 0 : bytes;
+  return is_long_placeholder(bytes) ? 0 : bytes;
 }
 
 std::uint64_t asf_bytes(const ReadAt& file) {
@@ -151,9 +187,12 @@ std::uint64_t declared_length(const ReadAt& file, std::uint64_t length) {
   if (start.substr(4, 4) == "ftyp") return mp4_bytes(file, length);
   if (start.starts_with("RIFF") && start.ends_with("AVI ")) return avi_bytes(start.substr(4, 4));
   if (start.starts_with("RIFF") && start.ends_with("WAVE")) return wav_bytes(file);
+  if (start.starts_with("RF64") || start.starts_with("BW64")) return rf64_bytes(file);
+  if (start.starts_with(".snd")) return au_bytes(start);
+  if (start.starts_with("caff")) return caf_bytes(file, length);
   if (start.starts_with("FORM") && start.substr(8, 3) == "AIF") {
     const std::uint64_t bytes = big_endian(start.substr(4, 4));
-    return bytes >= kPlaceholder ? 0 : 8 + bytes;
+    return is_placeholder(bytes) ? 0 : 8 + bytes;
   }
   if (start.starts_with("riff")) return w64_bytes(file);
   if (start.starts_with("\x30\x26\xb2\x75")) return asf_bytes(file);

@@ -11,6 +11,7 @@ extern "C" {
 
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
+#include "plugins/sources/byte_order.hpp"
 #include "plugins/sources/files/declared_length.hpp"
 
 namespace penstock {
@@ -19,6 +20,8 @@ namespace {
 constexpr int kBufferBytes = 64 << 10;
 /// These would read other files, or make pictures of any text.
 constexpr const char* kRefusedFormats = "hls,dash,concat,sdp,imf,vobsub,tty,bin,xbin,adf,idf";
+constexpr const char* kBareFormats =
+    "h261,h263,h264,hevc,vvc,mpegvideo,m4v,cavsvideo,avs2,avs3,dirac,dnxhd,obu,av1";
 /// One wrong count in a header can ask for gigabytes. The index of a day's video takes a quarter of
 /// this, and so does a plane of the largest picture.
 constexpr std::size_t kMostBytesAtOnce = std::size_t{288} << 20;
@@ -50,6 +53,10 @@ Demuxer::Demuxer(FileBytes& bytes, AVMediaType type)
   note_progress();
   const std::string start(bytes.peek(CellWatch::kStartBytes));
   open(find_format(), start);
+}
+
+bool Demuxer::is_bare() const {
+  return !has_stamps() || av_match_name(format_->iformat->name, kBareFormats) != 0;
 }
 
 const AVInputFormat* Demuxer::find_format() {
@@ -101,10 +108,11 @@ void Demuxer::open(const AVInputFormat* format, std::string_view start) {
                                log.error().empty() ? media::av_text_of(status) : log.error()));
     }
     // These read on to their first packet. Others complain here of harmless slips in a header.
-    if (is("matroska") || is("nut")) damage_ = log.error();
+    if (is("matroska") || is("nut") || log.error().starts_with("CRC mismatch"))
+      damage_ = log.error();
   }
   for (const AVStream* stream : std::span(context->streams, context->nb_streams)) {
-    indexed_.push_back(avformat_index_get_entries_count(stream));
+    counted_.push_back(is("mxf") ? stream->duration : avformat_index_get_entries_count(stream));
   }
   // It decodes a few frames to learn how they are timed, and need not make their pictures.
   std::vector<AVDictionary*> options(context->nb_streams);
@@ -142,6 +150,7 @@ AVPacket* Demuxer::next() {
     av_packet_unref(packet_.get());
     const media::AvLog log(format_.get(), [this] { note_break(); });
     const int status = av_read_frame(format_.get(), packet_.get());
+    if (status == AVERROR_INVALIDDATA && is_at_last_tag()) break;
     if (!log.error().empty()) note_damage(log.error());
     if (status < 0) {
       if (status == AVERROR(EAGAIN) && should_give_up(this) == 0) continue;
@@ -159,6 +168,21 @@ AVPacket* Demuxer::next() {
     return packet_.get();
   }
   return nullptr;
+}
+
+/// WavPack's demuxer takes the start of a tag for a block's header, unless it has sought that out.
+bool Demuxer::is_at_last_tag() {
+  constexpr std::size_t kHeaderBytes = 32;  // Of a block, and of an APE tag and its footer too.
+  constexpr std::size_t kId3Bytes = 128;
+  constexpr int kMostBytes = 16 << 20;
+  if (!is("wv")) return false;
+  std::string rest(kMostBytes, '\0');
+  rest.resize(
+      std::max(avio_read(io_.get(), reinterpret_cast<std::uint8_t*>(rest.data()), kMostBytes), 0));
+  const std::size_t footer = rest.rfind("APETAGEX");
+  if (footer == std::string::npos) return rest.size() == kId3Bytes - kHeaderBytes;
+  return footer + kHeaderBytes <= rest.size() &&
+         footer + kHeaderBytes <= little_endian(rest.substr(footer + 12, 4));
 }
 
 void Demuxer::note_break() {
@@ -217,15 +241,20 @@ void Demuxer::check_end() {
     throw SourceError(SourceState::failed,
                       bytes_.name() + " is truncated: it ends within a packet");
   }
+  if (type_ == AVMEDIA_TYPE_VIDEO && (is("avi") || is("mxf"))) check_count();
+}
+
+void Demuxer::check_count() {
   // An AVI that was written to a pipe has this count. Its index leaves out the frames that repeat.
   constexpr std::int64_t kPlaceholder = 1 << 30;
   const std::int64_t frames = track().nb_frames;
-  if (!is("avi") || type_ != AVMEDIA_TYPE_VIDEO || frames >= kPlaceholder) return;
-  const int indexed = std::cmp_less(track_, indexed_.size()) ? indexed_[track_] : 0;
+  if (frames >= kPlaceholder) return;
+  const std::int64_t counted = std::cmp_less(track_, counted_.size()) ? counted_[track_] : 0;
   const std::int64_t step = last_dts_ / std::max<std::int64_t>(own_packets_ - 1, 1);
-  if (own_packets_ < indexed) {
-    note_damage(concat("it has ", own_packets_, " of its ", indexed, " frames"));
-  } else if (frames - last_dts_ > (indexed > 0 ? 2 : 1) * std::max<std::int64_t>(step, 1)) {
+  if (own_packets_ < counted) {
+    note_damage(concat("it has ", own_packets_, " of its ", counted, " frames"));
+  } else if (is("avi") &&
+             frames - last_dts_ > (counted > 0 ? 2 : 1) * std::max<std::int64_t>(step, 1)) {
     note_damage("its last frames are lost");
   }
 }

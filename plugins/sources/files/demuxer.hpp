@@ -39,10 +39,11 @@ class Demuxer {
   AVFormatContext& format() const { return *format_; }
   /// Whether the format goes by this name.
   bool is(const char* name) const { return av_match_name(name, format_->iformat->name) != 0; }
-  /// Whether the format has no count or frame of its own around each packet, so that whole ones
-  /// can go missing unseen.
+  /// Whether the format has no start of its own, so that it may have been recorded from anywhere.
   bool is_stream() const { return is("mpegts") || is("mpeg") || is_bare(); }
-  bool is_bare() const { return (format_->iformat->flags & AVFMT_NOTIMESTAMPS) != 0; }
+  /// Whether it is a codec's bytes with nothing around them. No flag of the library says so.
+  bool is_bare() const;
+  bool has_stamps() const { return (format_->iformat->flags & AVFMT_NOTIMESTAMPS) == 0; }
   /// Nothing if it is missing, or is no time that a file can have.
   std::optional<std::int64_t> to_ns(std::int64_t stamp) const;
   /// When the recording began, since the epoch, if the file says.
@@ -61,11 +62,13 @@ class Demuxer {
   const AVInputFormat* find_format();
   void open(const AVInputFormat* format, std::string_view start);
   bool is_wanted(int index);
+  bool is_at_last_tag();
   void note_break();
   void look_for_harm(const AVPacket& packet);
   bool has_lost_its_way() const;
   void note_progress();
   void check_end();
+  void check_count();
 
   FileBytes& bytes_;
   const AVMediaType type_;
@@ -82,7 +85,8 @@ class Demuxer {
   std::string damage_;
   Harm harm_ = Harm::none;
   std::deque<std::int64_t> breaks_;  ///< Where counters have jumped, ahead of the last packet.
-  std::vector<int> indexed_;         ///< By track: how many packets the file's own index has.
+  /// By track: how many packets the file's own index has, or an MXF's header.
+  std::vector<std::int64_t> counted_;
 
   std::int64_t packets_ = 0;
   std::int64_t own_packets_ = 0;

@@ -14,6 +14,18 @@ bool is_outside(const GstBuffer* buffer, const GstSegment& segment) {
   return gst_segment_clip(&segment, GST_FORMAT_TIME, buffer->pts, end, nullptr, nullptr) == 0;
 }
 
+bool is_behind_multipart(GstElement* sink) {
+  GstIterator* found = gst_bin_iterate_all_by_element_factory_name(GST_BIN(GST_OBJECT_PARENT(sink)),
+                                                                   "multipartdemux");
+  GValue first = G_VALUE_INIT;
+  GstIteratorResult result = GST_ITERATOR_RESYNC;
+  while ((result = gst_iterator_next(found, &first)) == GST_ITERATOR_RESYNC)
+    gst_iterator_resync(found);
+  g_value_unset(&first);
+  gst_iterator_free(found);
+  return result == GST_ITERATOR_OK;
+}
+
 }  // namespace
 
 PacketSink::PacketSink(Playback& playback, Ingest& ingest, VideoState& state,
@@ -32,6 +44,7 @@ GstElement* PacketSink::build(const PacketFormat& format) {
   // The sink itself sees no buffer; it is there to report the end of the stream.
   GstElement* sink = playback_.add("fakesink");
   g_object_set(sink, "async", FALSE, "sync", FALSE, nullptr);
+  has_parts_ = is_behind_multipart(sink);
   const Handle<GstPad> pad = pad_of(sink, "sink");
   playback_.probe(pad.get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, [this](GstPadProbeInfo* info) {
     on_event(gst_pad_probe_info_get_event(info));
@@ -106,6 +119,14 @@ void PacketSink::frame_jpegs(ReadPacket piece) {
     piece.stamp_ns = piece.decode_stamp_ns = std::nullopt;
   }
   next_jpeg_ = std::move(piece);
+  // A part that has lost its start goes on as an empty picture, and so is counted in its place. A
+  // decoder would read the rest with another picture's tables.
+  constexpr std::string_view kStart = "\xff\xd8\xff";
+  if (has_parts_ && has_packets_ && !jpegs_.is_within_picture() &&
+      text.find(kStart) == std::string_view::npos &&
+      text.find_first_not_of(" \r\n") != std::string_view::npos) {
+    return add_jpeg({.bytes = std::string(kStart)});
+  }
   jpegs_.add(text);
   while (const auto jpeg = jpegs_.next()) {
     add_jpeg(*jpeg);

@@ -46,6 +46,7 @@ class PacketSink {
   Orientation tagged_ = Orientation::upright;
   Continuity continuity_;
   bool has_packets_ = false;
+  bool has_parts_ = false;  ///< Each buffer is a part of a multipart reply.
   media::JpegFramer jpegs_;
   ReadPacket next_jpeg_;  ///< Less its bytes.
   media::Coding jpeg_coding_;

@@ -29,9 +29,7 @@ void read_all(FileBytes& bytes, PacketFeed& feed, VideoState& state, Reading& re
     if (!std::exchange(reading.has_packets, true))
       state.timeline.take_recorded_time(file->recorded_ns());
     packet->orientation = gst::turned(packet->orientation, state.rotate_degrees);
-    // A stream may have been recorded from anywhere. Other files begin with a keyframe.
-    const bool is_owed =
-        !packet->is_trimmed && (file->counts_frames() || packet->is_flagged_keyframe);
+    const bool is_owed = !packet->is_trimmed && (!file->is_stream() || packet->is_flagged_keyframe);
     std::optional<PacketPlacer::Placed> placed = feed.placer().place(std::move(*packet), false);
     reading.lacks_first_keyframe |= !placed && is_owed;
     refreshes = refreshes || (placed && placed->frame.access == media::Access::gradual);

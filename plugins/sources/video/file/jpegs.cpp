@@ -45,6 +45,11 @@ class Jpegs final : public VideoFile {
   }
 
   void check_whole() override {
+    // An editor may leave the rest of an old photo behind a new one.
+    if (count_ > 1 && !is_photo_ && framer_.has_skipped_scan()) {
+      throw SourceError(SourceState::failed,
+                        bytes_.name() + " is damaged: a picture has lost its start");
+    }
     if (!is_cut_) return;
     throw SourceError(SourceState::failed,
                       bytes_.name() + " is truncated: it ends within a picture");

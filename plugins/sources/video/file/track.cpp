@@ -7,6 +7,7 @@
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/log.hpp"
 #include "plugins/media/packets/jpeg_framer.hpp"
+#include "plugins/media/packets/slice_watch.hpp"
 #include "plugins/sources/files/demuxer.hpp"
 #include "plugins/sources/video/file/exif.hpp"
 #include "plugins/sources/video/file/video_file.hpp"
@@ -83,6 +84,9 @@ class Track final : public VideoFile {
       read.is_flagged_keyframe |= is_first && coding_.codec == Codec::other;
       const bool is_resized = read.is_flagged_keyframe && learn_size(*packet);
       if (is_new || is_resized) describe(placer);
+      if (is_bare_ && slices_.shows_loss(coding_, text_of(packet->data, packet->size))) {
+        demuxer_.note_damage("some of its packets are lost");
+      }
       const Demuxer::Harm harm = demuxer_.take_harm();
       read.follows_loss = harm == Demuxer::Harm::certain;
       read.may_follow_loss = harm == Demuxer::Harm::perhaps;
@@ -93,7 +97,12 @@ class Track final : public VideoFile {
   }
 
   std::optional<std::int64_t> recorded_ns() const override { return demuxer_.recorded_ns(); }
-  bool counts_frames() const override { return !demuxer_.is_stream(); }
+  bool is_stream() const override { return demuxer_.is_stream(); }
+  /// The demuxers of other formats may find their way again after a hole without a word.
+  bool counts_frames() const override {
+    return std::ranges::any_of(std::array{"mov", "matroska", "avi", "flv", "ivf"},
+                               [this](const char* name) { return demuxer_.is(name); });
+  }
   void check_whole() override { demuxer_.check_whole(); }
 
  private:
@@ -234,8 +243,8 @@ class Track final : public VideoFile {
                     .is_trimmed = (packet.flags & AV_PKT_FLAG_DISCARD) != 0,
                     .edit_start_ns = demuxer_.to_ns(demuxer_.track().start_time),
                     .orientation = orientation_};
-    // The stamps of a bare stream are made up, and an AVI has only those of decoding.
-    if (!demuxer_.is_bare()) {
+    // The library makes up stamps for a format with none, and an AVI has only those of decoding.
+    if (demuxer_.has_stamps()) {
       read.decode_stamp_ns = demuxer_.to_ns(packet.dts);
       if (!demuxer_.is("avi") || parameters_->video_delay == 0)
         read.stamp_ns = demuxer_.to_ns(packet.pts);
@@ -263,6 +272,8 @@ class Track final : public VideoFile {
   }
 
   Demuxer demuxer_;
+  const bool is_bare_ = demuxer_.is_bare();
+  media::SliceWatch slices_;
   Av<AVCodecParameters> parameters_;
   std::string palette_;
   media::Coding coding_;

@@ -18,6 +18,8 @@ class VideoFile {
   virtual std::optional<ReadPacket> next(PacketPlacer& placer) = 0;
   /// From the first packet on: when the recording began, if the file says.
   virtual std::optional<std::int64_t> recorded_ns() const { return std::nullopt; }
+  /// Whether it may have been recorded from anywhere. Other files begin with a keyframe.
+  virtual bool is_stream() const { return false; }
   /// If not, the bytes that a patched picture lacks may have held whole frames too.
   virtual bool counts_frames() const { return true; }
   /// At the end: throws if the file is cut or damaged, or has no video.
