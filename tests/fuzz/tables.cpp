@@ -102,8 +102,7 @@ Target csv_table() {
        "Time;n;u\n01-Mar-26 11:59:59;1.480;2,5 V\nMar 1 12:00:00 2026;1.234,5;980 mV\n",
        "time,sensor,v\n0 days 23:59:58,A,\"1,481\"\n0 days 23:59:59,B,2.5\n1 days 00:00:00,A,9\n",
        "Date,Time,x\n46082,0.5,1\n46082,0.50001157,2\n46082,0.50002315,3\n",
-       "t,x\n0,1\n1,2\n1,3\n1,4\n1,5\n2,6\n2,7\n2,8\n2,9\n3,1\n3,2\n3,3\n3,4\n4,5\n5,6\n5,7\n5,"
-       "8\n5,9\n6,1\n",
+       "t,x\n0,1\n1,2\n1,3\n1,4\n2,6\n2,7\n2,8\n3,1\n3,2\n3,3\n4,5\n4,6\n4,7\n5,8\n5,9\n",
        "LabVIEW Measurement\t\nDelta_X\t0,25\t\nX_Value\ta\tComment\n\t0,5\n\t1,5\tnote\n\t2\n"}};
 }
 

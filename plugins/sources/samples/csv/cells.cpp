@@ -22,20 +22,19 @@ bool is_letter(char letter) {
   return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z';
 }
 
-std::optional<double> with_point(const char* first, const char* last) {
-  double value = 0;
+bool with_point(const char* first, const char* last, double& value) {
   const auto parsed = std::from_chars(first, last, value);
-  return parsed.ec == std::errc{} && parsed.ptr == last ? std::optional(value) : std::nullopt;
+  return parsed.ec == std::errc{} && parsed.ptr == last;
 }
 
 /// Most cells are such as `-12.5`. Up to 15 digits and their power of ten are exact in a double, so
 /// one division rounds as `from_chars` does, in a fraction of its time.
-std::optional<double> short_decimal(std::string_view cell) {
+bool short_decimal(std::string_view cell, double& value) {
   static constexpr std::array kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
                                       1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
   const bool is_negative = cell.starts_with('-');
   if (is_negative) cell.remove_prefix(1);
-  if (cell.size() > kPowers.size()) return std::nullopt;
+  if (cell.size() > kPowers.size()) return false;
   std::int64_t digits = 0;
   std::size_t at = 0;
   const auto take_digits = [&] {
@@ -43,12 +42,13 @@ std::optional<double> short_decimal(std::string_view cell) {
     for (; at < cell.size() && is_digit(cell[at]); ++at) digits = 10 * digits + (cell[at] - '0');
     return at - first;
   };
-  if (take_digits() == 0) return std::nullopt;
+  if (take_digits() == 0) return false;
   if (at < cell.size() && (cell[at] == '.' || cell[at] == ',')) ++at;
   const std::size_t decimals = take_digits();
-  if (at < cell.size()) return std::nullopt;
-  const double value = static_cast<double>(digits) / kPowers[decimals];
-  return is_negative ? -value : value;
+  if (at < cell.size()) return false;
+  value = static_cast<double>(digits) / kPowers[decimals];
+  if (is_negative) value = -value;
+  return true;
 }
 
 /// Takes the parts of a time or a number off the front of its text.
@@ -238,11 +238,16 @@ std::optional<double> with_thousands(std::string_view cell) {
 }  // namespace
 
 std::optional<double> number_in(std::string_view cell) {
-  if (const auto value = short_decimal(cell)) return value;
+  double value = 0;
+  return read_number(cell, value) ? std::optional(value) : std::nullopt;
+}
+
+bool read_number(std::string_view cell, double& value) {
+  if (short_decimal(cell, value)) return true;
   if (cell.size() > 1 && cell[0] == '+' && cell[1] != '-') cell.remove_prefix(1);
   std::array<char, 64> plain;
-  if (cell.empty() || cell.size() > plain.size()) return std::nullopt;
-  if (const auto value = with_point(cell.data(), cell.data() + cell.size())) return value;
+  if (cell.empty() || cell.size() > plain.size()) return false;
+  if (with_point(cell.data(), cell.data() + cell.size(), value)) return true;
 
   constexpr std::string_view kTypesetMinus = "\u2212";
   char* end = plain.data();
@@ -250,10 +255,11 @@ std::optional<double> number_in(std::string_view cell) {
     cell.remove_prefix(kTypesetMinus.size());
     *end++ = '-';
   }
-  const auto value = with_point(plain.data(), std::ranges::replace_copy(cell, end, ',', '.').out);
-  if (value) return value;
+  if (with_point(plain.data(), std::ranges::replace_copy(cell, end, ',', '.').out, value))
+    return true;
   const std::optional<double> grouped = with_thousands(cell);
-  return grouped && end != plain.data() ? -*grouped : grouped;
+  if (grouped) value = end == plain.data() ? *grouped : -*grouped;
+  return grouped.has_value();
 }
 
 bool may_have_thousands(std::string_view cell, char mark) {

@@ -14,6 +14,9 @@ namespace penstock::csv {
 /// Thousands may be set off where that leaves no doubt, as in `1,234.5`.
 std::optional<double> number_in(std::string_view cell);
 
+/// The same for the cells of each row, where copying an optional costs as much as reading a number.
+bool read_number(std::string_view cell, double& value);
+
 /// Whether it reads like `1,234`, where the mark may set off thousands.
 bool may_have_thousands(std::string_view cell, char mark = ',');
 

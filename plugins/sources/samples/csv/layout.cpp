@@ -203,8 +203,9 @@ std::size_t find_column(const Layout& layout, const std::vector<HeadRow>& headin
 /// Refuses numbers that have two readings before any row is passed on.
 void check_commas(Layout& layout, const TableHead& table, std::size_t column) {
   Notation notation = layout.notations[column];
+  double value = 0;
   for (const HeadRow& row : table.body()) {
-    if (row.has_value(column)) notation.read(row.cell(column), row.line);
+    if (row.has_value(column)) notation.read(row.cell(column), row.line, value);
   }
   if (!notation.is_guessed()) return;
   layout.warnings.push_back(

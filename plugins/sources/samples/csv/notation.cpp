@@ -95,8 +95,8 @@ std::vector<Notation> Notation::take_from(TableHead& table) {
     };
     for (HeadRow& row : body) {
       if (row.pattern != table.pattern) continue;
-      if (const std::optional<double> value = reader.read(row.cell(column), row.line)) {
-        row.cells[column] = concat(std::setprecision(17), *value);
+      if (double value = 0; reader.read(row.cell(column), row.line, value)) {
+        row.cells[column] = concat(std::setprecision(17), value);
       }
       set_value(row.pattern);
     }

@@ -19,10 +19,13 @@ class Notation {
   /// numbers.
   static std::vector<Notation> take_from(TableHead& table);
 
-  /// Nothing if the cell is no number. Throws `BadInput` if it may be two different ones.
-  std::optional<double> read(std::string_view cell, std::size_t line) {
+  /// Returns whether the cell is a number. Throws `BadInput` if it may be two different ones.
+  bool read(std::string_view cell, std::size_t line, double& value) {
     const bool is_plain = unit_.empty() && (cell.size() < 5 || cell[cell.size() - 4] != thousands_);
-    return is_plain ? number_in(cell) : read_slowly(cell, line);
+    if (is_plain) return read_number(cell, value);
+    const std::optional<double> found = read_slowly(cell, line);
+    value = found.value_or(0);
+    return found.has_value();
   }
 
   const std::string& unit() const { return unit_; }

@@ -53,13 +53,10 @@ void RowParser::add(std::span<const std::string_view> cells, std::size_t line, R
     rows.values.resize(before);
     excuse(cells, line, column);
   };
-  const auto read = [&](std::size_t column) {
-    return notations_[column].read(cell_at(cells, column), line);
-  };
   for (const std::size_t column : layout_.channels) {
-    const std::optional<double> value = read(column);
-    if (!value) return give_up(column);
-    rows.values.push_back(*value);
+    double value = 0;
+    if (!notations_[column].read(cell_at(cells, column), line, value)) return give_up(column);
+    rows.values.push_back(value);
   }
   if (layout_.time) {
     const std::optional<double> time = time_of(cells, line);
@@ -120,17 +117,18 @@ std::optional<double> RowParser::time_of(std::span<const std::string_view> cells
                                          std::size_t line) {
   const std::string_view cell = cell_at(cells, layout_.time->column);
   if (layout_.time->holds != TimeColumn::Holds::clock) {
-    const std::optional<double> time = notations_[layout_.time->column].read(cell, line);
+    double time = 0;
+    const bool is_number = notations_[layout_.time->column].read(cell, line, time);
     const std::optional<double> fraction = fraction_of(cells);
-    if (!time || !fraction || !(std::abs(*time) < 1e100)) return std::nullopt;
+    if (!is_number || !fraction || !(std::abs(time) < 1e100)) return std::nullopt;
     if (!first_time_) {
       first_time_ = time;
       const double unix_s =
-          (*time + *fraction) * layout_.time->unit_s.value_or(0) + layout_.time->epoch_s;
+          (time + *fraction) * layout_.time->unit_s.value_or(0) + layout_.time->epoch_s;
       // A double holds such a time to about a microsecond.
       if (unix_s > 9e8 && unix_s < 4e9) start_ns_ = std::llround(unix_s * 1e6) * 1000;
     }
-    return *time - *first_time_ + *fraction;
+    return time - *first_time_ + *fraction;
   }
   const std::optional<ClockTime> clock = time_in(cell);
   if (!clock) return std::nullopt;
