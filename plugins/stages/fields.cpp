@@ -77,6 +77,10 @@ Fields class_label(const FieldsContext& context) {
   return labels.empty() ? Fields::text() : Fields::text(std::move(labels));
 }
 
+Fields with_settling(const Fields& record) {
+  return record.with({"settling"}, Fields::mark()).with({"rising"}, Fields::number());
+}
+
 std::size_t length_in(const FieldsContext& context, std::string_view param) {
   return static_cast<std::size_t>(context.params[param].integer());
 }
@@ -149,7 +153,7 @@ Fields signal_stats_fields(const FieldsContext& context) {
   const Fields channel = numbers(
       {"mean", "rms", "peak", "crest", "kurtosis", "non_finite", "held"},
       {{"level_db", if_set(context, "db_reference", Fields::number())}, {"stuck", Fields::mark()}});
-  return numbers({"samples"}, {{"channels", channels_of(context, channel)}});
+  return with_settling(numbers({"samples"}, {{"channels", channels_of(context, channel)}}));
 }
 
 Fields spectrum_fields(const FieldsContext& context) {
@@ -171,7 +175,8 @@ Fields spectrum_fields(const FieldsContext& context) {
                {"bands_db", if_set(context, "db_reference", bands)},
                {"stuck", Fields::mark()},
                {"psd", has_psd ? Fields::list(Fields::number()) : Fields::nothing()}});
-  return numbers({"bin_hz", "segments", "padding"}, {{"channels", channels_of(context, channel)}});
+  return with_settling(
+      numbers({"bin_hz", "segments", "padding"}, {{"channels", channels_of(context, channel)}}));
 }
 
 Fields track_fields(const FieldsContext& context) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/settling.hpp"
 
 namespace penstock {
 namespace {
@@ -17,17 +18,27 @@ struct Local : SourceLocal {
   kernels::Slider slider;  ///< The dispatcher's.
 };
 
-/// The first half of the taps' outputs stand for the time before the first sample. The second half,
-/// and the sections', are of real signal, so no more than a moment of those is given up. But
-/// a shift turns an offset into a tone, which rings for as long as the taps reach the start.
-std::uint32_t settling_behind(const Geometry& input, const FilterDesign& design, int taps) {
+/// For how many samples after a restart it may give more than it should.
+double ringing_of(const kernels::Section& section, double rate_hz) {
+  using Output = kernels::Section::Output;
   constexpr double kMomentS = 0.02;
-  const int guessed = design.turn != 0 ? taps - 1 : taps / 2;
-  double ringing = taps - 1 - guessed;
-  for (const kernels::Section& section : design.sections)
-    ringing += static_cast<double>(section.glides_until);
-  const double samples =
-      input.settling + guessed + std::min(ringing, std::floor(kMomentS * input.block.rate_hz));
+  const auto glide = static_cast<double>(section.glides_until);
+  // While it glides a high pass gives too little, so a knock in that time need not be given up.
+  if (section.output == Output::high) return std::min(glide, std::floor(kMomentS * rate_hz));
+  const double time_constant = (1 / section.corner + section.corner) / section.damping;
+  // Most of the ringing fades during a glide, and a band pass has none.
+  return glide + (section.output == Output::band ? 7 : 2) * time_constant;
+}
+
+/// A stage that moves the band can no longer say that its lower edge is slow
+/// to rise, so that counts here.
+std::uint32_t settling_behind(const Geometry& input, const FilterDesign& design, int taps) {
+  double ringing = 0;
+  for (const kernels::Section& section : design.sections) {
+    ringing = std::max(ringing, ringing_of(section, input.block.rate_hz));
+  }
+  const bool moves_band = design.turn != 0 || design.gives_envelope;
+  const double samples = input.settling + (moves_band ? rise_of(input) : 0) + ringing + taps - 1;
   return static_cast<std::uint32_t>(
       std::min(std::ceil(samples * kernels::kOneSample / static_cast<double>(design.step)), 1e9));
 }

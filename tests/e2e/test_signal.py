@@ -77,10 +77,11 @@ def check(title, errors):
     assert np.max(errors) <= TOLERANCE
 
 
-def centres(blocks, lengths, rate_hz):
+def centres(blocks, lengths, rate_hz, unsettled):
     """What each real block is measured about: halfway to the mean that has followed it."""
-    mean, count = blocks[0].mean(axis=1), 0
-    for block, length in zip(blocks, lengths, strict=True):
+    yield from (block.mean(axis=1) for block in blocks[:unsettled])
+    mean, count = blocks[unsettled].mean(axis=1), 0
+    for block, length in zip(blocks[unsettled:], lengths[unsettled:], strict=True):
         count += length
         share = max(2 * length / (count + length), -np.expm1(-length / (3 * rate_hz)))
         before, mean = mean, mean + share * (block.mean(axis=1) - mean)
@@ -91,12 +92,16 @@ def stats_error(records, values, rate_hz=RATE_HZ, settling=0):
     lengths = [data["samples"] for data in records]
     assert sum(lengths) == values.shape[1]
     blocks = np.split(values, np.cumsum(lengths)[:-1], axis=1)
+    unsettled = 0
     for index, length in enumerate(lengths):
+        assert records[index].get("settling", False) == (settling > length * 3 // 4)
+        unsettled += settling > length // 2
         blocks[index] = blocks[index][:, min(settling, length * 3 // 4) :]
         settling = max(settling - length, 0)
     real = np.isrealobj(values)
     errors, before = [], (0, 0, 0, 0)
-    for data, block, centre in zip(records, blocks, centres(blocks, lengths, rate_hz), strict=True):
+    about = centres(blocks, lengths, rate_hz, unsettled)
+    for data, block, centre in zip(records, blocks, about, strict=True):
         away = np.abs(block - real * centre[:, None])
         own = (
             data["samples"],
@@ -224,7 +229,7 @@ def test_filters_agree_with_lfilter(penstock, device, mixed, keys):
         edges = edges or 0.4 * rate_hz / decimate
         taps = signal.firwin(keys["taps"], edges, pass_zero="low_hz" not in keys, fs=rate_hz)
         filtered = filtered_by(taps, values[name])[:, ::decimate]
-        settling = -(-min(len(taps) - 1, len(taps) // 2 + rate_hz // 50) // decimate)
+        settling = -(-(len(taps) - 1) // decimate)
         errors.append(stats_error(moments[name], filtered, rate_hz / decimate, settling))
         errors.append(spectrum_error(spectra[name], filtered, rate_hz / decimate, **welch))
     check(f"filter {keys}", errors)

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
+#include <numbers>
 #include <utility>
 
 #include "pipeline/api/log.hpp"
 #include "plugins/stages/filter/responses.hpp"
 #include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/settling.hpp"
 
 namespace penstock {
 namespace {
@@ -183,14 +185,29 @@ class Designer {
     }
   }
 
-  /// Tells later stages of the band that the weights pass. It is rounded outward by octaves, so
+  /// The lowest corner of the sections that are high passes, or 0.
+  double high_pass_hz() const {
+    double lowest = HUGE_VAL;
+    for (const kernels::Section& section : design_.sections) {
+      if (section.output == kernels::Section::Output::high) {
+        lowest = std::min(lowest, section.corner);
+      }
+    }
+    return std::isinf(lowest) ? 0 : std::atan(lowest) * rate_hz_ / std::numbers::pi;
+  }
+
+  /// Tells later stages of the band that passes. The weights' is rounded outward by octaves, so
   /// that a small edit does not restart them.
   void narrow(Geometry& output, double slack_hz) const {
     const auto rounded = [&](double room_hz) {
       return room_hz > 0 ? output_hz_ * std::exp2(std::floor(std::log2(room_hz / output_hz_))) : 0;
     };
     const double nyquist_hz = output_hz_ / 2;
-    output.low_hz = std::max(output.low_hz, rounded(low_hz_ - slack_hz));
+    // Later stages wait by the lower edge, so one that the weights hardly have is not stated.
+    if (slack_hz < 0.75 * low_hz_) {
+      output.low_hz = std::max(output.low_hz, rounded(low_hz_ - slack_hz));
+    }
+    output.low_hz = std::max(output.low_hz, kStoppedPart * high_pass_hz());
     const double high_hz = nyquist_hz - rounded(nyquist_hz - high_hz_ - slack_hz);
     output.high_hz = output.high_hz > 0 ? std::min(output.high_hz, high_hz) : high_hz;
   }

@@ -18,13 +18,18 @@ constexpr int kLeastMeasure = 32;
 
 LevelMeter::LevelMeter(double rate_hz, bool is_complex) : mean_(rate_hz), is_complex_(is_complex) {}
 
-Levels LevelMeter::read(const kernels::SignalStats& block, double pts_s) {
+bool LevelMeter::is_tail(int samples, int samples_before) {
+  return std::int64_t{samples} * kTailRatio < samples_before;
+}
+
+Levels LevelMeter::read(const kernels::SignalStats& block, double pts_s, bool lacks_mean) {
   if (!std::isfinite(block.mean)) {
     held_ = 0;
     return {NAN, NAN, NAN};
   }
   const bool stuck = is_stuck(block);
-  const double offset = is_complex_ ? 0 : block.mean - mean_.follow(block, pts_s, stuck);
+  const double offset =
+      is_complex_ ? 0 : block.mean - mean_.follow(block, pts_s, stuck, lacks_mean);
   const double rms = block.rms;
   const double variance = rms * rms;
   const double square = offset * offset;
@@ -67,7 +72,7 @@ LevelMeter::Powers LevelMeter::pooled(const Powers& earlier, const Powers& later
 /// A few samples have no level of their own: they may lie at a wave's crest or at its zero. So a
 /// tail is measured as the end of a block that is otherwise like the one before.
 LevelMeter::Powers LevelMeter::topped_up(const Powers& own) {
-  if (std::int64_t{own.samples} * kTailRatio >= previous_.samples) {
+  if (!is_tail(own.samples, previous_.samples)) {
     tails_ = {};
     return previous_ = own;
   }

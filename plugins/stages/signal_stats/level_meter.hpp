@@ -22,7 +22,10 @@ class LevelMeter {
   LevelMeter(double rate_hz, bool is_complex);
 
   /// The block has samples. If any is not finite, the levels are NaN.
-  Levels read(const kernels::SignalStats& block, double pts_s);
+  Levels read(const kernels::SignalStats& block, double pts_s, bool lacks_mean);
+
+  /// Whether a block is topped up with the levels of the one before.
+  static bool is_tail(int samples, int samples_before);
 
  private:
   /// Means of the second and fourth powers of a block's samples, and their greatest size.

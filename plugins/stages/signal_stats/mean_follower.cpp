@@ -17,7 +17,8 @@ constexpr int kKnockBlocks = 2;
 
 }  // namespace
 
-double MeanFollower::follow(const kernels::SignalStats& block, double pts_s, bool is_stuck) {
+double MeanFollower::follow(const kernels::SignalStats& block, double pts_s, bool is_stuck,
+                            bool lacks_mean) {
   const double seconds = block.samples / rate_hz_;
   const bool after_outage = pts_s - std::exchange(end_s_, pts_s + seconds) >= kNewOffsetS;
   // The value that it sticks at says nothing of the mean, and is also in the block after.
@@ -25,7 +26,10 @@ double MeanFollower::follow(const kernels::SignalStats& block, double pts_s, boo
     followed_s_ = 0;
     return block.mean;
   }
-  if (has_stepped(block, seconds) || after_outage) followed_s_ = 0;
+  if (after_outage) followed_s_ = 0;
+  // A filter's ringing would stay in the mean for longer than it lasts.
+  if (lacks_mean) return followed_s_ > 0 ? mean_ : block.mean;
+  if (has_stepped(block, seconds)) followed_s_ = 0;
   if (followed_s_ > 0 && is_knock(block)) return mean_;
 
   const double before = followed_s_ > 0 ? mean_ : block.mean;

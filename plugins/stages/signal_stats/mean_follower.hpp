@@ -12,7 +12,7 @@ class MeanFollower {
   explicit MeanFollower(double rate_hz) : rate_hz_(rate_hz) {}
 
   /// Returns the mean that the block is measured about. `pts_s` is that of its start.
-  double follow(const kernels::SignalStats& block, double pts_s, bool is_stuck);
+  double follow(const kernels::SignalStats& block, double pts_s, bool is_stuck, bool lacks_mean);
 
  private:
   bool is_knock(const kernels::SignalStats& block);

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/signal/segments.hpp"
 #include "pipeline/api/clock.hpp"
 #include "pipeline/api/registry.hpp"
 #include "plugins/stages/fields.hpp"
 #include "plugins/stages/sample_input.hpp"
+#include "plugins/stages/settling.hpp"
 #include "plugins/stages/spectrum/band_table.hpp"
 #include "plugins/stages/spectrum/bands.hpp"
 #include "plugins/stages/spectrum/params.hpp"
@@ -21,6 +23,39 @@ std::span<const T> values_at(const std::byte* start, std::size_t count) {
 
 const SpectrumHead& head_of(const std::byte* spectrum) {
   return *reinterpret_cast<const SpectrumHead*>(spectrum);
+}
+
+/// Unsettled samples are overlooked while they have less than this share of a record's weight. With
+/// the first, ringing adds about as much as a stop band does.
+constexpr double kRingingShare = 1e-3;
+constexpr double kRisingShare = 0.05;
+
+/// The share of a record's weight, by power, that its first `samples` have.
+double share_of(std::int64_t samples, const SpectrumHead& head, const kernels::SpectrumShape& shape,
+                const kernels::WindowTerms& terms) {
+  if (samples == 0) return 0;
+  constexpr int kPoints = 128;
+  const double length = shape.size - head.padding;
+  double part = 0;
+  double whole = 0;
+  for (int point = 0; point < kPoints; ++point) {
+    const double weight = kernels::window_weight(terms, 2 * point + 1, 2 * kPoints);
+    const double past = static_cast<double>(samples) - (point + 0.5) * length / kPoints;
+    part += weight * weight * std::clamp<double>(std::ceil(past / shape.hop), 0, head.segments);
+    whole += weight * weight * head.segments;
+  }
+  return part / whole;
+}
+
+/// How near to 0 Hz a band comes, or the range of the peaks if that has an end.
+double lowest_hz_of(const NamedBands& bands, const kernels::SpectrumSource& source, int size) {
+  const auto nearest = [](double low, double high) { return std::max({low, -high, 0.0}); };
+  const bool has_range = 2 * source.max_bin < size;
+  double lowest = has_range ? nearest(source.min_bin, source.max_bin) : HUGE_VAL;
+  for (const kernels::Band& band : bands.bins) {
+    lowest = std::min(lowest, nearest(band.first, band.end));
+  }
+  return lowest * source.bin_hz;
 }
 
 class Spectrum final : public DeviceStage {
@@ -48,9 +83,11 @@ class Spectrum final : public DeviceStage {
     const NamedBands bands =
         bands_of(context.params, shape_, context.input.block.rate_hz, is_complex(layout.encoding));
     const kernels::SpectrumSource source = spectrum_source(context, shape_, layout, bands.bins);
-    auto local = std::make_unique<Local>(context, bands.names);
+    auto local =
+        std::make_unique<Local>(context, bands.names, lowest_hz_of(bands, source, shape_.size));
     local->source = upload_one(context, source);
     local->slider = kernels::SpectrumSlider(shape_);
+    local->terms = source.terms;
     local->bin_hz = source.bin_hz;
     local->bins = shape_.bins(is_complex(source.encoding));
     return local;
@@ -108,13 +145,15 @@ class Spectrum final : public DeviceStage {
 
  private:
   struct Local : SourceLocal {
-    Local(const BindContext& context, std::span<const std::string> band_names)
+    Local(const BindContext& context, std::span<const std::string> band_names, double lowest_hz)
         : channels(context),
           bands(band_names),
           rate_hz(context.input.block.rate_hz),
           center_hz(context.input.block.center_hz),
           shaft_hz(context.params["shaft_hz"].is_set() ? context.params["shaft_hz"].real() : 0),
-          db_reference(db_reference_of(context.params)) {}
+          db_reference(db_reference_of(context.params)),
+          has_bands(std::isfinite(lowest_hz)),
+          settling(context.input, lowest_hz) {}
 
     Channels channels;
     BandTable bands;
@@ -124,7 +163,10 @@ class Spectrum final : public DeviceStage {
     double db_reference;
     double bin_hz = 0;
     int bins = 0;
+    bool has_bands;  ///< Or a range of peaks. Their overshoot is over with the ringing.
+    kernels::WindowTerms terms{};
     // The delivery thread's.
+    Settling settling;
     /// Each channel's spectrum of an average that may yet be completed.
     std::vector<std::byte> unfinished;
     bool has_reported = false;
@@ -154,9 +196,19 @@ class Spectrum final : public DeviceStage {
     data.add("bin_hz", local.bin_hz);
     data.add("segments", head_of(first).segments);
     if (head_of(first).padding > 0) data.add("padding", head_of(first).padding);
+    write_settling(local, head_of(first), data);
     local.channels.write(data, [&](std::size_t channel) {
       write_channel(local, first + channel * channel_bytes, data);
     });
+  }
+
+  void write_settling(Local& local, const SpectrumHead& head, DataWriter& data) const {
+    const auto marks = [&](Settling::Wait& wait, double most) {
+      const bool shows = share_of(wait.left_at(head.position), head, shape_, local.terms) > most;
+      return wait.marks(shows, head.position, std::int64_t{head.segments} * shape_.hop);
+    };
+    Settling::write(data, marks(local.settling.ringing, kRingingShare),
+                    marks(local.settling.rising, kRisingShare), !local.has_bands);
   }
 
   void write_channel(Local& local, const std::byte* spectrum, DataWriter& data) const {
@@ -211,7 +263,8 @@ void add_spectrum(Registry& registry) {
       .takes = {Kind::samples},
       .gives = Kind::values,
       .data =
-          "`bin_hz`, `segments`, `channels`: `peaks` (`hz`, `amplitude`, `rf_hz`, `order`), "
+          "`bin_hz`, `segments`, `settling`, `rising`, `channels`: `peaks` (`hz`, `amplitude`, "
+          "`rf_hz`, `order`), "
           "`bands`, `bands_db`, "
           "`non_finite`, `stuck`, `held`, `psd`; for a stream shorter than a segment, `padding`",
       .fields = spectrum_fields,

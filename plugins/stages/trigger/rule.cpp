@@ -16,6 +16,24 @@ bool is_cut_short(Value record) {
          reason != "restarted";
 }
 
+/// Whether a filter's settling could be why the value is on its side of `limit`.
+bool is_in_doubt(Value record, const Field& field, double limit) {
+  if (field.channel.empty()) return false;
+  const bool is_settling = record["settling"].boolean();
+  const Value rising = record["rising"];
+  if (!is_settling && !rising.is_number()) return false;
+  const std::string_view name = field.name;
+  if (name == "stuck" || name == "held" || name == "non_finite") return false;
+  if (is_settling) return true;
+  const double value = field.value.number();
+  if (name == "level_db" || name.starts_with("bands_db.")) {
+    return value <= limit + 20 * std::log10(rising.number());
+  }
+  const bool is_level =
+      name == "rms" || name == "peak" || name.starts_with("bands.") || name.ends_with(".amplitude");
+  return !is_level || value <= rising.number() * limit;
+}
+
 }  // namespace
 
 Rule::Rule(const Setting& rule)
@@ -40,7 +58,7 @@ void Rule::read(Value record, Moment now, FieldFinder& finder, AlarmLog& out) {
   bool has_field = false;
   const auto visit = [&](const Field& field) {
     has_field = true;
-    update(zone, field, now, out);
+    update(zone, field, record, now, out);
   };
   const bool lacks = finder.find(record, field_, std::cref(visit));
   // Objects and peaks come and go, but a channel that is never there is mistyped.
@@ -74,6 +92,7 @@ bool Rule::take_over(Rule& old) {
   alarms_ = std::exchange(old.alarms_, {});
   records_ = old.records_;
   is_found_ = old.is_found_;
+  has_judged_ = old.has_judged_;
   changed_at_record_ = records_;
   return true;
 }
@@ -90,27 +109,44 @@ void Rule::end_all(std::string_view reason, AlarmLog& out) {
   }
 }
 
+void Rule::warn_if_never_settled(const std::string& source) const {
+  if (has_judged_ || !has_doubted_) return;
+  log(LogLevel::warn, "source \"", source, "\": rule \"", name_,
+      "\" was past its limit, but the input ended before its filters had settled");
+}
+
 void Rule::warn_if_lost(const std::string& source, std::uint64_t after_records) {
   if (records_ < after_records || std::exchange(is_found_, true)) return;
   log(LogLevel::warn, "source \"", source, "\": rule \"", name_, "\" finds no number at ", field_,
       zone_.empty() ? "" : concat(" in the zone \"", zone_, '"'));
 }
 
-void Rule::update(std::string_view zone, const Field& field, Moment now, AlarmLog& out) {
+void Rule::update(std::string_view zone, const Field& field, Value record, Moment now,
+                  AlarmLog& out) {
   const Level level{field.value.number(), field.value.type() == ValueType::real32};
   const bool is_known = field.value.is_number() && std::isfinite(level.value);
   is_found_ |= field.value.is_number() || !field.value;
   const bool is_past = is_known && level.exceeds(limit_, sign_);
   auto entry = alarms_.find(std::tuple(zone, field.path));
+  const bool is_active = entry != alarms_.end() && entry->second.is_active;
+  const bool is_doubted = is_known && is_in_doubt(record, field, is_active ? clear_at_ : limit_);
+  has_judged_ |= is_known && !is_doubted;
+  has_doubted_ |= is_past && is_doubted;
   if (entry == alarms_.end()) {
-    if (!is_past) return;
+    if (!is_past || is_doubted) return;
     entry = alarms_.emplace(Place(zone, field.path), Alarm{.since_ns = now.data_ns}).first;
   }
   Alarm& alarm = entry->second;
   alarm.record = records_;
+  const std::int64_t passed_ns = now.data_ns - std::exchange(alarm.seen_ns, now.data_ns);
+  if (is_doubted) {
+    // It starts and ends nothing, and the wait of `for_s` stands still.
+    alarm.since_ns += passed_ns;
+    return;
+  }
   if (is_known) alarm.level = level;
 
-  if (alarm.is_active) {
+  if (is_active) {
     if (!is_known) return;
     if (level.exceeds(clear_at_, sign_)) {
       alarm.held = 0;

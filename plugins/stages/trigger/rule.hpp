@@ -66,6 +66,9 @@ class Rule {
 
   void end_all(std::string_view reason, AlarmLog& out);
 
+  /// At a source's end.
+  void warn_if_never_settled(const std::string& source) const;
+
   /// Once at most.
   void warn_if_lost(const std::string& source, std::uint64_t after_records);
 
@@ -86,13 +89,15 @@ class Rule {
   /// Of a path that is past the limit, or has been and is not clear yet.
   struct Alarm {
     std::int64_t since_ns = 0;  ///< A `Moment::data_ns`.
-    std::uint64_t record = 0;   ///< The last that had the path.
+    std::int64_t seen_ns = 0;   ///< That of the last record that had the path.
+    std::uint64_t record = 0;   ///< That record.
     Level level;
     std::int64_t held = 0;  ///< Its channel's, in the last record that would have cleared it.
     bool is_active = false;
   };
 
-  void update(std::string_view zone, const Field& field, Moment now, AlarmLog& out);
+  /// `record` is the one that has the field.
+  void update(std::string_view zone, const Field& field, Value record, Moment now, AlarmLog& out);
   /// For a value that is back. Returns the reason, or nothing if the next record must tell.
   std::optional<std::string_view> why_over(Alarm& alarm, Value channel) const;
   /// Ends the alarms for which `is_gone` holds, since no record will clear them.
@@ -116,6 +121,8 @@ class Rule {
   bool has_found_field_ = false;                    ///< In the item at hand.
   std::uint64_t records_ = 0;
   bool is_found_ = false;
+  bool has_judged_ = false;   ///< It has had a value that no filter's settling could explain.
+  bool has_doubted_ = false;  ///< It has passed over one that was past the limit.
 };
 
 }  // namespace penstock

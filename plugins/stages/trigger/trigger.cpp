@@ -96,7 +96,10 @@ class Trigger final : public HostStage {
   void finish(SourceLocal* local, Emitter& emit) const override {
     interrupt(local, SourceState::ended, emit);
     auto& own = static_cast<Local&>(*local);
-    for (Rule& rule : own.rules) rule.warn_if_lost(own.source, 1);
+    for (Rule& rule : own.rules) {
+      rule.warn_if_lost(own.source, 1);
+      rule.warn_if_never_settled(own.source);
+    }
   }
 
  private:
