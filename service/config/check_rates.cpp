@@ -15,15 +15,13 @@ class DryBindContext final : public BindContext {
   const void* upload_bytes(std::span<const std::byte> /*bytes*/) override { return nullptr; }
 };
 
-}  // namespace
-
-void check_rates(Reading& reading, const SourceDraft& source, const PipelineDraft& pipeline) {
-  if (!pipeline.graph || !source.type || !source.type->stated_format) return;
-  const std::optional<BlockFormat> stated = source.type->stated_format(source.config.params);
-  if (!stated) return;
-  const Format format = *stated;
+/// What the pipeline's stages have against samples of this format.
+std::vector<std::string> complaints_about(const BlockFormat& samples, const SourceDraft& source,
+                                          const StageGraph& graph) {
+  std::vector<std::string> complaints;
+  const Format format = samples;
   const SourceInfo info{.name = source.config.name};
-  const auto& nodes = pipeline.graph->nodes;
+  const auto& nodes = graph.nodes;
   std::vector<std::optional<Geometry>> outputs(nodes.size());
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     const StageGraph::Node& node = nodes[index];
@@ -39,9 +37,28 @@ void check_rates(Reading& reading, const SourceDraft& source, const PipelineDraf
     } catch (const std::length_error&) {
       continue;  // A number of channels that does not fit fails its source alone, under `run`.
     } catch (const std::exception& error) {
-      reading.refuse(source.table, "sources." + source.config.name,
-                     concat("does not suit the stage ", in_quotes(node.name), ": ", error.what()));
+      complaints.push_back(
+          concat("does not suit the stage ", in_quotes(node.name), ": ", error.what()));
     }
+  }
+  return complaints;
+}
+
+}  // namespace
+
+void check_rates(Reading& reading, const SourceDraft& source, const PipelineDraft& pipeline) {
+  if (!pipeline.graph || !source.type || !source.type->stated_format) return;
+  std::optional<BlockFormat> stated = source.type->stated_format(source.config.params);
+  if (!stated) return;
+  if (stated->channels == 0) {
+    // Only the rate is known, so what would suit complex samples is not refused either.
+    stated->channels = 1;
+    BlockFormat complex = *stated;
+    complex.samples = SampleFormat::cf32le;
+    if (complaints_about(complex, source, *pipeline.graph).empty()) return;
+  }
+  for (const std::string& complaint : complaints_about(*stated, source, *pipeline.graph)) {
+    reading.refuse(source.table, "sources." + source.config.name, complaint);
   }
 }
 

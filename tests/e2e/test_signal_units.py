@@ -281,3 +281,22 @@ def test_validate_refuses_what_a_stated_rate_cannot_hold(penstock, stages, messa
     result = penstock.call("validate", path)
     assert result.status == 2
     assert message in result.log + result.out
+
+
+@pytest.mark.parametrize(
+    ("name", "stage", "status"),
+    [
+        ("a.npy", {"type": "filter", "high_hz": 600}, 2),
+        ("*.NPY", {"type": "spectrum", "bands": [band("b", 100, 600)]}, 2),
+        ("a.npy", {"type": "spectrum", "bands": [band("of_complex", -100, 100)]}, 0),
+        ("a.npy", {"type": "spectrum", "bands": "octave"}, 0),
+        ("a.csv", {"type": "filter", "high_hz": 600}, 0),  # Its times may overrule rate_hz.
+    ],
+    ids=str,
+)
+def test_validate_knows_the_rate_of_an_array_and_no_more(penstock, name, stage, status):
+    (penstock.folder / name.replace("*", "a")).touch()
+    sources = {"s": {"type": "samples", "uri": name, "rate_hz": 1000}}
+    result = penstock.call("validate", penstock.write(config_for(sources, [stage])))
+    assert result.status == status
+    assert ("is 600, but samples at 1000 Hz" in result.log) == (status == 2)

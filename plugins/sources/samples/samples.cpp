@@ -53,7 +53,12 @@ std::unique_ptr<Source> make_samples(const Setting& params) {
 
 std::optional<BlockFormat> stated_format(const Setting& params) {
   try {
-    return is_sigmf(params) ? std::nullopt : SampleOptions(params).raw_format();
+    const SampleOptions options(params);
+    // A `.npy` has no rate of its own to overrule ours. No channels means that the rest is unknown.
+    if (options.format.empty() && options.rate_hz && ending_of(params["uri"].text()) == ".npy") {
+      return BlockFormat{.rate_hz = *options.rate_hz, .channels = 0};
+    }
+    return is_sigmf(params) ? std::nullopt : options.raw_format();
   } catch (const SettingError&) {
     return std::nullopt;  // Making the source reports it.
   }
