@@ -60,6 +60,16 @@ def events_in(records):
     return sorted(record["id"] for record in records if record["stage"] == "count")
 
 
+def has_same_events(sink, kept, audit, service):
+    with contextlib.suppress(AssertionError):
+        wait_for(lambda: events_in(kept()) == sorted(audit.events))
+    theirs, ours = collections.Counter(events_in(kept())), collections.Counter(audit.events)
+    assert theirs == ours, (
+        f"{sink} has {theirs.total()} of {ours.total()}; it lacks {list(ours - theirs)[:20]}, and "
+        f"adds {list(theirs - ours)[:20]}\n{service.log[-4000:]}"
+    )
+
+
 def archive_of(site):
     """The `seq`s in the whole lines of its output, by file."""
     found = collections.defaultdict(list)
@@ -104,12 +114,9 @@ def test_soak(penstock, broker, device):
         )
         for name in LASTING:
             assert audit.holes[name] <= service.metrics()("items_dropped_total", source=name)
-        for kept in (
-            site.webhook.records,
-            site.kafka.records,
-            lambda: stored(service, token=TOKEN),
-        ):
-            wait_for(lambda kept=kept: events_in(kept()) == sorted(audit.events))
+        keepers = {"hook": site.webhook.records, "bus": site.kafka.records}
+        for name, kept in (keepers | {"history": lambda: stored(service, token=TOKEN)}).items():
+            has_same_events(name, kept, audit, service)
         wait_for(lambda: sum(map(len, archive_of(site))) >= site.files * FRAMES_IN_A_FILE)
         for pipeline in ("main", "sound"):
             site.change("POST", f"/v1/pipelines/{pipeline}/resume")
