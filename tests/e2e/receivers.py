@@ -125,6 +125,7 @@ class Kafka(Receiver):
         self._call("mock_topic_create", self._cluster, b"penstock", 4, 1)
         self.address = ctypes.string_at(self._call("mock_cluster_bootstraps", self._cluster))
         self.keys = {"brokers": self.address.decode()}
+        self._seen = {}
 
     def _call(self, name, *arguments):
         function = getattr(self._library, f"rd_kafka_{name}")
@@ -145,11 +146,13 @@ class Kafka(Receiver):
             self.fail_next(self.NOT_AUTHORIZED, 10_000)
 
     def messages(self):
-        """Key and record."""
+        """Key and record, also of those that an earlier call saw and the mock has let go."""
         command = ["kcat", "-C", "-q", "-e", "-b", self.address, "-t", "penstock"]
-        command += ["-f", r"%k\t%s\n", "-X", "fetch.wait.max.ms=10"]
-        lines = subprocess.check_output(command, timeout=PATIENCE_S, text=True).splitlines()
-        return [(key, json.loads(body)) for key, body in (line.split("\t") for line in lines)]
+        command += ["-f", r"%p\t%o\t%k\t%s\n", "-X", "fetch.wait.max.ms=10"]
+        for line in subprocess.check_output(command, timeout=PATIENCE_S, text=True).splitlines():
+            partition, offset, key, body = line.split("\t")
+            self._seen[partition, offset] = key, body
+        return [(key, json.loads(body)) for key, body in self._seen.values()]
 
     def arrivals(self):
         return [record for _, record in self.messages()]

@@ -311,6 +311,7 @@ class Site:
                     check()
             for fault in present:
                 fault.close()
+            self.kafka.messages()  # On a GPU, the flood's gaps fill a partition within minutes.
         return count
 
     def holdings(self):
