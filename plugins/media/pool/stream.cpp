@@ -143,7 +143,8 @@ void Stream::announce(Lock& lock) {
   const CodedFrame* next = buffer_.first_wanted();
   order_.release_losses(next ? next->packet->pts_ns : std::numeric_limits<std::int64_t>::max());
   const bool wakes_reader = should_wake_reader();
-  const bool has_news = !outcomes_.empty() || failure_ || is_finished_;
+  // That it is finished is no news, or each plan would wake every photo that waits for a decoder.
+  const bool has_news = !outcomes_.empty() || failure_ || has_given_all();
   lock.unlock();
   if (wakes_reader) room_.notify_one();
   if (has_news) options_.on_outcome();
@@ -171,6 +172,10 @@ Stream::Next Stream::next() {
 
 bool Stream::is_over() {
   const Lock lock(mutex_);
+  return has_given_all();
+}
+
+bool Stream::has_given_all() const {
   return is_finished_ && !failure_ && outcomes_.empty() && buffer_.wanted() == 0 &&
          !order_.holds_pictures() && !order_.has_losses();
 }

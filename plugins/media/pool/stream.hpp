@@ -89,6 +89,7 @@ class Stream final : private PictureTaker {
   /// How many packets have been read since the oldest whose picture has yet to reach the ring.
   std::uint64_t lead() const;
   bool has_room() const;
+  bool has_given_all() const;
   bool should_wake_reader();
   void add_blank(const CodedFrame& frame);
   void shed_late();
