@@ -111,14 +111,10 @@ class SoundPass {
     return !stop_.stop_requested() && (!stream_ || stream_->blocks.is_open());
   }
 
-  bool is_one_of(std::initializer_list<const char*> formats) const {
-    return std::ranges::any_of(formats, [this](const char* name) { return demuxer_.is(name); });
-  }
-
   void open() {
     const media::AvLog quiet;
     timeline_.take_recorded_time(demuxer_.recorded_ns());
-    is_bare_ = is_one_of({"aac", "loas", "ac3", "eac3", "dts", "mp3"});
+    is_bare_ = demuxer_.is_one_of({"aac", "loas", "ac3", "eac3", "dts", "mp3"});
     const AVStream& track = demuxer_.track();
     const AVCodec* decoder = avcodec_find_decoder(track.codecpar->codec_id);
     context_.reset(avcodec_alloc_context3(decoder));
@@ -179,7 +175,7 @@ class SoundPass {
     const std::optional<std::int64_t> stated_ns = demuxer_.to_ns(demuxer_.track().duration);
     const bool is_counted =
         demuxer_.format().duration_estimation_method == AVFMT_DURATION_FROM_STREAM &&
-        is_one_of({"flac", "mp3", "wv", "ape", "tta", "mxf"});
+        demuxer_.is_one_of({"flac", "mp3", "wv", "ape", "tta", "mxf"});
     // A FLAC that was trimmed without encoding keeps its old count, and its last frame is whole.
     if (demuxer_.is("flac") && !has_failed_) return;
     if (!is_counted || !stated_ns || length_s_ + kLengthSlackS >= to_seconds(*stated_ns)) return;

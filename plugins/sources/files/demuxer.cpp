@@ -20,8 +20,6 @@ namespace {
 constexpr int kBufferBytes = 64 << 10;
 /// These would read other files, or make pictures of any text.
 constexpr const char* kRefusedFormats = "hls,dash,concat,sdp,imf,vobsub,tty,bin,xbin,adf,idf";
-constexpr const char* kBareFormats =
-    "h261,h263,h264,hevc,vvc,mpegvideo,m4v,cavsvideo,avs2,avs3,dirac,dnxhd,obu,av1";
 /// One wrong count in a header can ask for gigabytes. The index of a day's video takes a quarter of
 /// this, and so does a plane of the largest picture.
 constexpr std::size_t kMostBytesAtOnce = std::size_t{288} << 20;
@@ -55,8 +53,13 @@ Demuxer::Demuxer(FileBytes& bytes, AVMediaType type)
   open(find_format(), start);
 }
 
+bool Demuxer::is_one_of(std::initializer_list<const char*> names) const {
+  return std::ranges::any_of(names, [this](const char* name) { return is(name); });
+}
+
 bool Demuxer::is_bare() const {
-  return !has_stamps() || av_match_name(format_->iformat->name, kBareFormats) != 0;
+  return !has_stamps() || is_one_of({"h261", "h263", "h264", "hevc", "vvc", "mpegvideo", "m4v",
+                                     "cavsvideo", "avs2", "avs3", "dirac", "dnxhd", "obu", "av1"});
 }
 
 const AVInputFormat* Demuxer::find_format() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <exception>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +40,7 @@ class Demuxer {
   AVFormatContext& format() const { return *format_; }
   /// Whether the format goes by this name.
   bool is(const char* name) const { return av_match_name(name, format_->iformat->name) != 0; }
+  bool is_one_of(std::initializer_list<const char*> names) const;
   /// Whether the format has no start of its own, so that it may have been recorded from anywhere.
   bool is_stream() const { return is("mpegts") || is("mpeg") || is_bare(); }
   /// Whether it is a codec's bytes with nothing around them. No flag of the library says so.

@@ -100,8 +100,7 @@ class Track final : public VideoFile {
   bool is_stream() const override { return demuxer_.is_stream(); }
   /// The demuxers of other formats may find their way again after a hole without a word.
   bool counts_frames() const override {
-    return std::ranges::any_of(std::array{"mov", "matroska", "avi", "flv", "ivf"},
-                               [this](const char* name) { return demuxer_.is(name); });
+    return demuxer_.is_one_of({"mov", "matroska", "avi", "flv", "ivf"});
   }
   void check_whole() override { demuxer_.check_whole(); }
 
