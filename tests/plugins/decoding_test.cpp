@@ -105,7 +105,9 @@ class PretendDecoder final : public media::Decoder {
   std::string name(const media::Coding& /*coding*/) const override { return "nv-pretend"; }
   void decode(const media::CodedFrame& frame, media::PictureTaker& taker) override {
     std::this_thread::sleep_for(std::exchange(delay_, {}));
-    if (packets_-- == 0) throw media::DecoderRefusal("it is tired");
+    // A new size gets the GPU another try, perhaps with too few packets left to tire it.
+    const bool ends_part = packets_ > 0 && frame.number % kPartFrames == kPartFrames - 1;
+    if (packets_-- == 0 || ends_part) throw media::DecoderRefusal("it is tired");
     decoder_->decode(frame, taker);
   }
   void drain(media::PictureTaker& taker) override { decoder_->drain(taker); }
