@@ -273,8 +273,9 @@ void Supervisor::queue_due(Group& group) {
   }
 }
 
-void Supervisor::open_next(Group& group) {
+std::optional<Supervisor::Runs::iterator> Supervisor::open_next(Group& group, std::jthread* idle) {
   const Recipe& recipe = group.assignment->recipe;
+  std::optional<Runs::iterator> heir;
   while (!group.waiting.empty() && group.open.size() < recipe.max_open() &&
          !stop_.stop_requested()) {
     const auto run = open_.emplace(open_.end());
@@ -286,7 +287,7 @@ void Supervisor::open_next(Group& group) {
       run->quota = reserve_thread(group);
       if (!run->quota) {
         open_.erase(run);
-        return;
+        break;
       }
       if (const SourceInput& input = group.assignment->inputs.at(name); input.stamp) {
         const auto earlier = group.readings.extract(name);
@@ -295,7 +296,14 @@ void Supervisor::open_next(Group& group) {
                                           recipe.store, earlier ? earlier.mapped() : nullptr);
       }
       run->attachment = recipe.pipeline->attach(options_of(recipe, name, run->reading));
-      run->thread = std::jthread([this, run](const std::stop_token& stop) { work(run, stop); });
+      if (idle && !heir) {
+        run->thread = std::move(*idle);
+        heir = run;
+      } else {
+        run->thread = std::jthread([this, run](const std::stop_token& stop) {
+          for (std::optional next = run; next;) next = work(*next, stop);
+        });
+      }
       group.open.insert(name);
     } catch (const std::exception& error) {
       refuse(group, name, std::move(run->attachment), error.what());
@@ -303,6 +311,7 @@ void Supervisor::open_next(Group& group) {
     }
     group.waiting.pop_front();
   }
+  return heir;
 }
 
 // A source needs another thread to read with, and keeps its own while it waits for that. A crowd of
@@ -338,7 +347,8 @@ void Supervisor::refuse(Group& group, const std::string& name,
   keep_ended(group, {std::move(attachment), 0});
 }
 
-void Supervisor::work(Runs::iterator run, const std::stop_token& stop) {
+std::optional<Supervisor::Runs::iterator> Supervisor::work(Runs::iterator run,
+                                                           const std::stop_token& stop) {
   const Ending ending =
       run_source(run->own, *run->attachment, run->reading.get(), stop, run->reconnects);
   // Short files never fill their rings, so only this wait bounds them behind a slow sink.
@@ -347,9 +357,13 @@ void Supervisor::work(Runs::iterator run, const std::stop_token& stop) {
   const Lock lock(mutex_);
   run->quota.reset();  // For the next file of a glob.
   if (run->list != &stuck_) note_ending(*run, ending);
-  earlier = std::exchange(last_thread_, std::move(run->thread));
+  // The thread of one that was withdrawn is asked to stop, and its glob has none waiting.
+  const auto next =
+      run->list == &open_ ? open_next(*groups_.at(run->group()), &run->thread) : std::nullopt;
+  if (!next) earlier = std::exchange(last_thread_, std::move(run->thread));
   run->list->erase(run);
-  changed_.notify_all();
+  if (!next) changed_.notify_all();
+  return next;
 }
 
 void Supervisor::note_ending(const Run& run, Ending ending) {
@@ -370,7 +384,6 @@ void Supervisor::note_ending(const Run& run, Ending ending) {
     if (!group.is_changing && !group.assignment->recipe.config.watch) {
       group.waiting.push_back(run.name());
     }
-    open_next(group);
     return;
   }
   ++totals_.finished;
@@ -381,7 +394,6 @@ void Supervisor::note_ending(const Run& run, Ending ending) {
     input.stamp = entry->stamp;
   group.finished[run.name()] = {std::move(input), has_failed, has_failed && stats.received == 0};
   keep_ended(group, {run.attachment, run.reconnects});
-  open_next(group);
 }
 
 void Supervisor::keep_ended(const Group& group, WatchedSource source) {

@@ -84,7 +84,8 @@ class Supervisor {
     WatchedSource source;
   };
 
-  void work(Runs::iterator run, const std::stop_token& stop);
+  /// Returns the next file of its glob, if the thread goes on with one.
+  std::optional<Runs::iterator> work(Runs::iterator run, const std::stop_token& stop);
 
   // With the lock held.
   bool is_idle() const { return open_.empty() && withdrawn_.empty(); }
@@ -94,7 +95,9 @@ class Supervisor {
   void forget_finished(Group& group);
   void forget_ended();
   static void queue_due(Group& group);
-  void open_next(Group& group);
+  /// The first that it opens takes over `idle`, the caller's own thread, and is returned. To start
+  /// and end a thread for each would hold up a folder of photos.
+  std::optional<Runs::iterator> open_next(Group& group, std::jthread* idle = nullptr);
   /// Nothing if a glob's file had better wait for another of its files to end. Throws
   /// `SourceError`.
   std::optional<Quota> reserve_thread(const Group& group) const;

@@ -13,7 +13,7 @@ std::vector<std::string> jpegs_in(std::string_view input, std::size_t piece_byte
   media::JpegFramer framer;
   for (std::size_t at = 0; at < input.size(); at += piece_bytes) {
     framer.add(input.substr(at, piece_bytes));
-    while (const auto jpeg = framer.next()) found.push_back(jpeg->bytes);
+    while (const auto jpeg = framer.next()) found.emplace_back(jpeg->bytes);
   }
   return found;
 }

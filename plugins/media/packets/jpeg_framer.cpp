@@ -2,7 +2,7 @@
 
 #include "plugins/media/packets/jpeg_framer.hpp"
 
-#include <utility>
+#include <algorithm>
 
 #include "pipeline/api/log.hpp"
 #include "pipeline/api/source.hpp"
@@ -35,7 +35,12 @@ bool holds_scan(std::string_view bytes) {
 
 }  // namespace
 
+void JpegFramer::expect(std::size_t bytes) {
+  bytes_.reserve(std::min(bytes, kMaxBytes));
+}
+
 void JpegFramer::add(std::string_view bytes) {
+  forget_taken();
   if (bytes_.size() > kMaxBytes) {
     throw SourceError(SourceState::failed, concat("data arrives, but ", kMaxBytes >> 20,
                                                   " MiB of it hold no whole frame"));
@@ -44,6 +49,7 @@ void JpegFramer::add(std::string_view bytes) {
 }
 
 std::optional<JpegFramer::Jpeg> JpegFramer::next() {
+  forget_taken();
   if (read_ == 0) {
     const std::size_t start = bytes_.find("\xff\xd8\xff");
     has_skipped_scan_ = has_skipped_scan_ || holds_scan(std::string_view(bytes_).substr(0, start));
@@ -85,8 +91,8 @@ std::uint32_t JpegFramer::number_at(std::size_t at) const {
 }
 
 JpegFramer::Jpeg JpegFramer::take(std::size_t bytes) {
-  found_.bytes = bytes_.substr(0, bytes);
-  bytes_.erase(0, bytes);
+  found_.bytes = std::string_view(bytes_).substr(0, bytes);
+  taken_ = bytes;
   read_ = 0;
   is_in_scan_ = false;
   return std::exchange(found_, {});

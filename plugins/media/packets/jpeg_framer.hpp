@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "plugins/media/packets/coded_frame.hpp"
 
@@ -23,11 +24,13 @@ class JpegFramer {
               .full_range = true};
     }
 
-    std::string bytes;
+    std::string_view bytes;   ///< Valid until the framer is next used.
     std::uint32_t width = 0;  ///< 0 if it has no frame header.
     std::uint32_t height = 0;
   };
 
+  /// Makes room for a picture of this size.
+  void expect(std::size_t bytes);
   /// Throws `SourceError` if too much has come that holds no whole picture.
   void add(std::string_view bytes);
   /// The next whole picture, or one that the start of another has cut short.
@@ -42,9 +45,11 @@ class JpegFramer {
  private:
   std::uint32_t number_at(std::size_t at) const;
   Jpeg take(std::size_t bytes);
+  void forget_taken() { bytes_.erase(0, std::exchange(taken_, 0)); }
 
   std::string bytes_;
-  std::size_t read_ = 0;  ///< Where the search goes on; 0 before a picture's start.
+  std::size_t taken_ = 0;  ///< The first so many are the picture that was last given.
+  std::size_t read_ = 0;   ///< Where the search goes on; 0 before a picture's start.
   bool is_in_scan_ = false;
   bool has_skipped_scan_ = false;
   Jpeg found_;

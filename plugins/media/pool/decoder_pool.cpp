@@ -78,8 +78,16 @@ std::list<DecoderPool::Member>::iterator DecoderPool::join(Stream& stream, Codec
   }
   // Now, while there may still be room for them.
   if (member.wishes.choice != Choice::hardware) start_threads(*software_);
-  ask_for_plan();
-  return members_.insert(members_.end(), std::move(member));
+  const auto joined = members_.insert(members_.end(), std::move(member));
+  // A file on nvJPEG takes no session and no share from others, so a photo waits for no plan.
+  const Engine* engine = joined->gpu_engine;
+  if (engine && engine->kind == Kind::nvjpeg && engine->decoders.exist() && !stream.is_live()) {
+    apply(*joined, demand_of(*joined), {Way::own, 1});
+    unlock_and_call_threads(lock);
+  } else {
+    ask_for_plan();
+  }
+  return joined;
 }
 
 void DecoderPool::leave(std::list<Member>::iterator member) {

@@ -125,7 +125,7 @@ void PacketSink::frame_jpegs(ReadPacket piece) {
   if (has_parts_ && has_packets_ && !jpegs_.is_within_picture() &&
       text.find(kStart) == std::string_view::npos &&
       text.find_first_not_of(" \r\n") != std::string_view::npos) {
-    return add_jpeg({.bytes = std::string(kStart)});
+    return add_jpeg({.bytes = kStart});
   }
   jpegs_.add(text);
   while (const auto jpeg = jpegs_.next()) {

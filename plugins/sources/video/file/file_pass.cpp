@@ -11,47 +11,92 @@
 namespace penstock {
 namespace {
 
-/// What the reader's thread leaves for the source's, once it has been joined.
-struct Reading {
-  std::exception_ptr failure;
-  bool has_packets = false;
-  bool lacks_first_keyframe = false;
-  bool may_have_holes = false;
-};
-
-void read_all(FileBytes& bytes, PacketFeed& feed, VideoState& state, Reading& reading,
-              const std::stop_token& ending) {
-  const auto file = bytes.peek(3) == "\xff\xd8\xff" ? open_jpegs(bytes) : open_track(bytes);
-  bool refreshes = false;  // Then its first pictures are not whole, though nothing is lost.
-  while (std::optional<ReadPacket> packet = file->next(feed.placer())) {
-    // A stop looks like the end of the file, and would cut its last packet short.
-    if (ending.stop_requested()) return;
-    if (!std::exchange(reading.has_packets, true))
-      state.timeline.take_recorded_time(file->recorded_ns());
-    packet->orientation = gst::turned(packet->orientation, state.rotate_degrees);
-    const bool is_owed = !packet->is_trimmed && (!file->is_stream() || packet->is_flagged_keyframe);
-    std::optional<PacketPlacer::Placed> placed = feed.placer().place(std::move(*packet), false);
-    reading.lacks_first_keyframe |= !placed && is_owed;
-    refreshes = refreshes || (placed && placed->frame.access == media::Access::gradual);
-    if (placed && !feed.add(std::move(*placed), ending)) return;
-  }
-  reading.may_have_holes = !file->counts_frames() && !refreshes;
-  file->check_whole();
+bool holds_jpegs(FileBytes& bytes) {
+  return bytes.peek(3) == "\xff\xd8\xff";
 }
 
-void check_nothing_lost(const FileBytes& bytes, const Reading& reading, const RingFeeder& feeder) {
-  if (!feeder.has_fed()) {
-    throw SourceError(SourceState::failed,
-                      reading.has_packets ? "cannot decode the input: it gives no picture"
-                                          : "cannot decode the input: its video has no frames");
+/// Takes a file's packets to the feed. One thread at a time uses it.
+class Reader {
+ public:
+  Reader(FileBytes& bytes, PacketFeed& feed, VideoState& state, std::stop_token ending)
+      : bytes_(bytes), feed_(feed), state_(state), ending_(std::move(ending)) {}
+
+  /// Whether it reads on. It keeps what it fails with for `check_nothing_lost`.
+  bool read_packet() noexcept {
+    try {
+      if (try_packet()) return true;
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    file_.reset();
+    return false;
   }
-  const std::string cause =
-      feeder.lost_frames() > 0       ? concat(feeder.lost_frames(), " of its frames are lost")
-      : reading.lacks_first_keyframe ? "its first frames have no keyframe that can be read"
-      : reading.may_have_holes && feeder.has_fed_damage() ? "some of its packets are lost"
-                                                          : "";
-  if (cause.empty()) return;
-  throw SourceError(SourceState::failed, concat(bytes.name(), " is damaged: ", cause));
+
+  /// Once all that was read has been delivered.
+  void check_nothing_lost() const {
+    if (failure_) std::rethrow_exception(failure_);
+    const RingFeeder& feeder = feed_.feeder();
+    if (!feeder.has_fed()) {
+      throw SourceError(SourceState::failed,
+                        has_packets_ ? "cannot decode the input: it gives no picture"
+                                     : "cannot decode the input: its video has no frames");
+    }
+    const std::string cause =
+        feeder.lost_frames() > 0 ? concat(feeder.lost_frames(), " of its frames are lost")
+        : lacks_first_keyframe_  ? "its first frames have no keyframe that can be read"
+        : may_have_holes_ && feeder.has_fed_damage() ? "some of its packets are lost"
+                                                     : "";
+    if (cause.empty()) return;
+    throw SourceError(SourceState::failed, concat(bytes_.name(), " is damaged: ", cause));
+  }
+
+ private:
+  bool try_packet() {
+    if (!file_) file_ = holds_jpegs(bytes_) ? open_jpegs(bytes_) : open_track(bytes_);
+    std::optional<ReadPacket> packet = file_->next(feed_.placer());
+    if (!packet) {
+      may_have_holes_ = !file_->counts_frames() && !refreshes_;
+      file_->check_whole();
+      return false;
+    }
+    // A stop looks like the end of the file, and would cut its last packet short.
+    if (ending_.stop_requested()) return false;
+    if (!std::exchange(has_packets_, true))
+      state_.timeline.take_recorded_time(file_->recorded_ns());
+    packet->orientation = gst::turned(packet->orientation, state_.rotate_degrees);
+    const bool is_owed =
+        !packet->is_trimmed && (!file_->is_stream() || packet->is_flagged_keyframe);
+    std::optional<PacketPlacer::Placed> placed = feed_.placer().place(std::move(*packet), false);
+    lacks_first_keyframe_ |= !placed && is_owed;
+    refreshes_ = refreshes_ || (placed && placed->frame.access == media::Access::gradual);
+    return !placed || feed_.add(std::move(*placed), ending_);
+  }
+
+  FileBytes& bytes_;
+  PacketFeed& feed_;
+  VideoState& state_;
+  const std::stop_token ending_;
+  std::unique_ptr<VideoFile> file_;
+  std::exception_ptr failure_;
+  bool has_packets_ = false;
+  bool lacks_first_keyframe_ = false;
+  bool refreshes_ = false;  ///< Then its first pictures are not whole, though nothing is lost.
+  bool may_have_holes_ = false;
+};
+
+/// A reader has a thread of its own, since it may wait for bytes or for room while pictures come.
+void read_and_deliver(Reader& reader, PacketFeed& feed, gst::Inbox& inbox,
+                      const std::stop_token& stop, std::stop_source& ending) {
+  std::atomic<bool> has_ended = false;
+  const std::jthread thread([&](const std::stop_token& is_joined) {
+    pthread_setname_np(pthread_self(), "reader");
+    const std::stop_callback end(is_joined, [&ending] { ending.request_stop(); });
+    while (reader.read_packet()) {
+    }
+    has_ended = true;
+    inbox.wake();
+  });
+  while (!has_ended && !stop.stop_requested() && feed.deliver()) inbox.wait(kNsPerSecond);
 }
 
 }  // namespace
@@ -61,26 +106,15 @@ bool pass_over(FileBytes& bytes, Ingest& ingest, VideoState& state, media::Decod
   const Quota quota(Resource::threads, 1);
   gst::Inbox inbox;
   PacketFeed feed(ingest, state, pool, inbox, stop);
-  Reading reading;
-  std::atomic<bool> has_ended = false;
+  Reader reader(bytes, feed, state, ending.get_token());
   const std::stop_callback wake(stop, [&inbox] { inbox.wake(); });
-  {
-    const std::jthread reader([&](const std::stop_token& is_joined) {
-      pthread_setname_np(pthread_self(), "reader");
-      const std::stop_callback end(is_joined, [&ending] { ending.request_stop(); });
-      try {
-        read_all(bytes, feed, state, reading, ending.get_token());
-      } catch (...) {
-        reading.failure = std::current_exception();
-      }
-      has_ended = true;
-      inbox.wake();
-    });
-    while (!has_ended && !stop.stop_requested() && feed.deliver()) inbox.wait(kNsPerSecond);
+  // A photo on disk is read sooner than a thread would start, and never waits for the ring.
+  const bool may_be_photo = bytes.length() && holds_jpegs(bytes);
+  if (!may_be_photo || (reader.read_packet() && reader.read_packet())) {
+    read_and_deliver(reader, feed, inbox, stop, ending);
   }
   if (!feed.finish()) return false;
-  if (reading.failure) std::rethrow_exception(reading.failure);
-  check_nothing_lost(bytes, reading, feed.feeder());
+  reader.check_nothing_lost();
   return true;
 }
 

@@ -7,7 +7,7 @@
 
 namespace penstock {
 
-/// Reads a file's video on a thread of its own, and takes its pictures to the ring on this one.
+/// Reads a film on a thread of its own, or a photo here, and takes the pictures to the ring.
 /// Returns true at the end, and false if the source was stopped or the ring has closed. Throws
 /// `SourceError`, for a file that is cut or damaged only after all that it has.
 ///

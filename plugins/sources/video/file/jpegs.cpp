@@ -19,7 +19,9 @@ class Jpegs final : public VideoFile {
  public:
   explicit Jpegs(FileBytes& bytes)
       : bytes_(bytes),
-        is_photo_(av_match_name(bytes.ending().c_str(), "jpg,jpeg,jpe,jfif,mpo") != 0) {}
+        is_photo_(av_match_name(bytes.ending().c_str(), "jpg,jpeg,jpe,jfif,mpo") != 0) {
+    if (is_photo_) framer_.expect(bytes.length().value_or(0));
+  }
 
   std::optional<ReadPacket> next(PacketPlacer& placer) override {
     while (const std::optional<JpegFramer::Jpeg> jpeg = next_jpeg()) {
