@@ -30,6 +30,9 @@ std::vector<std::uint32_t> values(const Harness& harness, const char* stage, con
 
 TEST_P(Handovers, LeaveTheRecordsOfAnUnbrokenRun) {
   constexpr int kChanges = 40;
+  // With no bound, the items would grow with the time that a sanitizer adds, and add to it.
+  constexpr std::uint32_t kItemsEachStep = 50;
+  std::atomic<std::uint32_t> allowed = 0;
   const std::array names{"a", "b", "c"};
   Harness changed(device);
   Pipeline* pipeline = &changed.add_pipeline(toys(), kToySamples, chain(), {.lanes = 4});
@@ -37,12 +40,19 @@ TEST_P(Handovers, LeaveTheRecordsOfAnUnbrokenRun) {
   std::vector<std::jthread> feeders;
   for (const char* name : names) {
     Attachment& source = *sources.emplace_back(changed.attach(name, {.ring_slots = 8}));
-    feeders.emplace_back([&source](const std::stop_token& stop) {
-      for (std::uint32_t k = 0; !stop.stop_requested(); ++k) feed_sum(source, k * 7 / 3);
+    feeders.emplace_back([&source, &allowed](const std::stop_token& stop) {
+      for (std::uint32_t k = 0; !stop.stop_requested();) {
+        if (k < allowed) {
+          feed_sum(source, k++ * 7 / 3);
+        } else {
+          std::this_thread::yield();
+        }
+      }
     });
   }
   for (std::uint32_t change = 0; change < kChanges; ++change) {
     const std::uint64_t before = sources[0]->stats().processed;
+    allowed += kItemsEachStep;
     ASSERT_TRUE(eventually([&] { return sources[0]->stats().processed > before; }));
     Pipeline* next = pipeline;
     if (change % 2 == 0) {
@@ -50,6 +60,7 @@ TEST_P(Handovers, LeaveTheRecordsOfAnUnbrokenRun) {
                                    {.lanes = 1 + change % 3, .max_batch = 4});
     }
     ASSERT_TRUE(next->can_adopt_from(*pipeline));
+    allowed += kItemsEachStep;
     for (const auto& source : sources) ASSERT_TRUE(next->adopt(*source, {}, kLongEnough));
     if (next != pipeline) changed.runtime().remove_pipeline(*std::exchange(pipeline, next));
   }
