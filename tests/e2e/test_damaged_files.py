@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from footage import ffmpeg, needs_ffmpeg, probe
+from harness import toml
 from media_files import (
     B_FRAMES,
     FILMS,
@@ -47,7 +48,7 @@ def middle_of_packet(path, index):
 
 
 def test_a_cut_file_gives_what_it_has_and_fails(penstock, device, films, folder):
-    for name in films.keys() - UNCOUNTED:
+    for name in films.keys() - UNCOUNTED | {"265.h265"}:
         for index in [13, 30]:
             end = middle_of_packet(films[name], index) | 1
             (folder / f"{index}-{name}").write_bytes(films[name].read_bytes()[:end])
@@ -131,17 +132,17 @@ def test_a_bare_stream_may_begin_anywhere_but_have_no_hole(penstock, device, fol
         (folder / f"late.{end}").write_bytes(whole[start:])
         (folder / f"joined.{end}").write_bytes(whole * 2)
     # Their slices' numbers show these, whichever decoder gets them.
-    for end in ["h264", "m2v"]:
+    for end in kinds:
         path = folder / f"whole.{end}"
         start, stop = (
             middle_of_packet(path, 11),
-            middle_of_packet(path, 16 if end == "h264" else 18),
+            middle_of_packet(path, {"h264": 16, "h265": 14, "m2v": 18}[end]),
         )
         (folder / f"hole.{end}").write_bytes(path.read_bytes()[:start] + path.read_bytes()[stop:])
     (folder / "cut.m2v").write_bytes(path.read_bytes()[: middle_of_packet(path, 20)])
     reads = reads_of(penstock.run(videos(folder / "*"), device=device))
     failed = {name for name, read in reads.items() if read.state != "ended"}
-    assert failed == {"hole.h264", "hole.m2v", "cut.m2v"}
+    assert failed == {"hole.h264", "hole.h265", "hole.m2v", "cut.m2v"}
     assert all(len(read.items) >= 20 for name, read in reads.items() if name != "cut.m2v")
 
 
@@ -151,6 +152,28 @@ def test_frames_that_are_cut_out_of_h264_need_no_patch_to_show(penstock, device,
     whole = films["plain.h264"].read_bytes()
     (folder / "a.h264").write_bytes(whole[:start] + whole[end:])
     assert reads_of(penstock.run(videos(folder / "*"), device=device))["a.h264"].state == "failed"
+
+
+@pytest.mark.parametrize("params", ["bframes=0", "bframes=4:slices=2", "log2-max-poc-lsb=4:hash=1"])
+def test_h265_shows_cuts_and_holes_with_no_decoder(penstock, folder, params):
+    options = f"{X265}:keyint=20:scenecut=0:{params}"
+    path = make_film(folder / "whole.h265", options, size="320x240")
+    whole = path.read_bytes()
+    starts = [int(each["pos"]) for each in probe(path, "packet=pos")["packets"]]
+    (folder / "padded.h265").write_bytes(whole + bytes(999))
+    (folder / "bad-hole.h265").write_bytes(whole[: starts[1]] + whole[starts[2] :])
+    for index in range(1, FRAMES - 1):
+        (folder / f"short-{index}.h265").write_bytes(whole[: starts[index]])
+        # Behind its headers, and before any hash.
+        slice_at = whole.rindex(b"\0\0\1", 0, starts[index + 1] - 70)
+        end = (slice_at + starts[index + 1] - 70) // 2
+        if end > slice_at + 40:
+            (folder / f"bad-cut-{index}.h265").write_bytes(whole[:end])
+    config = f"sources.all = {toml({'type': 'video', 'uri': str(folder / '*')})}\n"
+    reads = reads_of(penstock.run(config + "pipelines.p.stages = []"))
+    failed = {name for name, read in reads.items() if read.state != "ended"}
+    assert failed == {each.name for each in folder.glob("bad-*")}
+    assert len(failed) > 20
 
 
 def test_a_patched_picture_fails_a_bare_stream(penstock, films, folder):

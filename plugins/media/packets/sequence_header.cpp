@@ -107,42 +107,20 @@ void skip_h265_scaling_lists(Bits& bits) {
   }
 }
 
-/// A set may be written as changes to the one before.
-void skip_h265_reference_sets(Bits& bits) {
-  const std::uint32_t sets = bits.code();
-  std::uint64_t pictures = 0;
-  for (std::uint32_t set = 0; set < sets && bits.good(); ++set) {
-    if (set > 0 && bits.flag()) {
-      bits.skip(1);
-      bits.code();
-      std::uint64_t left = pictures + 1;
-      for (pictures = 0; left > 0 && bits.good(); --left) {
-        const bool is_used = bits.flag();
-        if (is_used || bits.flag()) ++pictures;
-      }
-      continue;
-    }
-    pictures = bits.code();
-    pictures += bits.code();
-    for (std::uint64_t left = pictures; left > 0 && bits.good(); --left) {
-      bits.code();
-      bits.skip(1);
-    }
-  }
-}
-
-HeldPictures read_to_h265_usability(Bits& bits) {
+HeldPictures read_to_h265_usability(Bits& bits, PictureNaming& naming) {
+  constexpr std::uint32_t kMostReferenceSets = 64;
   bits.skip(4);
   const std::uint32_t sub_layers = bits.number(3);
   bits.skip(1);
   skip_h265_profiles(bits, sub_layers);
-  bits.code();
+  naming.set = bits.code();
   std::uint64_t surfaces = 0;
-  if (note_surfaces(bits, 1, surfaces) == 3) bits.skip(1);  // Chroma.
-  note_surfaces(bits, 2, surfaces);                         // The size.
-  if (bits.flag()) bits.skip_codes(4);                      // Cropping.
-  note_surfaces(bits, 2, surfaces);                         // Depths.
+  naming.has_planes_apart = note_surfaces(bits, 1, surfaces) == 3 && bits.flag();
+  note_surfaces(bits, 2, surfaces);     // The size.
+  if (bits.flag()) bits.skip_codes(4);  // Cropping.
+  note_surfaces(bits, 2, surfaces);     // Depths.
   const std::uint64_t order_bits = std::uint64_t{bits.code()} + 4;
+  if (order_bits <= 16) naming.order_bits = static_cast<int>(order_bits);
   bits.skip_codes(bits.flag() ? 3 * sub_layers : 0);
   const std::uint32_t pictures = bits.code() + 1;
   const bool reorders = bits.code() > 0;
@@ -155,7 +133,9 @@ HeldPictures read_to_h265_usability(Bits& bits) {
     bits.skip_codes(2);
     bits.skip(1);
   }
-  skip_h265_reference_sets(bits);
+  for (std::uint32_t left = std::min(bits.code(), kMostReferenceSets); left > 0; --left) {
+    naming.reference_sets.push_back(read_reference_set(bits, naming.reference_sets, false));
+  }
   if (bits.flag()) {  // Long-term references.
     for (std::uint32_t left = bits.code(); left > 0 && bits.good(); --left) {
       bits.skip(order_bits + 1);
@@ -180,6 +160,7 @@ bool read_full_range(Bits& bits) {
 struct SequenceHeader {
   HeldPictures held;
   FrameNumbering numbering;
+  PictureNaming naming;
   bool is_full_range = false;
 };
 
@@ -191,8 +172,8 @@ std::optional<SequenceHeader> read_unit(Codec codec, std::string_view unit) {
   Bits bits(bytes);
   bits.skip(is_h264 ? 8 : 16);
   SequenceHeader header;
-  header.held =
-      is_h264 ? read_to_h264_usability(bits, header.numbering) : read_to_h265_usability(bits);
+  header.held = is_h264 ? read_to_h264_usability(bits, header.numbering)
+                        : read_to_h265_usability(bits, header.naming);
   const bool has_usability = bits.flag();
   header.is_full_range = has_usability && read_full_range(bits);
   if (!bits.good()) return std::nullopt;
@@ -222,6 +203,10 @@ std::string unescaped(std::string_view unit) {
 
 FrameNumbering frame_numbering_in(std::string_view unit) {
   return read_unit(Codec::h264, unit).value_or(SequenceHeader{}).numbering;
+}
+
+PictureNaming picture_naming_in(std::string_view unit) {
+  return read_unit(Codec::h265, unit).value_or(SequenceHeader{}).naming;
 }
 
 HeldPictures held_pictures_in(Codec codec, std::string_view unit) {

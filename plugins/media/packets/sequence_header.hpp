@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "plugins/media/packets/coded_frame.hpp"
+#include "plugins/media/packets/reference_set.hpp"
 
 // The sequence parameter sets of H.264 and H.265.
 
@@ -20,6 +21,15 @@ struct FrameNumbering {
   int bits = 0;           ///< 0 if numbers may be left out, or stand elsewhere, or the set is cut.
 };
 FrameNumbering frame_numbering_in(std::string_view unit);
+
+/// How an H.265 slice states its place in the order of showing, and the pictures that it leans on.
+struct PictureNaming {
+  std::uint32_t set = 0;  ///< The number of the set that says so.
+  int order_bits = 0;     ///< 0 if the set is cut.
+  bool has_planes_apart = false;
+  std::vector<ReferenceSet> reference_sets;
+};
+PictureNaming picture_naming_in(std::string_view unit);
 
 /// A unit's bytes without the 3 that follows each two zeros which would look like a start code.
 std::string unescaped(std::string_view unit);

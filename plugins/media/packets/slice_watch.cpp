@@ -34,8 +34,11 @@ bool skips_rows(std::string_view packet, std::uint32_t height) {
 
 }  // namespace
 
-bool SliceWatch::shows_loss(const Coding& coding, std::string_view packet) {
+bool SliceWatch::shows_loss(const Coding& coding, std::string_view packet, bool is_last) {
   if (coding.codec == Codec::h264) return skips_frames(packet);
+  if (coding.codec == Codec::h265) {
+    return h265_.lacks_reference(packet) || (is_last && h265_.is_cut(packet));
+  }
   return coding.codec == Codec::mpeg2 && skips_rows(packet, coding.height);
 }
 

@@ -74,6 +74,7 @@ class Track final : public VideoFile {
       const bool is_new = take_side_data(*packet) || is_first;
       if (is_new) open_filter();
       ReadPacket read = read_of(*packet);
+      const bool is_last = is_bare_ && ends_file(*packet);
       if (!filter(*packet)) {
         demuxer_.note_damage("a packet cannot be read");
         continue;
@@ -84,7 +85,7 @@ class Track final : public VideoFile {
       read.is_flagged_keyframe |= is_first && coding_.codec == Codec::other;
       const bool is_resized = read.is_flagged_keyframe && learn_size(*packet);
       if (is_new || is_resized) describe(placer);
-      if (is_bare_ && slices_.shows_loss(coding_, text_of(packet->data, packet->size))) {
+      if (is_bare_ && slices_.shows_loss(coding_, text_of(packet->data, packet->size), is_last)) {
         demuxer_.note_damage("some of its packets are lost");
       }
       const Demuxer::Harm harm = demuxer_.take_harm();
@@ -161,6 +162,12 @@ class Track final : public VideoFile {
       throw SourceError(SourceState::failed,
                         "cannot decode the input: its description of the video is damaged");
     }
+  }
+
+  /// A parser lets go of a bare stream's last packet only once it has met the end.
+  bool ends_file(const AVPacket& packet) const {
+    const AVIOContext& input = *demuxer_.format().pb;
+    return input.eof_reached != 0 && packet.pos + packet.size >= input.pos;
   }
 
   /// It adds start codes, and parts the frames that DivX and Xvid pack together.
