@@ -79,7 +79,7 @@ std::list<DecoderPool::Member>::iterator DecoderPool::join(Stream& stream, Codec
   // Now, while there may still be room for them.
   if (member.wishes.choice != Choice::hardware) start_threads(*software_);
   const auto joined = members_.insert(members_.end(), std::move(member));
-  // A file on nvJPEG takes no session and no share from others, so a photo waits for no plan.
+  // On nvJPEG a file needs no session and is never thinned, so a photo waits for no plan.
   const Engine* engine = joined->gpu_engine;
   if (engine && engine->kind == Kind::nvjpeg && engine->decoders.exist() && !stream.is_live()) {
     apply(*joined, demand_of(*joined), {Way::own, 1});

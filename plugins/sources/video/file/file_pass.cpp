@@ -87,6 +87,7 @@ class Reader {
 /// A reader has a thread of its own, since it may wait for bytes or for room while pictures come.
 void read_and_deliver(Reader& reader, PacketFeed& feed, gst::Inbox& inbox,
                       const std::stop_token& stop, std::stop_source& ending) {
+  const Quota quota(Resource::threads, 1);
   std::atomic<bool> has_ended = false;
   const std::jthread thread([&](const std::stop_token& is_joined) {
     pthread_setname_np(pthread_self(), "reader");
@@ -103,7 +104,6 @@ void read_and_deliver(Reader& reader, PacketFeed& feed, gst::Inbox& inbox,
 
 bool pass_over(FileBytes& bytes, Ingest& ingest, VideoState& state, media::DecoderPool& pool,
                const std::stop_token& stop, std::stop_source ending) {
-  const Quota quota(Resource::threads, 1);
   gst::Inbox inbox;
   PacketFeed feed(ingest, state, pool, inbox, stop);
   Reader reader(bytes, feed, state, ending.get_token());
