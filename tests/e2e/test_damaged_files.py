@@ -23,7 +23,7 @@ from media_files import (
 
 pytestmark = needs_ffmpeg
 
-# Nothing in these says where a frame or the file should end, or that a frame should be there.
+# Nothing in these says where the file should end, or that a frame should be there.
 UNCOUNTED = {"plain.h264", "b.h264", "265.h265"}
 # Their demuxers may find their way again after a hole without a word.
 UNCHECKED = {"b.nut", "animated.gif", "wmv.asf", "theora.ogv"}
@@ -48,7 +48,7 @@ def middle_of_packet(path, index):
 
 
 def test_a_cut_file_gives_what_it_has_and_fails(penstock, device, films, folder):
-    for name in films.keys() - UNCOUNTED | {"265.h265"}:
+    for name in films.keys() - {"plain.h264", "b.h264"}:
         for index in [13, 30]:
             end = middle_of_packet(films[name], index) | 1
             (folder / f"{index}-{name}").write_bytes(films[name].read_bytes()[:end])
@@ -169,6 +169,9 @@ def test_h265_shows_cuts_and_holes_with_no_decoder(penstock, folder, params):
         end = (slice_at + starts[index + 1] - 70) // 2
         if end > slice_at + 40:
             (folder / f"bad-cut-{index}.h265").write_bytes(whole[:end])
+        if "slices" in params:
+            last_slice = whole.rindex(b"\0\0\1", 0, starts[index + 1] - 4)
+            (folder / f"bad-half-{index}.h265").write_bytes(whole[:last_slice])
     config = f"sources.all = {toml({'type': 'video', 'uri': str(folder / '*')})}\n"
     reads = reads_of(penstock.run(config + "pipelines.p.stages = []"))
     failed = {name for name, read in reads.items() if read.state != "ended"}

@@ -30,7 +30,7 @@ bool check_packets(std::string_view input) {
     inspector.describe({.codec = codec, .is_interlaced = true}, "");
     for (int repeat = 0; repeat < 2 && !input.empty(); ++repeat) {
       const media::Traits traits = inspector.inspect(input, std::nullopt, false);
-      slices.shows_loss({.codec = codec, .height = 64}, input, false);
+      slices.shows_loss({.codec = codec, .height = 64}, input, repeat == 1);
       require(!traits.is_keyframe() || !traits.is_leading, "a keyframe leads nothing");
       has_keyframe = has_keyframe || traits.is_keyframe();
     }

@@ -3,6 +3,7 @@
 #include "plugins/media/packets/h265_watch.hpp"
 
 #include <bit>
+#include <mutex>
 
 #include "pipeline/api/hash.hpp"
 #include "plugins/media/packets/libav.hpp"
@@ -34,9 +35,20 @@ bool is_skipped_leading(std::uint32_t type) {
   return type == kFirstSkippedLeading || type == kFirstSkippedLeading + 1;
 }
 
-/// Of the luma of a stream's only picture, with grey for those that it leans on. 0 if it gives
-/// none.
-std::uint64_t hash_of_picture(const std::string& stream) {
+/// Fills a new picture with the byte that `opaque` points to.
+int lend_filled(AVCodecContext* context, AVFrame* frame, int flags) {
+  const int status = avcodec_default_get_buffer2(context, frame, flags);
+  if (status == 0) {
+    std::fill_n(frame->buf[0]->data, frame->buf[0]->size, *static_cast<char*>(context->opaque));
+  }
+  return status;
+}
+
+/// Of the luma of a stream's only picture, with grey for those that it leans on. `filler` follows
+/// the stream, and stands where nothing is decoded. 0 if there is no picture.
+std::uint64_t hash_of_picture(std::string stream, char filler) {
+  constexpr std::size_t kTailBytes = 64;
+  stream.append(kTailBytes, filler);
   const AvLog quiet;
   const AVCodec* decoder = avcodec_find_decoder(AV_CODEC_ID_HEVC);
   const Av<AVCodecContext> context(avcodec_alloc_context3(decoder));
@@ -47,6 +59,8 @@ std::uint64_t hash_of_picture(const std::string& stream) {
     throw std::bad_alloc();
   }
   std::ranges::copy(stream, packet->data);
+  context->opaque = &filler;
+  context->get_buffer2 = lend_filled;
   context->thread_count = 1;
   context->max_pixels = kMostDecodedPixels;
   context->skip_loop_filter = AVDISCARD_ALL;
@@ -141,23 +155,24 @@ bool H265Watch::follow_picture(std::uint32_t type, std::string_view slice) {
 }
 
 // Nothing states a slice's length, and decoders read past its end without a word. But only a whole
-// one gives the same picture whatever bytes follow it.
+// picture comes out the same whatever follows its bytes, and whatever its memory held before.
 bool H265Watch::is_cut(std::string_view packet) const {
-  constexpr std::size_t kTailBytes = 64;
   std::string stream;
   for (const auto& [key, unit] : sets_) stream.append(kStartCode).append(unit);
-  bool ends_in_slice = false;
+  const std::size_t sets_bytes = stream.size();
   for (Units units(packet.substr(0, packet.find_last_not_of('\0') + 1)); units.next();) {
     const std::optional<std::uint32_t> type = type_of(units);
-    ends_in_slice = type && *type <= kLastKey;
-    if (!ends_in_slice) continue;
+    if (!type || *type > kLastKey) continue;
     const std::size_t start = stream.append(kStartCode).size();
     stream += units.whole();
     // With no keyframe before it, the decoder takes it only as a plain picture.
     if (is_skipped_leading(*type)) stream[start] = 2;
   }
-  return ends_in_slice && hash_of_picture(stream + std::string(kTailBytes, '\x04')) !=
-                              hash_of_picture(stream + std::string(kTailBytes, '\xfb'));
+  if (sets_bytes == 0 || stream.size() == sets_bytes) return false;
+  // One file at a time, since no budget counts this decoder's memory.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  return hash_of_picture(stream, '\x04') != hash_of_picture(stream, '\xfb');
 }
 
 }  // namespace penstock::media

@@ -16,7 +16,7 @@ class H265Watch {
  public:
   /// For each packet: whether its picture leans on one that never came.
   bool lacks_reference(std::string_view packet);
-  /// After that: whether its last slice is cut short. It decodes the picture twice, in software.
+  /// After that: whether its picture is cut short. It decodes that twice, in software.
   bool is_cut(std::string_view packet) const;
 
  private:
