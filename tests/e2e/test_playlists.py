@@ -71,20 +71,8 @@ def test_a_playlist_leads_to_no_local_file(penstock, play, part, name):
 def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(penstock):
     folder = penstock.folder
     ffmpeg(
-        *[
-            "-f",
-            "lavfi",
-            "-i",
-            "testsrc2=rate=5:size=160x120",
-            "-t",
-            "12",
-            "-c:v",
-            "libx264",
-            "-bf",
-            "0",
-            "-g",
-            "15",
-        ],
+        *["-f", "lavfi", "-i", "testsrc2=rate=5:size=160x120", "-t", "12"],
+        *["-c:v", "libx264", "-bf", "0", "-g", "15"],
         *f"-sc_threshold 0 -f segment -segment_time 3 {folder}/%d.ts".split(),
     )
 
@@ -105,10 +93,13 @@ def test_a_live_playlist_is_known_as_one_and_the_wait_for_a_segment_is_no_stall(
         assert reaches(service, "unreachable") == "the stream ended"
         # It is tried again, as a camera is, and what it has closed with is not played again.
         service.metrics(until=lambda metrics: metrics("source_reconnects_total") >= 2)
+        # It stops before the site does, whose going would be a new cause with a record of its own.
+        service.stop().ok()
     assert [each["pts"] for each in frames(service)] == pytest.approx(
         [n / 5 for n in range(60)], abs=1e-3
     )
-    assert [data["state"] for data in health(service)] == ["connecting", "up", "unreachable"]
+    states = [data["state"] for data in health(service)]
+    assert states == ["connecting", "up", "unreachable", "ended"]
 
 
 def test_a_live_playlist_that_stops_growing_is_a_stall(penstock):
